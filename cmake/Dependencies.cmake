@@ -4,6 +4,7 @@ find_package(Threads REQUIRED)
 find_package(TBB CONFIG REQUIRED)
 find_package(hwy CONFIG REQUIRED)
 find_package(fmt CONFIG REQUIRED)
+find_package(ZLIB REQUIRED)
 # Only to keep oneDNN and OpenBLAS from starting threads of their own.
 find_package(OpenMP REQUIRED COMPONENTS CXX)
 
@@ -12,8 +13,10 @@ find_library(LACUNA_DNNL_LIBRARY dnnl REQUIRED)
 # Debian keeps each threading variant of OpenBLAS in a folder of its own. The OpenMP one can be held
 # to one thread per caller; the serial one is not safe to call from two threads.
 find_library(LACUNA_CBLAS_LIBRARY NAMES openblas cblas blas PATH_SUFFIXES openblas-openmp REQUIRED)
+# libzip's package file demands its command-line tools, which distributions package apart.
+find_library(LACUNA_ZIP_LIBRARY zip REQUIRED)
 
-set(lacuna_plain_libraries DNNL CBLAS)
+set(lacuna_plain_libraries DNNL CBLAS ZIP)
 if(LACUNA_WITH_CUDNN)
   find_library(LACUNA_CUDNN_LIBRARY cudnn HINTS ${lacuna_cudnn_folder} REQUIRED)
   list(APPEND lacuna_plain_libraries CUDNN)

@@ -13,6 +13,8 @@ find_path(LACUNA_CBLAS_INCLUDE_DIR cblas.h PATH_SUFFIXES openblas-openmp openbla
 find_path(LACUNA_RANDOM123_INCLUDE_DIR Random123/philox.h REQUIRED)
 find_path(LACUNA_FAST_FLOAT_INCLUDE_DIR fast_float/fast_float.h REQUIRED)
 find_path(LACUNA_JSON_INCLUDE_DIR nlohmann/json.hpp REQUIRED)
+find_path(LACUNA_ZIP_INCLUDE_DIR zip.h REQUIRED)
+find_path(LACUNA_DLPACK_INCLUDE_DIR dlpack/dlpack.h REQUIRED)
 find_path(LACUNA_EIGEN_INCLUDE_DIR Eigen/SparseLU PATH_SUFFIXES eigen3 REQUIRED)
 
 target_compile_features(lacuna PUBLIC cxx_std_20)
@@ -22,11 +24,13 @@ target_include_directories(lacuna
   PRIVATE ${CMAKE_CURRENT_SOURCE_DIR})
 target_include_directories(lacuna SYSTEM PRIVATE
   ${LACUNA_DNNL_INCLUDE_DIR} ${LACUNA_CBLAS_INCLUDE_DIR} ${LACUNA_RANDOM123_INCLUDE_DIR}
-  ${LACUNA_FAST_FLOAT_INCLUDE_DIR} ${LACUNA_JSON_INCLUDE_DIR})
+  ${LACUNA_FAST_FLOAT_INCLUDE_DIR} ${LACUNA_JSON_INCLUDE_DIR} ${LACUNA_ZIP_INCLUDE_DIR}
+  ${LACUNA_DLPACK_INCLUDE_DIR})
 set_source_files_properties(sparse/factorization.cpp PROPERTIES
   COMPILE_OPTIONS "-isystem${LACUNA_EIGEN_INCLUDE_DIR}")
 target_link_libraries(lacuna PRIVATE
-  Threads::Threads TBB::tbb hwy::hwy fmt::fmt OpenMP::OpenMP_CXX lacuna::DNNL lacuna::CBLAS)
+  Threads::Threads TBB::tbb hwy::hwy fmt::fmt OpenMP::OpenMP_CXX lacuna::DNNL lacuna::CBLAS
+  ZLIB::ZLIB lacuna::ZIP)
 
 # Integer tensors wrap on overflow. The other two flags let loops with a select or a square root
 # vectorise, and change no result.
