@@ -26,6 +26,7 @@ include(cmake/Cuda.cmake)
 include(cmake/Dependencies.cmake)
 
 add_subdirectory(src)
+include(cmake/Sanitizers.cmake)
 include(cmake/Install.cmake)
 
 if(LACUNA_BUILD_EXAMPLES)
