@@ -6,6 +6,7 @@ set(LACUNA_CUDA AUTO CACHE STRING "Build the CUDA back end: AUTO (if nvcc is fou
 set_property(CACHE LACUNA_CUDA PROPERTY STRINGS AUTO ON OFF)
 option(LACUNA_BUILD_EXAMPLES "Build the examples" ${PROJECT_IS_TOP_LEVEL})
 option(LACUNA_BUILD_BENCHMARKS "Build the benchmarks" OFF)
+option(LACUNA_INSTALL "Install the library and its CMake package" ${PROJECT_IS_TOP_LEVEL})
 option(LACUNA_WERROR "Treat compiler warnings as errors" OFF)
 
 if(PROJECT_IS_TOP_LEVEL)
@@ -20,15 +21,25 @@ if(PROJECT_IS_TOP_LEVEL)
   endif()
 endif()
 
-include(GNUInstallDirs)
 include(cmake/Warnings.cmake)
 include(cmake/Cuda.cmake)
 include(cmake/Dependencies.cmake)
 
-add_subdirectory(src)
-include(cmake/Sanitizers.cmake)
-include(cmake/Install.cmake)
+# A parent project without a build type would get unoptimised kernels. This reaches no target of
+# the parent's, and its own flags come later and win.
+if(NOT CMAKE_BUILD_TYPE AND NOT CMAKE_CONFIGURATION_TYPES)
+  string(PREPEND CMAKE_CXX_FLAGS "${CMAKE_CXX_FLAGS_RELEASE} ")
+  string(PREPEND CMAKE_CUDA_FLAGS "${CMAKE_CUDA_FLAGS_RELEASE} ")
+endif()
 
+add_subdirectory(src)
+
+if(LACUNA_INSTALL)
+  include(cmake/Install.cmake)
+endif()
+if(LACUNA_INSTALL AND PROJECT_IS_TOP_LEVEL)
+  include(cmake/Debian.cmake)
+endif()
 if(LACUNA_BUILD_EXAMPLES)
   add_subdirectory(examples)
 endif()

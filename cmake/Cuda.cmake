@@ -48,8 +48,8 @@ check_language(CUDA)
 
 if(CMAKE_CUDA_COMPILER)
   if(NOT DEFINED CMAKE_CUDA_ARCHITECTURES AND NOT DEFINED ENV{CUDAARCHS})
-    lacuna_default_architectures(lacuna_architectures)
-    set(CMAKE_CUDA_ARCHITECTURES "${lacuna_architectures}" CACHE STRING "The GPUs to build for")
+    # Not cached, where it would become a parent project's choice too.
+    lacuna_default_architectures(CMAKE_CUDA_ARCHITECTURES)
   endif()
   enable_language(CUDA)
 endif()

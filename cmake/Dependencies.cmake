@@ -1,9 +1,16 @@
 # The libraries that lacuna links. The installed package reads this file too, since a program that
 # links the static library needs them all.
 find_package(Threads REQUIRED)
-find_package(TBB CONFIG REQUIRED)
-find_package(hwy CONFIG REQUIRED)
-find_package(fmt CONFIG REQUIRED)
+# A parent project may have built these three itself.
+if(NOT TARGET TBB::tbb)
+  find_package(TBB CONFIG REQUIRED)
+endif()
+if(NOT TARGET hwy::hwy)
+  find_package(hwy CONFIG REQUIRED)
+endif()
+if(NOT TARGET fmt::fmt)
+  find_package(fmt CONFIG REQUIRED)
+endif()
 find_package(ZLIB REQUIRED)
 # Only to keep oneDNN and OpenBLAS from starting threads of their own.
 find_package(OpenMP REQUIRED COMPONENTS CXX)

@@ -1,7 +1,8 @@
 include(CMakePackageConfigHelpers)
+include(GNUInstallDirs)
 
 set(package_dir ${CMAKE_INSTALL_LIBDIR}/cmake/lacuna)
-install(TARGETS lacuna EXPORT lacunaTargets)
+install(TARGETS lacuna EXPORT lacunaTargets INCLUDES DESTINATION ${CMAKE_INSTALL_INCLUDEDIR})
 install(DIRECTORY include/lacuna TYPE INCLUDE)
 install(EXPORT lacunaTargets NAMESPACE lacuna:: DESTINATION ${package_dir})
 install(FILES LICENSE TYPE DOC)

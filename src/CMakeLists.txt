@@ -20,7 +20,6 @@ find_path(LACUNA_EIGEN_INCLUDE_DIR Eigen/SparseLU PATH_SUFFIXES eigen3 REQUIRED)
 target_compile_features(lacuna PUBLIC cxx_std_20)
 target_include_directories(lacuna
   PUBLIC $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include>
-         $<INSTALL_INTERFACE:${CMAKE_INSTALL_INCLUDEDIR}>
   PRIVATE ${CMAKE_CURRENT_SOURCE_DIR})
 target_include_directories(lacuna SYSTEM PRIVATE
   ${LACUNA_DNNL_INCLUDE_DIR} ${LACUNA_CBLAS_INCLUDE_DIR} ${LACUNA_RANDOM123_INCLUDE_DIR}
@@ -43,6 +42,17 @@ target_compile_definitions(lacuna PRIVATE
   "$<$<COMPILE_LANGUAGE:CXX>:HWY_DISABLED_TARGETS=(${skipped_targets})>")
 set_target_properties(lacuna PROPERTIES
   POSITION_INDEPENDENT_CODE ON
+  # Static and shared builds have the same objects.
+  DEFINE_SYMBOL ""
+  # An installed library must load the same OpenBLAS, wherever the system's default points.
+  INSTALL_RPATH_USE_LINK_PATH ON
   VERSION ${PROJECT_VERSION}
   SOVERSION ${PROJECT_VERSION_MAJOR}.${PROJECT_VERSION_MINOR})
 lacuna_warnings(lacuna)
+
+if(NOT PROJECT_IS_TOP_LEVEL)
+  # The parent's warnings stay out of our headers, and its defaults that would break the library out
+  # of our build.
+  set_target_properties(lacuna PROPERTIES SYSTEM ON UNITY_BUILD OFF)
+  set_property(TARGET lacuna PROPERTY CXX_VISIBILITY_PRESET)
+endif()
