@@ -28,6 +28,8 @@ foreach(example IN ITEMS new_op poisson)
   endif()
 endforeach()
 
+add_subdirectory(manual)
+
 set(registration ${CMAKE_CURRENT_BINARY_DIR}/registration.cmake)
 file(GENERATE OUTPUT ${registration} CONTENT "
 set(program \"$<TARGET_FILE:lacuna_tests>\")
