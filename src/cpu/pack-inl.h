@@ -37,7 +37,12 @@ struct Pack {
   /// All lanes.
   struct Whole {};
 
+#if HWY_ARCH_ARM
+  // `Pack{}` is 0, but Highway's NEON vectors have a constructor that leaves them undefined.
+  Pack() : raw(hn::Zero(Tag())) {}
+#else
   Pack() = default;
+#endif
   HWY_INLINE Pack(hn::Vec<Tag> vector) : raw(vector) {}
   template <class Number>
   requires std::is_arithmetic_v<Number> HWY_INLINE explicit Pack(Number value)
