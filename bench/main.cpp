@@ -1,7 +1,7 @@
 // Times lacuna through its public API, allocation and autograd included.
 
 #include <benchmark/benchmark.h>
-#include <fmt/core.h>
+#include <fmt/format.h>
 #include <hwy/targets.h>
 
 #include <CLI/CLI.hpp>

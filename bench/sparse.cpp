@@ -1,6 +1,6 @@
 // Sparse ops and graph networks, on random power-law graphs.
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include "graphs.h"
 

@@ -1,7 +1,7 @@
 // Trains a transformer to predict the next character of a text. Each position attends to a window
 // of those before it, through a sparse mask.
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 #include <lacuna/lacuna.h>
 
 #include <CLI/CLI.hpp>

@@ -1,6 +1,6 @@
 // Trains a 784-512-256-10 network whose two hidden weight matrices are sparse tensors.
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 #include <lacuna/lacuna.h>
 
 #include <CLI/CLI.hpp>

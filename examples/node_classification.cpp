@@ -1,7 +1,7 @@
 // Classifies the nodes of a citation graph with a GCN (Kipf and Welling, 2017) or a GAT (Veličković
 // et al., 2018), each with its paper's settings, or with GraphSAGE on sampled mini-batches.
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 #include <lacuna/lacuna.h>
 
 #include <CLI/CLI.hpp>

@@ -1,7 +1,7 @@
 // Predicts ratings by matrix factorisation. A batch reads a few rows of each table, so the tables
 // get sparse gradients, and the optimiser touches only those rows.
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 #include <lacuna/lacuna.h>
 
 #include <CLI/CLI.hpp>

@@ -1,7 +1,7 @@
 // Loads published ResNet-18 weights, and compares the logits and the gradient of the images with
 // those that resnet18_reference.py got from PyTorch.
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 #include <lacuna/lacuna.h>
 
 #include <CLI/CLI.hpp>

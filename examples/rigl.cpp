@@ -1,7 +1,7 @@
 // Trains the same very sparse network twice on Fashion-MNIST: once on the random pattern that it
 // starts with, and once while RigL moves its weights to where they are of most use.
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 #include <lacuna/lacuna.h>
 
 #include <CLI/CLI.hpp>

@@ -10,7 +10,6 @@ add_subdirectory(cuda)
 
 find_path(LACUNA_DNNL_INCLUDE_DIR dnnl.h REQUIRED)
 find_path(LACUNA_CBLAS_INCLUDE_DIR cblas.h PATH_SUFFIXES openblas-openmp openblas REQUIRED)
-find_path(LACUNA_RANDOM123_INCLUDE_DIR Random123/philox.h REQUIRED)
 find_path(LACUNA_FAST_FLOAT_INCLUDE_DIR fast_float/fast_float.h REQUIRED)
 find_path(LACUNA_JSON_INCLUDE_DIR nlohmann/json.hpp REQUIRED)
 find_path(LACUNA_ZIP_INCLUDE_DIR zip.h REQUIRED)
@@ -22,7 +21,7 @@ target_include_directories(lacuna
   PUBLIC $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include>
   PRIVATE ${CMAKE_CURRENT_SOURCE_DIR})
 target_include_directories(lacuna SYSTEM PRIVATE
-  ${LACUNA_DNNL_INCLUDE_DIR} ${LACUNA_CBLAS_INCLUDE_DIR} ${LACUNA_RANDOM123_INCLUDE_DIR}
+  ${LACUNA_DNNL_INCLUDE_DIR} ${LACUNA_CBLAS_INCLUDE_DIR}
   ${LACUNA_FAST_FLOAT_INCLUDE_DIR} ${LACUNA_JSON_INCLUDE_DIR} ${LACUNA_ZIP_INCLUDE_DIR}
   ${LACUNA_DLPACK_INCLUDE_DIR})
 set_source_files_properties(sparse/factorization.cpp PROPERTIES

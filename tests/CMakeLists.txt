@@ -10,7 +10,6 @@ file(GLOB sources CONFIGURE_DEPENDS harness/*.cpp ${LACUNA_TEST_FILES})
 list(REMOVE_DUPLICATES sources)
 add_executable(lacuna_tests ${sources})
 target_include_directories(lacuna_tests PRIVATE . ${PROJECT_SOURCE_DIR}/src)
-target_include_directories(lacuna_tests SYSTEM PRIVATE ${LACUNA_RANDOM123_INCLUDE_DIR})
 target_link_libraries(lacuna_tests PRIVATE lacuna::lacuna GTest::gmock rapidcheck fmt::fmt hwy::hwy)
 target_compile_definitions(lacuna_tests PRIVATE
   LACUNA_DATA_DIR="${LACUNA_DATA_DIR}" LACUNA_SOURCE_DIR="${PROJECT_SOURCE_DIR}")
@@ -32,7 +31,7 @@ add_subdirectory(manual)
 
 set(registration ${CMAKE_CURRENT_BINARY_DIR}/registration.cmake)
 file(GENERATE OUTPUT ${registration} CONTENT "
-set(program \"$<TARGET_FILE:lacuna_tests>\")
+set(program \"${CMAKE_CROSSCOMPILING_EMULATOR}\" \"$<TARGET_FILE:lacuna_tests>\")
 include(\"${CMAKE_CURRENT_SOURCE_DIR}/RegisterSuites.cmake\")
 ")
 set_property(DIRECTORY APPEND PROPERTY TEST_INCLUDE_FILES ${registration})

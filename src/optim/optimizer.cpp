@@ -40,7 +40,8 @@ Optimizer::Optimizer(const char* name, const std::vector<OptimizerParamGroup>& g
 
 void Optimizer::check_group(const OptimizerParamGroup& group) const {
   const OptimizerOptions& options = group.options();
-  LACUNA_CHECK(typeid(options) == typeid(defaults()),
+  const OptimizerOptions& expected = defaults();
+  LACUNA_CHECK(typeid(options) == typeid(expected),
                "{0}: a parameter group has another optimiser's options. Give it {0}Options.",
                name_);
   options.check(name_);

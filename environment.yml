@@ -1,0 +1,27 @@
+# A second toolchain: clang and the current libraries of conda-forge. docs/getting-started.md has
+# the commands.
+name: lacuna
+channels:
+  - conda-forge
+dependencies:
+  - clangxx
+  - llvm-openmp
+  - cmake
+  - ninja
+  - tbb-devel
+  - libhwy
+  - onednn >=3
+  - openblas=*=openmp*
+  - fmt
+  - fast_float
+  - nlohmann_json
+  - eigen
+  - zlib
+  - libzip
+  - dlpack
+  # For the examples, tests and benchmarks.
+  - cli11
+  - gtest
+  - gmock
+  - rapidcheck
+  - benchmark
