@@ -10,3 +10,8 @@ lacuna_warnings(lacuna_bench)
 add_executable(lacuna_bench_ops ops/main.cpp)
 target_link_libraries(lacuna_bench_ops PRIVATE lacuna::lacuna)
 lacuna_warnings(lacuna_bench_ops)
+
+# The scripts in files/ load this, and so meet SciPy and NumPy in one process.
+add_library(lacuna_bridge MODULE files/bridge.cpp)
+target_link_libraries(lacuna_bridge PRIVATE lacuna::lacuna)
+lacuna_warnings(lacuna_bridge)

@@ -4,6 +4,7 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include <algorithm>
 #include <cerrno>
 #include <cstdio>
 #include <random>
@@ -57,12 +58,15 @@ AtomicFile::~AtomicFile() {
   if (draft_has_name_) unlink(draft_.c_str());
 }
 
-void AtomicFile::write(std::string_view bytes) const {
+void AtomicFile::write_at(size_t offset, std::string_view bytes) {
+  const size_t end = offset + bytes.size();
   while (!bytes.empty()) {
-    const ssize_t written = ::write(descriptor_, bytes.data(), bytes.size());
+    const ssize_t written =
+        pwrite(descriptor_, bytes.data(), bytes.size(), static_cast<off_t>(end - bytes.size()));
     check_call(written >= 0 || errno == EINTR);
     if (written > 0) bytes.remove_prefix(written);
   }
+  size_ = std::max(size_, end);
 }
 
 void AtomicFile::commit() {

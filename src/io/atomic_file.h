@@ -14,7 +14,10 @@ class AtomicFile {
   AtomicFile& operator=(const AtomicFile&) = delete;
   ~AtomicFile();
 
-  void write(std::string_view bytes) const;
+  /// Appends.
+  void write(std::string_view bytes) { write_at(size_, bytes); }
+  void write_at(size_t offset, std::string_view bytes);
+  size_t size() const { return size_; }
   /// Returns once the contents and the name are on the disk.
   void commit();
 
@@ -22,6 +25,7 @@ class AtomicFile {
   std::filesystem::path target_;
   std::filesystem::path draft_;
   int descriptor_ = -1;
+  size_t size_ = 0;
   bool draft_has_name_ = false;
 };
 

@@ -5,37 +5,16 @@
 #include <type_traits>
 
 #include "io/formats.h"
-#include "io/line_scanner.h"
 #include "io/matrix_market_header.h"
+#include "io/sparse_parts.h"
+#include "io/text_writer.h"
 #include "lacuna/ops/factories.h"
-#include "lacuna/sparse.h"
 
 namespace lacuna::io {
 namespace {
 
 using Field = MatrixMarketHeader::Field;
 using Symmetry = MatrixMarketHeader::Symmetry;
-
-/// Calls `read_entry` at the start of each line of data, of which there must be as many as
-/// declared.
-template <class ReadEntry>
-void for_each_entry(LineScanner& scanner, const MatrixMarketHeader& header, ReadEntry read_entry) {
-  const int64_t entries = header.entries;
-  const char* last_name = header.field == Field::Pattern ? "indices of a pattern entry" : "value";
-  for (int64_t entry = 0; entry < entries; ++entry) {
-    if (!scanner.skip_to_data()) {
-      scanner.reject(
-          "the file ends after {} of {} entries. It is truncated, or its size line is wrong.",
-          entry, entries);
-    }
-    read_entry();
-    scanner.expect_line_end(last_name);
-  }
-  if (scanner.skip_to_data()) {
-    scanner.reject("more follows the {} entries that the header declares. Correct the size line.",
-                   entries);
-  }
-}
 
 /// A 1-based index in the file, made 0-based.
 int64_t read_index(LineScanner& scanner, const char* name, int64_t size) {
@@ -47,93 +26,130 @@ int64_t read_index(LineScanner& scanner, const char* name, int64_t size) {
   return index - 1;
 }
 
-/// The value across the diagonal from `value`.
 template <class T>
-T mirror(const LineScanner& scanner, Symmetry symmetry, T value) {
-  if (symmetry != Symmetry::Skew) return value;
-  if (std::is_integral_v<T> && value == std::numeric_limits<T>::min()) {
+T read_value(LineScanner& scanner, Symmetry symmetry) {
+  const T value = scanner.number<T>("value");
+  if (std::is_integral_v<T> && symmetry == Symmetry::Skew &&
+      value == std::numeric_limits<T>::min()) {
     scanner.reject("skew symmetry negates the value {}, which then does not fit in int64.", value);
   }
-  return -value;
+  return value;
+}
+
+/// The value across the diagonal from `value`.
+template <class T>
+T mirror(T value, Symmetry symmetry) {
+  return symmetry == Symmetry::Skew ? -value : value;
 }
 
 template <class T>
-Tensor read_coordinates(LineScanner& scanner, const MatrixMarketHeader& header) {
-  const bool is_matrix = header.sizes.size() == 2;
-  const bool is_mirrored = header.symmetry != Symmetry::General;
-  const int64_t capacity = is_mirrored ? 2 * header.entries : header.entries;
-  const Tensor index_buffer = empty({is_matrix ? 2 : 1, capacity}, kInt64);
-  const Tensor value_buffer = empty({capacity}, kDtypeOf<T>);
-  auto* indices = index_buffer.data_ptr<int64_t>();
-  T* values = value_buffer.data_ptr<T>();
+Tensor read_coordinates(TextReader& text, const MatrixMarketHeader& header) {
+  const int64_t dims = std::ssize(header.sizes);
+  const int64_t rows = header.sizes[0];
+  const int64_t columns = dims == 2 ? header.sizes[1] : 1;
+  const Symmetry symmetry = header.symmetry;
+  const bool is_pattern = header.field == Field::Pattern;
+  const int64_t most = header.entries * (symmetry == Symmetry::General ? 1 : 2);
 
-  int64_t count = 0;
-  const auto append = [&](int64_t row, int64_t column, T value) {
-    indices[count] = row;
-    if (is_matrix) indices[capacity + count] = column;
-    values[count++] = value;
-  };
-  for_each_entry(scanner, header, [&] {
-    const int64_t row = read_index(scanner, is_matrix ? "row index" : "index", header.sizes[0]);
-    const int64_t column = is_matrix ? read_index(scanner, "column index", header.sizes[1]) : 0;
-    const T value = header.field == Field::Pattern ? 1 : scanner.number<T>("value");
-    append(row, column, value);
-    if (!is_mirrored) return;
-    if (row != column) {
-      append(column, row, mirror(scanner, header.symmetry, value));
-    } else if (header.symmetry == Symmetry::Skew && value != 0) {
-      scanner.reject("the diagonal holds {}, but in a skew-symmetric matrix it is zero.", value);
+  const std::vector<Tensor> parts = text.read_records(
+      kMatrixMarketSyntax,
+      {{index_dtype(std::max(rows, columns)), dims * most}, {kDtypeOf<T>, most}},
+      Declared{header.entries, "entries"}, [=](LineScanner& scanner, Lists& lists) {
+        const int64_t row = read_index(scanner, dims == 2 ? "row index" : "index", rows);
+        const int64_t column = dims == 2 ? read_index(scanner, "column index", columns) : 0;
+        const T value = is_pattern ? 1 : read_value<T>(scanner, symmetry);
+        scanner.expect_line_end(is_pattern ? "indices of a pattern entry" : "value");
+        lists[0].push(row);
+        if (dims == 2) lists[0].push(column);
+        lists[1].push(value);
+        if (symmetry == Symmetry::General) return;
+        if (row != column) {
+          lists[0].push(column);
+          lists[0].push(row);
+          lists[1].push(mirror(value, symmetry));
+        } else if (symmetry == Symmetry::Skew && value != 0) {
+          scanner.reject("the diagonal holds {}, but in a skew-symmetric matrix it is zero.",
+                         value);
+        }
+      });
+  return from_listed(parts[0].view({parts[1].numel(), dims}).t(), parts[1], header.sizes);
+}
+
+/// `listed` runs down the columns of the lower triangle, without the diagonal if skew.
+template <class T>
+Tensor from_triangle(const T* listed, int64_t size, Symmetry symmetry) {
+  Tensor matrix = zeros({size, size}, kDtypeOf<T>);
+  T* const elements = matrix.data_ptr<T>();
+  for (int64_t column = 0; column < size; ++column) {
+    for (int64_t row = column + (symmetry == Symmetry::Skew ? 1 : 0); row < size; ++row) {
+      elements[row * size + column] = *listed;
+      elements[column * size + row] = mirror(*listed++, symmetry);
     }
-  });
-
-  const Tensor listed = sparse_coo_tensor(index_buffer.narrow(1, 0, count),
-                                          value_buffer.narrow(0, 0, count), header.sizes);
-  const Tensor coalesced = listed.coalesce();
-  return coalesced._nnz() == count ? coalesced : listed;
-}
-
-template <class T>
-Tensor read_full_array(LineScanner& scanner, const MatrixMarketHeader& header) {
-  Tensor listed = empty({header.entries}, kDtypeOf<T>);
-  T* next = listed.data_ptr<T>();
-  for_each_entry(scanner, header, [&] { *next++ = scanner.number<T>("value"); });
-  if (header.sizes.size() == 1) return listed;
-  // The file runs down one column after another.
-  return listed.view({header.sizes[1], header.sizes[0]}).t().contiguous();
-}
-
-/// The file runs down the columns of the lower triangle, without the diagonal if skew.
-template <class T>
-Tensor read_triangular_array(LineScanner& scanner, const MatrixMarketHeader& header) {
-  const int64_t size = header.sizes[0];
-  const int64_t first_row = header.symmetry == Symmetry::Skew ? 1 : 0;
-  Tensor matrix = zeros(header.sizes, kDtypeOf<T>);
-  T* elements = matrix.data_ptr<T>();
-  int64_t row = first_row;
-  int64_t column = 0;
-  for_each_entry(scanner, header, [&] {
-    const T value = scanner.number<T>("value");
-    elements[row * size + column] = value;
-    elements[column * size + row] = mirror(scanner, header.symmetry, value);
-    if (++row == size) row = first_row + ++column;
-  });
+  }
   return matrix;
 }
 
 template <class T>
-Tensor read_entries(LineScanner& scanner, const MatrixMarketHeader& header) {
-  if (header.is_coordinate) return read_coordinates<T>(scanner, header);
-  return header.symmetry == Symmetry::General ? read_full_array<T>(scanner, header)
-                                              : read_triangular_array<T>(scanner, header);
+Tensor read_array(TextReader& text, const MatrixMarketHeader& header) {
+  Tensor listed = text.read_records(kMatrixMarketSyntax, {{kDtypeOf<T>, header.entries}},
+                                    Declared{header.entries, "entries"},
+                                    [&](LineScanner& scanner, Lists& lists) {
+                                      lists[0].push(read_value<T>(scanner, header.symmetry));
+                                      scanner.expect_line_end("value");
+                                    })[0];
+  if (header.sizes.size() == 1) return listed;
+  if (header.symmetry != Symmetry::General)
+    return from_triangle(listed.data_ptr<T>(), header.sizes[0], header.symmetry);
+  // The file runs down one column after another.
+  return listed.view({header.sizes[1], header.sizes[0]}).t().contiguous();
+}
+
+template <class T>
+Tensor read_entries(TextReader& text, const MatrixMarketHeader& header) {
+  return header.is_coordinate ? read_coordinates<T>(text, header) : read_array<T>(text, header);
+}
+
+template <class T>
+void write_entries(const Tensor& matrix, TextWriter& text) {
+  const bool is_dense = matrix.layout() == kStrided;
+  const Tensor listed = is_dense || matrix.is_sparse() ? matrix : matrix.to_sparse();
+  const Tensor values = (is_dense ? matrix.t() : listed._values()).to(kDtypeOf<T>).contiguous();
+  const T* const value = values.data_ptr<T>();
+  const int64_t count = values.numel();
+  text.write(message("%%MatrixMarket matrix {} {} general\n{} {}{}\n",
+                     is_dense ? "array" : "coordinate", std::is_integral_v<T> ? "integer" : "real",
+                     matrix.size(0), matrix.size(1), is_dense ? "" : message(" {}", count)));
+  if (is_dense)
+    return text.write_records(count,
+                              [=](char* out, int64_t i) { return put(out, value[i], '\n'); });
+
+  const Tensor indices = listed._indices();
+  const int64_t* const row = indices.data_ptr<int64_t>();
+  const int64_t* const column = row + count;
+  text.write_records(count, [=](char* out, int64_t i) {
+    return put(put(put(out, row[i] + 1, ' '), column[i] + 1, ' '), value[i], '\n');
+  });
 }
 
 }  // namespace
 
 Tensor read_matrix_market(std::string_view bytes) {
-  LineScanner scanner(bytes, '%');
-  const MatrixMarketHeader header = read_matrix_market_header(scanner);
-  return header.field == Field::Integer ? read_entries<int64_t>(scanner, header)
-                                        : read_entries<double>(scanner, header);
+  TextReader text(bytes);
+  const MatrixMarketHeader header = read_matrix_market_header(text);
+  return header.field == Field::Integer ? read_entries<int64_t>(text, header)
+                                        : read_entries<double>(text, header);
+}
+
+void write_matrix_market(const Tensor& tensor, const std::filesystem::path& path, bool compress) {
+  // The format has vectors too, but SciPy and MATLAB do not read them.
+  check_plain_matrix(tensor, "Matrix Market");
+  TextWriter text(path, compress);
+  if (tensor.is_floating_point()) {
+    write_entries<double>(tensor, text);
+  } else {
+    write_entries<int64_t>(tensor, text);
+  }
+  text.commit();
 }
 
 }  // namespace lacuna::io

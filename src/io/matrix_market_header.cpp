@@ -9,7 +9,8 @@
 #include <string>
 #include <string_view>
 
-#include "io/text.h"
+#include "io/formats.h"
+#include "io/words.h"
 
 namespace lacuna::io {
 namespace {
@@ -18,8 +19,7 @@ using Field = MatrixMarketHeader::Field;
 using Symmetry = MatrixMarketHeader::Symmetry;
 
 void read_marker(LineScanner& scanner) {
-  scanner.skip_blank_lines();
-  const std::string_view word = scanner.word();
+  const std::string_view word = scanner.field();
   const std::string marker = lower_case(word);
   // The Network Repository writes a single percent sign.
   if (marker == "%%matrixmarket" || marker == "%matrixmarket") return;
@@ -31,7 +31,7 @@ void read_marker(LineScanner& scanner) {
 
 std::string read_choice(LineScanner& scanner, const char* name,
                         std::initializer_list<std::string_view> choices) {
-  const std::string_view word = scanner.word();
+  const std::string_view word = scanner.field();
   std::string choice = lower_case(word);
   if (choice == "complex") scanner.reject("complex values are not supported.");
   if (std::find(choices.begin(), choices.end(), choice) == choices.end()) {
@@ -57,12 +57,6 @@ Symmetry read_symmetry(LineScanner& scanner) {
   return symmetry == "skew-symmetric" ? Symmetry::Skew : Symmetry::Symmetric;
 }
 
-int64_t read_count(LineScanner& scanner, const char* name) {
-  const auto count = scanner.number<int64_t>(name);
-  if (count < 0) scanner.reject("the {} is {}, but cannot be negative.", name, count);
-  return count;
-}
-
 int64_t count_array_entries(const LineScanner& scanner, const MatrixMarketHeader& header) {
   const int64_t rows = header.sizes[0];
   const int64_t columns = header.sizes.size() == 2 ? header.sizes[1] : 1;
@@ -74,44 +68,33 @@ int64_t count_array_entries(const LineScanner& scanner, const MatrixMarketHeader
   return header.symmetry == Symmetry::Skew ? below_diagonal : below_diagonal + rows;
 }
 
-void check_room_for_entries(const LineScanner& scanner, const MatrixMarketHeader& header) {
-  const size_t tokens_per_entry =
-      (header.is_coordinate ? header.sizes.size() : 0) + (header.field == Field::Pattern ? 0 : 1);
-  // The shortest token is one digit after one separator.
-  const auto room = static_cast<int64_t>(scanner.bytes_left() / (2 * tokens_per_entry));
-  if (header.entries <= room) return;
-  scanner.reject(
-      "the header declares {} entries, but only {} bytes follow. The file is truncated, or its "
-      "size line is wrong.",
-      header.entries, scanner.bytes_left());
-}
-
 }  // namespace
 
-MatrixMarketHeader read_matrix_market_header(LineScanner& scanner) {
+MatrixMarketHeader read_matrix_market_header(TextReader& text) {
   MatrixMarketHeader header;
+  // The banner itself looks like a comment.
+  LineScanner scanner = text.next_line({});
   read_marker(scanner);
   const bool is_vector = read_choice(scanner, "object", {"matrix", "vector"}) == "vector";
   header.is_coordinate = read_choice(scanner, "format", {"coordinate", "array"}) == "coordinate";
   header.field = read_field(scanner);
   header.symmetry = read_symmetry(scanner);
-  scanner.expect_line_end("banner's symmetry");
+  if (!scanner.accept("%")) scanner.expect_line_end("banner's symmetry", " Start a new line.");
   const bool is_mirrored = header.symmetry != Symmetry::General;
   if (is_vector && is_mirrored) scanner.reject("a vector has no symmetry. Write general.");
   if (!header.is_coordinate && header.field == Field::Pattern) {
     scanner.reject("an array lists values, so its field cannot be pattern. Write real or integer.");
   }
 
-  scanner.skip_to_data();
-  header.sizes.push_back(read_count(scanner, is_vector ? "length" : "number of rows"));
-  if (!is_vector) header.sizes.push_back(read_count(scanner, "number of columns"));
+  scanner = text.next_line(kMatrixMarketSyntax);
+  header.sizes.push_back(scanner.count(is_vector ? "length" : "number of rows"));
+  if (!is_vector) header.sizes.push_back(scanner.count("number of columns"));
   if (is_mirrored && header.sizes[0] != header.sizes[1]) {
     scanner.reject("the sizes are {}, but a matrix with a symmetry must be square.", header.sizes);
   }
-  header.entries = header.is_coordinate ? read_count(scanner, "number of entries")
+  header.entries = header.is_coordinate ? scanner.count("number of entries", kMaxEntries)
                                         : count_array_entries(scanner, header);
   scanner.expect_line_end(header.is_coordinate ? "number of entries" : "array's sizes");
-  check_room_for_entries(scanner, header);
   return header;
 }
 

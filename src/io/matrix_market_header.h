@@ -2,10 +2,12 @@
 
 #include <cstdint>
 
-#include "io/line_scanner.h"
+#include "io/text_reader.h"
 #include "lacuna/core/dim_vector.h"
 
 namespace lacuna::io {
+
+inline constexpr Syntax kMatrixMarketSyntax = {.comments = "%"};
 
 /// What the banner and the size line of a Matrix Market file say.
 struct MatrixMarketHeader {
@@ -21,8 +23,7 @@ struct MatrixMarketHeader {
   int64_t entries = 0;
 };
 
-/// Reads up to the end of the size line. The rest of the text is then known to be long enough for
-/// `entries`, so they are safe to allocate.
-MatrixMarketHeader read_matrix_market_header(LineScanner& scanner);
+/// Reads up to the end of the size line.
+MatrixMarketHeader read_matrix_market_header(TextReader& text);
 
 }  // namespace lacuna::io

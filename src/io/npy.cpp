@@ -1,17 +1,22 @@
 // The elements of a .npy file.
 
+#include "io/npy.h"
+
 #include <algorithm>
 #include <bit>
 #include <cstdint>
 #include <limits>
 
+#include "io/atomic_file.h"
 #include "io/formats.h"
-#include "io/npy_header.h"
 #include "lacuna/ops/factories.h"
+#include "lacuna/parallel.h"
 #include "support/check.h"
 
 namespace lacuna::io {
 namespace {
+
+constexpr int64_t kCopyGrain = 2 << 20;
 
 void check_length(const NpyHeader& header, size_t found) {
   auto needed = static_cast<int64_t>(elementSize(header.dtype));
@@ -28,36 +33,36 @@ void check_length(const NpyHeader& header, size_t found) {
       found < static_cast<size_t>(needed) ? "The file is truncated." : "Save one array per file.");
 }
 
-template <size_t kWidth>
-void copy_reversing_bytes(std::string_view elements, char* out) {
-  for (size_t offset = 0; offset < elements.size(); offset += kWidth) {
-    const char* element = elements.data() + offset;
-    std::reverse_copy(element, element + kWidth, out + offset);
-  }
-}
-
-Tensor copy_elements(const NpyHeader& header, IntArrayRef sizes, std::string_view elements) {
+Tensor read_elements(ByteStream& bytes, const NpyHeader& header, IntArrayRef sizes) {
   Tensor result = empty(sizes, header.dtype);
-  auto* out = static_cast<char*>(result.data_ptr());
+  auto* const first = static_cast<char*>(result.data_ptr());
+  char* const last = first + bytes.left;
+  bytes.take(first, bytes.left);
   if (header.dtype == kBool) {
     // NumPy takes any nonzero byte for true, while a C++ bool must hold 0 or 1.
-    std::transform(elements.begin(), elements.end(), out, [](char byte) { return byte != 0; });
-  } else if (header.byte_order == std::endian::native) {
-    std::copy(elements.begin(), elements.end(), out);
-  } else {
-    visit_dtype(header.dtype,
-                [&](auto element) { copy_reversing_bytes<sizeof(element)>(elements, out); });
+    std::transform(first, last, first, [](char byte) { return byte != 0; });
+  } else if (header.byte_order != std::endian::native) {
+    visit_dtype(header.dtype, [&](auto element) {
+      for (char* at = first; at != last; at += sizeof(element))
+        std::reverse(at, at + sizeof(element));
+    });
   }
   return result;
 }
 
-}  // namespace
+/// The unsigned numbers that have the same `bits`, in a signed dtype that holds them.
+Tensor widen_unsigned(const Tensor& bits) {
+  if (bits.dtype() == kInt64) {
+    LACUNA_CHECK((bits >= 0).all().item<bool>(),
+                 "the uint64 array holds numbers beyond int64. Save its view(numpy.int64).");
+    return bits;
+  }
+  const Tensor wide = bits.to(bits.dtype() == kInt16 ? kInt32 : kInt64);
+  return where(wide < 0, wide + (int64_t{1} << (8 * bits.element_size())), wide);
+}
 
-Tensor read_npy(std::string_view bytes) {
-  const NpyHeader header = read_npy_header(bytes);
-  check_length(header, bytes.size());
-  if (!header.is_fortran_order) return copy_elements(header, header.sizes, bytes);
-
+Tensor read_array(ByteStream& bytes, const NpyHeader& header) {
+  if (!header.is_fortran_order) return read_elements(bytes, header, header.sizes);
   // Fortran order is row-major order with the dims reversed.
   DimVector reversed_dims;
   DimVector reversed_sizes;
@@ -65,7 +70,42 @@ Tensor read_npy(std::string_view bytes) {
     reversed_dims.push_back(static_cast<int64_t>(dim));
     reversed_sizes.push_back(header.sizes[dim]);
   }
-  return copy_elements(header, reversed_sizes, bytes).permute(reversed_dims).contiguous();
+  return read_elements(bytes, header, reversed_sizes).permute(reversed_dims).contiguous();
+}
+
+}  // namespace
+
+Tensor read_npy_stream(ByteStream bytes) {
+  const NpyHeader header = read_npy_header(bytes);
+  check_length(header, bytes.left);
+  const Tensor array = read_array(bytes, header);
+  return header.is_wide_unsigned ? widen_unsigned(array) : array;
+}
+
+Tensor read_npy(std::string_view bytes) {
+  const auto copy = [&](char* out, size_t count) {
+    parallel_for(0, static_cast<int64_t>(count), kCopyGrain, [&](int64_t first, int64_t last) {
+      bytes.copy(out + first, last - first, first);
+    });
+    bytes.remove_prefix(count);
+  };
+  return read_npy_stream({bytes.size(), copy});
+}
+
+NpyImage npy_image(const Tensor& tensor) {
+  LACUNA_CHECK(tensor.layout() == kStrided,
+               "NumPy's arrays are dense. Save a sparse tensor as .npz or .mtx.");
+  const ScalarType dtype = tensor.dtype() == kBFloat16 ? kFloat32 : tensor.dtype();
+  return {write_npy_header(npy_code(dtype), tensor.sizes()),
+          tensor.detach().to(kCPU, dtype).contiguous()};
+}
+
+void write_npy(const Tensor& tensor, const std::filesystem::path& path) {
+  const NpyImage image = npy_image(tensor);
+  AtomicFile file(path);
+  file.write(image.header);
+  file.write(image.body());
+  file.commit();
 }
 
 }  // namespace lacuna::io

@@ -8,7 +8,7 @@
 #include <string>
 #include <utility>
 
-#include "io/text.h"
+#include "io/words.h"
 #include "support/check.h"
 
 namespace lacuna::io {
@@ -16,7 +16,11 @@ namespace {
 
 constexpr std::string_view kMagic = "\x93NUMPY";
 
-constexpr std::array<std::pair<std::string_view, ScalarType>, 9> kDtypes = {{
+/// All that version 1.0 allows, and far more than an array without fields needs.
+constexpr size_t kLongestHeader = 65535;
+constexpr size_t kAlignment = 64;
+
+constexpr std::array<std::pair<std::string_view, ScalarType>, 12> kDtypes = {{
     {"b1", kBool},
     {"u1", kUInt8},
     {"i1", kInt8},
@@ -26,13 +30,13 @@ constexpr std::array<std::pair<std::string_view, ScalarType>, 9> kDtypes = {{
     {"f2", kFloat16},
     {"f4", kFloat32},
     {"f8", kFloat64},
+    {"u2", kInt16},
+    {"u4", kInt32},
+    {"u8", kInt64},
 }};
 
 /// NumPy's names for the rest, by the start of their codes.
-constexpr std::array<std::pair<std::string_view, const char*>, 11> kUnsupportedDtypes = {{
-    {"u2", "uint16"},
-    {"u4", "uint32"},
-    {"u8", "uint64"},
+constexpr std::array<std::pair<std::string_view, const char*>, 8> kUnsupportedDtypes = {{
     {"f1", "longdouble"},
     {"c", "complex"},
     {"O", "object"},
@@ -50,7 +54,7 @@ ScalarType dtype_of(std::string_view code) {
   for (const auto& [prefix, name] : kUnsupportedDtypes) {
     LACUNA_CHECK(!code.starts_with(prefix),
                  "the dtype {} ({}) is not supported. Convert the array with astype to bool, "
-                 "uint8, int8 to int64, or float16 to float64.",
+                 "an integer type, or float16 to float64.",
                  name, quote(code));
   }
   fail("the header names an unknown dtype, {}.", quote(code));
@@ -153,17 +157,18 @@ NpyHeader parse_dictionary(std::string_view text) {
   if (descr->starts_with('<')) byte_order = std::endian::little;
   if (descr->starts_with('>')) byte_order = std::endian::big;
   if (descr->find_first_of("<>|=") == 0) descr->remove_prefix(1);
-  return {dtype_of(*descr), byte_order, *is_fortran_order, *sizes};
+  return {dtype_of(*descr), descr->starts_with('u') && *descr != "u1", byte_order,
+          *is_fortran_order, *sizes};
 }
 
-std::string_view take(std::string_view& bytes, size_t count) {
-  LACUNA_CHECK(count <= bytes.size(), "the file ends inside its header: it is truncated.");
-  const std::string_view taken = bytes.substr(0, count);
-  bytes.remove_prefix(count);
+std::string take(ByteStream& bytes, size_t count) {
+  LACUNA_CHECK(count <= bytes.left, "the file ends inside its header: it is truncated.");
+  std::string taken(count, '\0');
+  bytes.take(taken.data(), count);
   return taken;
 }
 
-size_t take_little_endian(std::string_view& bytes, size_t width) {
+size_t take_little_endian(ByteStream& bytes, size_t width) {
   size_t value = 0;
   for (size_t i = 0; i < width; ++i) {
     value |= size_t{static_cast<uint8_t>(take(bytes, 1).front())} << (8 * i);
@@ -173,18 +178,39 @@ size_t take_little_endian(std::string_view& bytes, size_t width) {
 
 }  // namespace
 
-NpyHeader read_npy_header(std::string_view& bytes) {
-  LACUNA_CHECK(bytes.starts_with(kMagic),
+NpyHeader read_npy_header(ByteStream& bytes) {
+  const std::string magic = take(bytes, std::min(kMagic.size(), bytes.left));
+  LACUNA_CHECK(magic == kMagic,
                R"(the file starts with {}, not "\x93NUMPY". Write it with numpy.save.)",
-               quote(bytes.substr(0, kMagic.size())));
-  bytes.remove_prefix(kMagic.size());
+               quote(magic));
   const size_t major = take_little_endian(bytes, 1);
   const size_t minor = take_little_endian(bytes, 1);
   LACUNA_CHECK(major >= 1 && major <= 3 && minor == 0,
                "the format version is {}.{}, but only 1.0, 2.0 and 3.0 are supported.", major,
                minor);
   const size_t length = take_little_endian(bytes, major == 1 ? 2 : 4);
+  LACUNA_CHECK(length <= kLongestHeader, "the header claims {} bytes, but the limit is {}.", length,
+               kLongestHeader);
   return parse_dictionary(take(bytes, length));
+}
+
+std::string npy_code(ScalarType dtype) {
+  const auto* const known =
+      std::ranges::find(kDtypes, dtype, &std::pair<std::string_view, ScalarType>::second);
+  const char order = std::endian::native == std::endian::little ? '<' : '>';
+  return message("{}{}", elementSize(dtype) == 1 ? '|' : order, known->first);
+}
+
+std::string write_npy_header(const std::string& code, IntArrayRef sizes) {
+  std::string shape;
+  for (const int64_t size : sizes) shape += message("{},", size);
+  std::string text =
+      message("{{'descr': '{}', 'fortran_order': False, 'shape': ({}), }}", code, shape);
+  // The version and the length take two bytes each, and a line end closes the padding.
+  const size_t used = kMagic.size() + 4 + text.size() + 1;
+  text.append((kAlignment - used % kAlignment) % kAlignment, ' ') += '\n';
+  return std::string(kMagic) + '\1' + '\0' + static_cast<char>(text.size() % 256) +
+         static_cast<char>(text.size() / 256) + text;
 }
 
 }  // namespace lacuna::io

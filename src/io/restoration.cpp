@@ -4,7 +4,7 @@
 #include <unordered_map>
 
 #include "io/formats.h"
-#include "io/text.h"
+#include "io/words.h"
 #include "lacuna/autograd/grad_mode.h"
 #include "support/check.h"
 

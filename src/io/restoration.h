@@ -7,9 +7,6 @@
 
 namespace lacuna::io {
 
-/// The name under which a lone tensor or number is stored.
-inline const std::string kValueKey = "value";
-
 /// A load of several parts that changes all of them or none.
 class Restoration {
  public:

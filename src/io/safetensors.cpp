@@ -7,9 +7,8 @@
 
 #include "io/atomic_file.h"
 #include "io/formats.h"
-#include "io/mapped_file.h"
 #include "io/safetensors_header.h"
-#include "io/text.h"
+#include "io/words.h"
 #include "lacuna/ops/factories.h"
 #include "lacuna/sparse.h"
 #include "support/check.h"
@@ -154,16 +153,6 @@ void write_safetensors(const NamedTensors& tensors, Metadata metadata,
     }
   }
   write_arrays(arrays, std::move(metadata), path);
-}
-
-Safetensors load_safetensors(const std::filesystem::path& path) {
-  return naming_file("io::load_safetensors", path,
-                     [&] { return read_safetensors(MappedFile(path).bytes()); });
-}
-
-void save_safetensors(const NamedTensors& tensors, const std::filesystem::path& path,
-                      const Metadata& metadata) {
-  naming_file("io::save_safetensors", path, [&] { write_safetensors(tensors, metadata, path); });
 }
 
 }  // namespace lacuna::io

@@ -7,8 +7,9 @@
 #include <bit>
 #include <cstring>
 #include <nlohmann/json.hpp>
+#include <utility>
 
-#include "io/text.h"
+#include "io/words.h"
 #include "support/check.h"
 
 namespace lacuna::io {
@@ -78,6 +79,39 @@ Metadata read_metadata(const Json& fields) {
   return fields.get<Metadata>();
 }
 
+/// Stops at JSON that no header resembles, whose tree would take many times the text's memory.
+class OutlineCheck : public Json::json_sax_t {
+ public:
+  bool start_object(size_t /*size*/) override { return items_left_ < 0 && ++depth_ <= 2; }
+  bool end_object() override { return --depth_ >= 0; }
+  bool start_array(size_t /*size*/) override {
+    return std::exchange(items_left_, kLongestList) < 0;
+  }
+  bool end_array() override { return std::exchange(items_left_, -1) >= 0; }
+  bool key(string_t& /*name*/) override { return true; }
+
+  bool null() override { return item(); }
+  bool boolean(bool /*value*/) override { return item(); }
+  bool number_integer(number_integer_t /*value*/) override { return item(); }
+  bool number_unsigned(number_unsigned_t /*value*/) override { return item(); }
+  bool number_float(number_float_t /*value*/, const string_t& /*text*/) override { return item(); }
+  bool string(string_t& /*value*/) override { return item(); }
+  bool binary(binary_t& /*value*/) override { return false; }
+  bool parse_error(size_t /*position*/, const std::string& /*token*/,
+                   const Json::exception& /*error*/) override {
+    return false;
+  }
+
+ private:
+  static constexpr int kLongestList = 64;
+
+  bool item() { return items_left_ < 0 || items_left_-- > 0; }
+
+  int depth_ = 0;
+  /// Negative outside a list.
+  int items_left_ = -1;
+};
+
 /// Overlapping ranges would let a small file claim any amount of memory.
 void check_tiling(std::vector<Entry>& entries, uint64_t bytes) {
   std::ranges::sort(entries, {},
@@ -111,9 +145,12 @@ SafetensorsHeader read_safetensors_header(std::string_view& bytes) {
       "the header claims {} bytes, of at most {}, and {} follow. The file is truncated, or "
       "is not safetensors.",
       length, kLongestHeader, bytes.size());
-  const Json fields = Json::parse(bytes.substr(0, length), nullptr, false);
+  const std::string_view text = bytes.substr(0, length);
+  OutlineCheck outline;
+  const Json fields = Json::sax_parse(text, &outline) ? Json::parse(text) : Json();
   LACUNA_CHECK(fields.is_object(),
-               "the header is not a JSON object. The file is damaged, or is not safetensors.");
+               "the header is not a JSON object of tensors. The file is damaged, or is not "
+               "safetensors.");
   bytes.remove_prefix(length);
 
   SafetensorsHeader header;

@@ -5,7 +5,7 @@
 #include "io/formats.h"
 #include "io/mapped_file.h"
 #include "io/restoration.h"
-#include "io/text.h"
+#include "io/words.h"
 #include "lacuna/ops/factories.h"
 #include "lacuna/random.h"
 

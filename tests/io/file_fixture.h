@@ -6,6 +6,7 @@
 #include <cstdlib>
 #include <filesystem>
 #include <fstream>
+#include <sstream>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -32,8 +33,20 @@ class FileFixture : public ::testing::Test {
     return path;
   }
 
+  static std::string read(const std::filesystem::path& path) {
+    std::ostringstream bytes;
+    bytes << std::ifstream(path, std::ios::binary).rdbuf();
+    return bytes.str();
+  }
+
  private:
   std::filesystem::path folder_;
+};
+
+/// A text, and a part of the error that it causes.
+struct Fault {
+  std::string text;
+  std::string error;
 };
 
 /// What `load` raises for `path`; empty if it loads.
@@ -49,7 +62,7 @@ inline std::string load_error(const std::filesystem::path& path) {
 /// The elements of a dense or sparse tensor of dtype `T`, in row-major order.
 template <class T = double>
 std::vector<T> elements_of(const Tensor& tensor) {
-  const Tensor dense = (tensor.is_sparse() ? tensor.to_dense() : tensor).contiguous();
+  const Tensor dense = (tensor.layout() == kStrided ? tensor : tensor.to_dense()).contiguous();
   const T* first = dense.data_ptr<T>();
   return {first, first + dense.numel()};
 }

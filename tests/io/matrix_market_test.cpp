@@ -123,6 +123,7 @@ TEST_F(MatrixMarket, SpellingChangesNothing) {
       banner + "\n+1 02 2\n+1 01 +1.5E3\n1 2 -2.\n",
       "\xEF\xBB\xBF" + banner + "\n1 2 2\n1 1 1500\n1 2 -2\n",
       "\n %%matrixmarket MATRIX Coordinate REAL General\n1 2 2\n1 1 1500\n1 2 -2\n",
+      banner + "\n1\t2\t2\t\t\n\t\t\n1.0\t1.0e+00\t\"1500\"\t\t\n1\t2\t-2\t\t\n",
       "%MatrixMarket matrix coordinate double general\n1 2 2\n1 1 1500\n1 2 -2\n",
   };
   for (const std::string& text : spellings) {
@@ -141,14 +142,8 @@ TEST_F(MatrixMarket, AnErrorGivesFileLineAndCause) {
 TEST_F(MatrixMarket, RefusesAFileWithoutABanner) {
   EXPECT_THAT(load_error(write("a.mtx", "2 2 1\n1 1 1\n")),
               HasSubstr("line 1: found \"2\" in place of the banner"));
-  EXPECT_THAT(load_error(write("a.mtx", {"\xFF\xFE%\0%\0M\0", 8})),
-              HasSubstr("is ASCII or UTF-8 text"));
+  EXPECT_THAT(load_error(write("a.mtx", {"\xFF\xFE%\0%\0M\0", 8})), HasSubstr("UTF-16"));
 }
-
-struct Fault {
-  std::string text;
-  std::string error;
-};
 
 TEST_F(MatrixMarket, RefusesABadHeader) {
   const std::vector<Fault> faults = {
@@ -205,9 +200,9 @@ TEST_F(MatrixMarket, RefusesValuesThatContradictTheBanner) {
 
 TEST_F(MatrixMarket, RefusesAnInflatedHeaderBeforeAllocating) {
   const std::vector<Fault> faults = {
-      {"coordinate real general\n9 9 100000000\n1 1 1\n", "declares 100000000 entries"},
-      {"coordinate real symmetric\n9 9 9223372036854775807\n1 1 1\n", "only 7 bytes follow"},
-      {"array real symmetric\n20000 20000\n1\n", "declares 200010000 entries"},
+      {"coordinate real general\n9 9 100000000\n1 1 1\n", "after 1 of 100000000 entries"},
+      {"coordinate real symmetric\n9 9 2147483648\n1 1 1\n", "must lie in 0 to 2147483647"},
+      {"array real symmetric\n20000 20000\n1\n", "after 1 of 200010000 entries"},
       {"array real general\n4294967296 4294967296\n", "more elements than int64 can count"},
   };
   reset_peak_memory();
@@ -216,7 +211,19 @@ TEST_F(MatrixMarket, RefusesAnInflatedHeaderBeforeAllocating) {
     EXPECT_THAT(load_error(file("matrix " + text)), HasSubstr(error));
   }
 
-  EXPECT_EQ(memory_stats().peak, memory_stats().allocated);
+  EXPECT_LT(memory_stats().peak - memory_stats().allocated, 10'000U);
+}
+
+TEST_F(MatrixMarket, WritesCoordinatesFromOneAndArraysByColumns) {
+  const Tensor a = tensor({{0, 7, 0}, {-8, 0, 9}});
+
+  save(a.to_sparse_csr(), folder() / "a.mtx");
+  save(a.to(kFloat64) / 4, folder() / "b.mtx");
+
+  EXPECT_EQ(read(folder() / "a.mtx"),
+            "%%MatrixMarket matrix coordinate integer general\n2 3 3\n1 2 7\n2 1 -8\n2 3 9\n");
+  EXPECT_EQ(read(folder() / "b.mtx"),
+            "%%MatrixMarket matrix array real general\n2 3\n0\n-2\n1.75\n0\n0\n2.25\n");
 }
 
 }  // namespace

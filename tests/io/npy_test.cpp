@@ -101,9 +101,29 @@ TEST_F(Npy, ReadsHeadersFromOtherWriters) {
   EXPECT_THAT(elements_of<uint8_t>(a), ElementsAre(5, 6));
 }
 
+TEST_F(Npy, WidensUnsignedIntegers) {
+  const auto read_one = [&](const char* code, const std::string& bytes) {
+    return load(file(dictionary(code, "(1,)"), bytes));
+  };
+
+  EXPECT_THAT(elements_of<int32_t>(read_one(">u2", "\xFF\xFE")), ElementsAre(65534));
+  EXPECT_THAT(elements_of<int64_t>(read_one("<u4", "\xFE\xFF\xFF\xFF")), ElementsAre(4294967294));
+  EXPECT_THAT(elements_of<int64_t>(read_one("<u8", std::string(7, '\xFF') + '\x7F')),
+              ElementsAre(INT64_MAX));
+  EXPECT_THAT(load_error(file(dictionary("<u8", "()"), std::string(8, '\xFF'))),
+              HasSubstr("beyond int64"));
+}
+
+TEST_F(Npy, WritesAHeaderThatAlignsTheElements) {
+  save(tensor({{1, 2}}, kInt16).t(), folder() / "a.npy");
+
+  const std::string header = "{'descr': '<i2', 'fortran_order': False, 'shape': (2,1,), }";
+  EXPECT_EQ(read(folder() / "a.npy"),
+            npy_bytes(header + std::string(117 - header.size(), ' ') + '\n', "\1\0\2\0"s));
+}
+
 TEST_F(Npy, RefusesOtherDtypesByName) {
   EXPECT_THAT(load_error(file(dictionary("<c16", "(0,)"), "")), HasSubstr("dtype complex"));
-  EXPECT_THAT(load_error(file(dictionary("<u4", "(0,)"), "")), HasSubstr("dtype uint32"));
   EXPECT_THAT(load_error(file(dictionary("<f16", "(0,)"), "")), HasSubstr("dtype longdouble"));
   EXPECT_THAT(load_error(file(dictionary("|O", "(0,)"), "")), HasSubstr("dtype object"));
   EXPECT_THAT(load_error(file(dictionary("<M8[ns]", "(0,)"), "")), HasSubstr("dtype datetime64"));

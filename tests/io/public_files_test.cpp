@@ -33,7 +33,7 @@ std::vector<Expected> read_expected(const std::filesystem::path& table) {
   for (std::string line; std::getline(lines, line);) {
     Expected row;
     std::istringstream(line) >> row.path >> row.status >> row.shape >> row.entries >> row.sum;
-    if (row.path.ends_with(".mtx") || row.path.ends_with(".npy")) rows.push_back(row);
+    if (row.path != "path") rows.push_back(row);
   }
   return rows;
 }
@@ -44,13 +44,13 @@ std::string shape_of(const Tensor& tensor) {
   return shape.empty() ? "scalar" : shape.substr(1);
 }
 
-void expect_contents(const Tensor& tensor, const Expected& expected) {
+void expect_contents(const Tensor& tensor, const Expected& expected, double tolerance = 1e-9) {
   const std::vector<double> values =
-      elements_of((tensor.is_sparse() ? tensor._values() : tensor).to(kFloat64));
+      elements_of((tensor.layout() == kStrided ? tensor : tensor._values()).to(kFloat64));
   EXPECT_EQ(shape_of(tensor), expected.shape);
   EXPECT_EQ(values.size(), std::stoul(expected.entries));
   EXPECT_THAT(std::accumulate(values.begin(), values.end(), 0.0),
-              ::testing::NanSensitiveDoubleNear(std::stod(expected.sum), 1e-9));
+              ::testing::NanSensitiveDoubleNear(std::stod(expected.sum), tolerance));
 }
 
 TEST_F(PublicFiles, FormatSamplesReadAsInSciPyAndNumPy) {
@@ -64,6 +64,11 @@ TEST_F(PublicFiles, FormatSamplesReadAsInSciPyAndNumPy) {
     const bool is_vector = expected.path.starts_with("mtx/vector_");
     if (expected.sum.ends_with('j') || expected.path.starts_with("mtx/vector_coordinate_complex")) {
       EXPECT_THAT(load_error(path), ::testing::ContainsRegex("complex .* not supported"));
+    } else if (path.extension() == ".bz2") {
+      EXPECT_THAT(load_error(path), HasSubstr("bzip2 are not supported"));
+    } else if (expected.path.starts_with("libsvm/")) {
+      // The table gives this sum to seven decimals.
+      expect_contents(load_libsvm(path).features, expected, 1e-7);
     } else if (is_vector) {
       EXPECT_THAT(load(path).sizes(), ElementsAre(4));
     } else if (expected.status == "ok") {
@@ -77,6 +82,9 @@ TEST_F(PublicFiles, FormatSamplesReadAsInSciPyAndNumPy) {
 
 TEST_F(PublicFiles, OrderInTheFileChangesNoElement) {
   const std::vector<std::pair<std::string, std::string>> twins = {
+      {"npz/bsr_stored.npz", "npz/coo_compressed.npz"},
+      {"npz/csc_stored.npz", "npz/csr_compressed.npz"},
+      {"npz/dia.npz", "npz/csr_stored.npz"},
       {"npy/f4_fortran.npy", "npy/f4.npy"},
       {"npy/f8_3d_fortran.npy", "npy/f8_3d.npy"},
       {"npy/f8_big_endian.npy", "npy/f8.npy"},
@@ -86,7 +94,8 @@ TEST_F(PublicFiles, OrderInTheFileChangesNoElement) {
        "mtx/symmetry_array/array_skew-symmetric_general.mtx"},
   };
   for (const auto& [variant, plain] : twins) {
-    EXPECT_TRUE(equal(load(data() / "formats" / variant), load(data() / "formats" / plain)))
+    EXPECT_TRUE(equal(load(data() / "formats" / variant).to_dense(),
+                      load(data() / "formats" / plain).to_dense()))
         << variant;
   }
 }
@@ -105,6 +114,47 @@ TEST_F(PublicFiles, MatricesHaveTheirPublishedEntries) {
     EXPECT_EQ(matrix._nnz(), entries) << name;
     EXPECT_TRUE(matrix.is_coalesced()) << name;
   }
+}
+
+TEST_F(PublicFiles, EdgeListsHaveTheirPublishedSizes) {
+  struct Graph {
+    std::string name;
+    int64_t edges, nodes, first_id, last_id;
+    bool is_weighted;
+  };
+  const std::vector<Graph> graphs = {{"ca-GrQc.txt", 28980, 5242, 13, 26196, false},
+                                     {"as19990309.txt", 18724, 4759, 1, 65520, false},
+                                     {"soc-sign-bitcoinotc.csv.gz", 35592, 5881, 1, 6005, true},
+                                     {"git_edges.csv", 289003, 37700, 0, 37699, false}};
+  for (const Graph& graph : graphs) {
+    const EdgeList list = load_edge_list(data() / "edgelists" / graph.name);
+
+    EXPECT_THAT(list.edge_index.sizes(), ElementsAre(2, graph.edges));
+    EXPECT_EQ(list.nodes, graph.nodes);
+    EXPECT_EQ(list.ids[0].item<int64_t>(), graph.first_id);
+    EXPECT_EQ(list.ids[-1].item<int64_t>(), graph.last_id);
+    EXPECT_EQ(list.weights.defined(), graph.is_weighted);
+  }
+  const EdgeList ratings =
+      load_edge_list(data() / "ratings/movietweetings_100k.dat", EdgeListOptions().separator("::"));
+  EXPECT_EQ(unique(ratings.edge_index[0]).numel(), 16554);
+  EXPECT_EQ(unique(ratings.edge_index[1]).numel(), 10506);
+}
+
+TEST_F(PublicFiles, PrunedWeightsHaveTheEntriesThatTheyDeclare) {
+  int files = 0;
+  for (const auto& file : std::filesystem::recursive_directory_iterator(data() / "dlmc")) {
+    if (!file.is_regular_file()) continue;
+    const Tensor pattern = load(file);
+    std::string sizes;
+    std::getline(std::ifstream(file.path()), sizes);
+
+    EXPECT_EQ(std::to_string(pattern.size(0)) + ", " + std::to_string(pattern.size(1)) + ", " +
+                  std::to_string(pattern._nnz()),
+              sizes);
+    ++files;
+  }
+  EXPECT_EQ(files, 8);
 }
 
 TEST_F(PublicFiles, GraphsHaveTheirPublishedSizes) {

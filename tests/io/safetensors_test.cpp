@@ -1,6 +1,3 @@
-#include <sys/resource.h>
-
-#include <csignal>
 #include <iterator>
 
 #include "harness/fixture.h"
@@ -99,6 +96,8 @@ TEST_F(SafetensorsFile, RefusesAFalseHeaderBeforeAllocating) {
     EXPECT_RAISES(read(R"("a":7)"), "\"a\"", "dtype");
     EXPECT_RAISES(read(R"("__metadata__":{"a":1})"), "metadata");
     EXPECT_RAISES(read("\"a"), "JSON");
+    EXPECT_RAISES(read(R"("a":[[[]]])"), "JSON object of tensors");
+    EXPECT_RAISES(read(R"("a":{"b":{}})"), "JSON object of tensors");
     EXPECT_RAISES(load_safetensors(write("c", "\0\0\0\0\0\0\0\1{}"s)), "claims");
     EXPECT_RAISES(load_safetensors(write("c", "PK\3\4 and so on")), "torch.save");
   });
@@ -124,27 +123,6 @@ TEST_F(SafetensorsFile, RefusesNamesThatItCannotKeep) {
   EXPECT_RAISES(save_safetensors({}, folder()), "folder");
   EXPECT_RAISES(save_safetensors({}, folder() / "absent" / "a"), "absent", "No such file");
   EXPECT_EQ(files(), 0);
-}
-
-TEST_F(SafetensorsFile, AFailedWriteLeavesTheOldFileAndNoOther) {
-  save_safetensors({{"a", ones(2)}}, path());
-  rlimit usual = {};
-  getrlimit(RLIMIT_FSIZE, &usual);
-  const rlimit small = {1000, usual.rlim_max};
-
-  const auto handler = std::signal(SIGXFSZ, SIG_IGN);
-  setrlimit(RLIMIT_FSIZE, &small);
-  const auto refused = test::raises(
-      [&] {
-        save_safetensors({{"a", zeros(1000)}}, path());
-      },
-      {"cannot write"});
-  setrlimit(RLIMIT_FSIZE, &usual);
-  std::signal(SIGXFSZ, handler);
-
-  EXPECT_TRUE(refused);
-  EXPECT_TRUE(equal(load(path()), ones(2)));
-  EXPECT_EQ(files(), 1);
 }
 
 TEST_F(SafetensorsFile, ReplacingKeepsLinksAndPermissions) {

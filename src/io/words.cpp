@@ -1,4 +1,4 @@
-#include "io/text.h"
+#include "io/words.h"
 
 #include <fmt/format.h>
 

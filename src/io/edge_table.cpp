@@ -1,0 +1,224 @@
+#include "io/edge_table.h"
+
+#include <algorithm>
+#include <array>
+#include <initializer_list>
+#include <optional>
+#include <string>
+
+#include "io/text_reader.h"
+#include "io/words.h"
+
+namespace lacuna::io {
+namespace {
+
+using Column = EdgeListOptions::Column;
+using Role = EdgeTable::Role;
+using Names = std::initializer_list<std::string_view>;
+
+/// A field may hold a later one unquoted, as a decimal comma between semicolons does.
+constexpr std::array<std::string_view, 4> kSeparators = {"\t", ";", ",", "|"};
+/// Excel's way to name the separator, on a line of its own.
+constexpr std::string_view kSeparatorHint = "sep=";
+constexpr size_t kMaxColumns = 1 << 16;
+
+const Names kSourceNames = {"source", "src", "from", "source_id", "from_id", "fromnodeid"};
+const Names kTargetNames = {"target", "dst",       "dest",  "destination",
+                            "to",     "target_id", "to_id", "tonodeid"};
+const Names kWeightNames = {"weight", "weights"};
+const Names kMissingValues = {"", "-", "?", "na", "n/a", "#n/a", "null", "none"};
+
+bool is_one_of(std::string_view field, Names names) {
+  return std::ranges::find(names, field) != names.end();
+}
+
+/// With either decimal mark. A comma at the end is a separator.
+bool is_numeric(std::string_view field) {
+  return is_number(field, '.') || (is_number(field, ',') && !field.ends_with(','));
+}
+
+/// One of the first rows, in lower case and without empty fields at its end.
+struct Row {
+  Row(LineScanner scanner, const Syntax& syntax) : line(scanner.line()) {
+    // Short of the third field, and in "#N/A", a comment's mark may be data.
+    const auto is_comment = [&](const std::string& field) {
+      return syntax.separator.empty() && fields.size() >= 2 && field.size() == 1 &&
+             syntax.comments.find(field[0]) != std::string_view::npos;
+    };
+    Syntax plain = syntax;
+    plain.comments = {};
+    for (scanner = {scanner.whole_line(), plain, line}; !scanner.at_line_end();) {
+      std::string field = lower_case(scanner.field());
+      if (is_comment(field)) break;
+      if (fields.size() == kMaxColumns) scanner.reject("there are over {} columns.", kMaxColumns);
+      fields.push_back(std::move(field));
+    }
+    while (!fields.empty() && fields.back().empty()) fields.pop_back();
+  }
+
+  std::optional<size_t> find(Names names) const {
+    const auto found = std::ranges::find_first_of(fields, names);
+    return found == fields.end() ? std::nullopt : std::optional<size_t>(found - fields.begin());
+  }
+  bool has_number(size_t column) const {
+    return column < fields.size() && is_numeric(fields[column]);
+  }
+
+  int64_t line;
+  std::vector<std::string> fields;
+};
+
+/// Empty for runs of blanks.
+std::string_view find_separator(std::string_view line, const Syntax& syntax) {
+  // Among bare numbers, spaces and tabs mix freely.
+  if (line.find('"') == std::string_view::npos) {
+    const Row row({line, {}, 1}, {.comments = syntax.comments});
+    if (row.fields.size() >= 2 && std::ranges::all_of(row.fields, is_numeric)) return {};
+  }
+  std::string unquoted;
+  bool is_quoted = false;
+  for (const char byte : line.substr(0, line.find_last_not_of(" \t") + 1)) {
+    if (byte == '"') is_quoted = !is_quoted;
+    if (!is_quoted && byte != syntax.decimal) unquoted += byte;
+  }
+  for (const std::string_view separator : kSeparators) {
+    if (unquoted.find(separator) != std::string::npos) return separator;
+  }
+  return {};
+}
+
+bool is_header(const Row& first, const Row& second, const EdgeListOptions& options) {
+  if (options.header()) return *options.header();
+  for (const Column* column : {&options.source(), &options.target(), &options.weight()}) {
+    if (std::holds_alternative<std::string>(*column)) return true;
+  }
+  if (first.find(kSourceNames) && first.find(kTargetNames)) return true;
+  for (size_t column = 0; column < first.fields.size(); ++column) {
+    if (first.has_number(column)) return false;
+  }
+  if (!options.text_ids() && second.has_number(0) && second.has_number(1)) return true;
+  for (size_t column = 2; column < first.fields.size(); ++column) {
+    const std::string& field = first.fields[column];
+    if (second.has_number(column) && std::ranges::none_of(field, is_digit) &&
+        !is_one_of(field, kMissingValues))
+      return true;
+  }
+  fail("line {}: this may be a header or an edge. Set header(true) or header(false).", first.line);
+}
+
+/// Gives each role a column: the one asked for, else one with a usual name, else the next free.
+class Casting {
+ public:
+  Casting(const Row& first, bool has_header)
+      : first_(first), has_header_(has_header), roles_(first.fields.size(), Role::Unused) {}
+
+  void give_chosen(Role role, const Column& column) {
+    size_t position = 0;
+    if (const auto* name = std::get_if<std::string>(&column)) {
+      const auto found = has_header_ ? first_.find({lower_case(*name)}) : std::nullopt;
+      LACUNA_CHECK(found, "line {}: no header here names a column {}.", first_.line, quote(*name));
+      position = *found;
+    } else if (const auto* number = std::get_if<int64_t>(&column)) {
+      LACUNA_CHECK(*number >= 0 && *number < std::ssize(roles_),
+                   "line {}: there is no column {}, since they count from 0 to {}.", first_.line,
+                   *number, roles_.size() - 1);
+      position = *number;
+    } else {
+      return;
+    }
+    LACUNA_CHECK(roles_[position] == Role::Unused,
+                 "column {} is chosen twice. Give source, target and weight one each.", position);
+    roles_[position] = role;
+  }
+
+  void give_named(Role role, Names names) {
+    const auto found = has_header_ ? first_.find(names) : std::nullopt;
+    if (found && position_of(role) == roles_.size() && roles_[*found] == Role::Unused)
+      roles_[*found] = role;
+  }
+
+  /// Passes over a column without a name, in which pandas and R number the rows.
+  void give_next(Role role, size_t start) {
+    for (size_t column = start; column < roles_.size(); ++column) {
+      if (roles_[column] != Role::Unused || (has_header_ && first_.fields[column].empty()))
+        continue;
+      if (position_of(role) == roles_.size()) roles_[column] = role;
+      return;
+    }
+  }
+
+  /// The number of columns, if it has none.
+  size_t position_of(Role role) const { return std::ranges::find(roles_, role) - roles_.begin(); }
+  const std::vector<Role>& roles() const { return roles_; }
+
+ private:
+  const Row& first_;
+  bool has_header_;
+  std::vector<Role> roles_;
+};
+
+void check_options(const EdgeListOptions& options) {
+  LACUNA_CHECK(options.decimal() == '.' || options.decimal() == ',',
+               "decimal must be a point or a comma.");
+  const std::string& separator = options.separator();
+  LACUNA_CHECK(separator == " " || (separator.find_first_of(" \"\r\n") == std::string::npos &&
+                                    !separator.starts_with(options.decimal())),
+               "the separator {} holds a space, a quote, a line end or the decimal mark. Leave "
+               "those out.",
+               quote(separator));
+}
+
+}  // namespace
+
+EdgeTable survey_edge_table(std::string_view bytes, const EdgeListOptions& options) {
+  check_options(options);
+  EdgeTable table;
+  Syntax& syntax = table.syntax;
+  syntax.comments = options.comments() ? std::string_view(*options.comments()) : "#%";
+  syntax.decimal = options.decimal();
+  const std::string opening(TextReader(bytes).next_line(syntax).whole_line());
+  if (options.separator().empty()) {
+    syntax.separator = find_separator(opening, syntax);
+  } else if (options.separator() != " ") {
+    syntax.separator = options.separator();
+  }
+
+  TextReader text(bytes);
+  if (opening.starts_with(kSeparatorHint) && opening.size() == kSeparatorHint.size() + 1) {
+    text.next_line(syntax);
+    ++table.leading_rows;
+  }
+  const Row first(text.next_line(syntax), syntax);
+  if (first.fields.empty()) return table;
+  LACUNA_CHECK(first.fields.size() >= 2,
+               "line {}: {} is one field, but an edge needs two. Start a title with #, or set the "
+               "separator.",
+               first.line, quote(first.fields[0]));
+  const Row second(text.next_line(syntax), syntax);
+  const bool has_header = is_header(first, second, options);
+  if (has_header) ++table.leading_rows;
+
+  Casting casting(first, has_header);
+  casting.give_chosen(Role::Source, options.source());
+  casting.give_chosen(Role::Target, options.target());
+  casting.give_chosen(Role::Weight, options.weight());
+  casting.give_named(Role::Source, kSourceNames);
+  casting.give_named(Role::Target, kTargetNames);
+  casting.give_named(Role::Weight, kWeightNames);
+  casting.give_next(Role::Source, 0);
+  casting.give_next(Role::Target, 0);
+  const size_t source = casting.position_of(Role::Source);
+  const size_t target = casting.position_of(Role::Target);
+  LACUNA_CHECK(std::max(source, target) < first.fields.size(),
+               "line {}: no columns are left for the ids. Set source and target.", first.line);
+  casting.give_next(Role::Weight, std::max(source, target));
+  table.roles = casting.roles();
+  if (!options.weighted()) std::ranges::replace(table.roles, Role::Weight, Role::Unused);
+
+  const Row& edge = has_header ? second : first;
+  table.starts_with_names =
+      !edge.fields.empty() && !edge.has_number(source) && !edge.has_number(target);
+  return table;
+}
+
+}  // namespace lacuna::io

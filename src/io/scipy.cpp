@@ -1,0 +1,134 @@
+// One tensor in a `.npz` file: a sparse one as `scipy.sparse.save_npz` lays it out in arrays.
+
+#include <algorithm>
+
+#include "io/formats.h"
+#include "io/npz.h"
+#include "io/sparse_parts.h"
+#include "io/words.h"
+#include "lacuna/ops/factories.h"
+#include "lacuna/sparse.h"
+
+namespace lacuna::io {
+namespace {
+
+Tensor read_with_dims(const NpzReader& file, const std::string& name, int64_t dims) {
+  Tensor array = file.array(name);
+  LACUNA_CHECK(array.dim() == dims, "array \"{}\" has sizes {}, but should have {} dims.", name,
+               array.sizes(), dims);
+  return array;
+}
+
+Tensor read_integers(const NpzReader& file, const std::string& name, int64_t dims = 1) {
+  Tensor array = read_with_dims(file, name, dims);
+  LACUNA_CHECK(isIntegralType(array.dtype(), false), "array \"{}\" is {}, but should be integers.",
+               name, array.dtype());
+  return array;
+}
+
+Tensor read_coo(const NpzReader& file, IntArrayRef sizes) {
+  const Tensor indices = file.contains("coords")
+                             ? read_integers(file, "coords", 2)
+                             : stack({read_integers(file, "row"), read_integers(file, "col")});
+  return from_listed(indices, read_with_dims(file, "data", 1), sizes);
+}
+
+Tensor read_compressed(const NpzReader& file, IntArrayRef sizes, Layout layout) {
+  const Tensor offsets = read_integers(file, "indptr");
+  LACUNA_CHECK(offsets.numel() > 0, "array \"indptr\" is empty.");
+  // SciPy lets the arrays have room to spare.
+  const auto entries = std::max<int64_t>(offsets[-1].item<int64_t>(), 0);
+  const Tensor indices = read_integers(file, "indices").slice(0, 0, entries);
+  const Tensor values = read_with_dims(file, "data", layout == kSparseBsr ? 3 : 1);
+  return from_compressed(offsets, indices, values.slice(0, 0, entries), sizes, layout);
+}
+
+/// Column j of diagonal d holds the entry (j - offsets[d], j), or padding if there is no such row.
+Tensor read_diagonals(const NpzReader& file, IntArrayRef sizes) {
+  const Tensor offsets = read_integers(file, "offsets").to(kInt64);
+  const Tensor data = read_with_dims(file, "data", 2);
+  LACUNA_CHECK(offsets.numel() == data.size(0), "there are {} offsets for {} diagonals.",
+               offsets.numel(), data.size(0));
+  const int64_t width = data.numel() == 0 ? 0 : std::min(data.size(1), sizes[1]);
+  const Tensor columns = arange(width).expand({data.size(0), width});
+  const Tensor rows = columns - offsets.unsqueeze(1);
+  const Tensor inside = (rows >= 0) & (rows < sizes[0]);
+  return from_listed(stack({rows.masked_select(inside), columns.masked_select(inside)}),
+                     data.slice(1, 0, width).masked_select(inside), sizes);
+}
+
+Tensor read_sparse(const NpzReader& file) {
+  const std::string format = file.word("format");
+  const Tensor shape = read_integers(file, "shape").to(kInt64);
+  const DimVector sizes = IntArrayRef(shape.data_ptr<int64_t>(), shape.numel());
+  LACUNA_CHECK(!sizes.empty() && std::ranges::min(sizes) >= 0, "the shape is {}.", sizes);
+  if (format == "coo") return read_coo(file, sizes);
+  if (format == "csr" && sizes.size() == 1) {
+    const Tensor row = read_compressed(file, {1, sizes[0]}, kSparseCsr);
+    return from_listed(row.col_indices().unsqueeze(0), row._values(), sizes);
+  }
+  LACUNA_CHECK(sizes.size() == 2, "the shape is {}, but the format {} is for matrices.", sizes,
+               quote(format));
+  if (format == "csr") return read_compressed(file, sizes, kSparseCsr);
+  if (format == "csc") return read_compressed(file, sizes, kSparseCsc);
+  if (format == "bsr") return read_compressed(file, sizes, kSparseBsr);
+  LACUNA_CHECK(format == "dia", "the format {} is none of coo, csr, csc, bsr and dia.",
+               quote(format));
+  return read_diagonals(file, sizes);
+}
+
+/// `sparse` in a layout that SciPy has. It lacks batches, and blocks by columns.
+Tensor in_scipy_layout(const Tensor& sparse) {
+  if (sparse.dim() != 2 && !sparse.is_sparse()) return sparse.to_sparse();
+  if (sparse.layout() != kSparseBsc) return sparse;
+  return sparse.to_sparse_bsr(sparse._values().sizes().slice(1));
+}
+
+NpyImages images_of(const Tensor& sparse) {
+  const ScalarType index = index_dtype(std::max(std::ranges::max(sparse.sizes()), sparse._nnz()));
+  NpyImages images;
+  const auto add = [&](const char* name, const Tensor& array) {
+    images.emplace_back(name, npy_image(array));
+  };
+  const bool by_columns = sparse.layout() == kSparseCsc;
+  std::string format = "coo";
+  if (!sparse.is_sparse()) {
+    format = by_columns ? "csc" : sparse.is_sparse_csr() ? "csr" : "bsr";
+    add("indices", (by_columns ? sparse.row_indices() : sparse.col_indices()).to(index));
+    add("indptr", (by_columns ? sparse.ccol_indices() : sparse.crow_indices()).to(index));
+  } else if (const Tensor indices = sparse._indices().to(index); sparse.dim() == 2) {
+    add("row", indices[0]);
+    add("col", indices[1]);
+  } else {
+    add("coords", indices);
+  }
+  images.emplace_back("format", NpyImage{write_npy_header("|S3", {}) + format, empty(0)});
+  add("shape", tensor(sparse.sizes()));
+  // SciPy's sparse arrays have no float16.
+  add("data", sparse.dtype() == kFloat16 ? sparse._values().to(kFloat32) : sparse._values());
+  add("_is_array", scalar_tensor(true, kBool));
+  return images;
+}
+
+}  // namespace
+
+Tensor read_npz(std::string_view bytes) {
+  const NpzReader file(bytes);
+  if (file.contains("format") && file.contains("shape")) return read_sparse(file);
+  const std::vector<std::string> names = file.names();
+  LACUNA_CHECK(names.size() == 1,
+               "there are {} arrays, and they are no sparse matrix of SciPy's. Read them with "
+               "io::load_npz.",
+               names.size());
+  return file.array(names[0]);
+}
+
+void write_npz(const Tensor& tensor, const std::filesystem::path& path, bool compress) {
+  // The name is the one that `numpy.savez` gives.
+  if (tensor.layout() == kStrided) return write_npz_arrays({{"arr_0", tensor}}, path, compress);
+  LACUNA_CHECK(tensor.dense_dim() == 0 && tensor.dim() > 0,
+               "SciPy has no sparse tensors with dense dims, or without dims. Use .safetensors.");
+  write_npz_images(images_of(in_scipy_layout(tensor)), path, compress);
+}
+
+}  // namespace lacuna::io
