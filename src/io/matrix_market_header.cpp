@@ -37,7 +37,7 @@ std::string read_choice(LineScanner& scanner, const char* name,
   if (std::find(choices.begin(), choices.end(), choice) == choices.end()) {
     scanner.reject("the banner's {} is {}. Write one of: {}.", name,
                    word.empty() ? "missing" : quote(word),
-                   fmt::format("{}", fmt::join(choices, ", ")));
+                   fmt::format("{}", fmt::join(choices.begin(), choices.end(), ", ")));
   }
   return choice;
 }
