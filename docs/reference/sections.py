@@ -9,7 +9,9 @@ import re
 import sys
 from pathlib import Path
 
-COMMENT = re.compile(r"^( {0,2})//(?: (?!NOLINT|clang-format).*)?\n(?:\1//(?: .*)?\n)*", re.MULTILINE)
+COMMENT = re.compile(
+    r"^( {0,2})//(?: (?!NOLINT|clang-format).*)?\n(?:\1//(?: .*)?\n)*", re.MULTILINE
+)
 
 
 def text_of(comment: re.Match[str]) -> str:
@@ -32,7 +34,9 @@ def with_sections(header: str) -> str:
             if stop is None:
                 continue
             title, *rest = re.split(r"(?<=\.)(?=\s)", text_of(comment), maxsplit=1)
-            heading = " ".join(title.replace("`", "").split()) + r" \ilinebr " + "\n" * title.count("\n")
+            heading = (
+                " ".join(title.replace("`", "").split()) + r" \ilinebr " + "\n" * title.count("\n")
+            )
             edits.append((start, end, rf"/** \name {heading}{''.join(rest)} */ /** @{{ */"))
             edits.append((stop.start(), stop.start(), "/** @} */ "))
     for start, end, replacement in sorted(edits, reverse=True):
