@@ -60,7 +60,8 @@ def dense_files(lacuna: Lacuna, folder: Path) -> Checks:
     for dtype, name in product(DTYPES, ["a.mtx", "a.mtx.gz"]):
         array = noise(dtype, (300, 200))
         lacuna.from_dlpack(array).save(folder / name)
-        yield f"to {name} {dtype}", same(scipy.io.mmread(folder / name), as_text_holds(array))
+        # mmread adds each value to a zero, and so reads -0 as 0.
+        yield f"to {name} {dtype}", same(scipy.io.mmread(folder / name), as_text_holds(array) + 0)
         scipy.io.mmwrite(folder / "b.mtx", as_text_holds(array))
         loaded = np.from_dlpack(lacuna.load(folder / "b.mtx"))
         yield f"from .mtx {dtype}", same(loaded, as_text_holds(array))
@@ -86,7 +87,7 @@ def sparse_files(lacuna: Lacuna, folder: Path) -> Checks:
             yield f"to .npz {case}", back.format == kept and same(back.toarray(), array.toarray())
             if array.ndim == 2:
                 tensor.save(folder / "a.mtx")
-                back = scipy.io.mmread(folder / "a.mtx")
+                back = scipy.io.mmread(folder / "a.mtx", spmatrix=False)
                 yield f"to .mtx {case}", same(back.toarray(), as_text_holds(dense))
         lower = np.tril(as_text_holds(dense)[:40], -1)
         for symmetry, sign in (("general", 0), ("symmetric", 1), ("skew-symmetric", -1)):

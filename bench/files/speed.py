@@ -26,6 +26,8 @@ Write = Callable[[Path], object]
 LARGE, MEDIUM, SMALL = 20_000_000, 2_000_000, 1_000
 ROUNDS = 3
 
+mmread = partial(scipy.io.mmread, spmatrix=False)
+
 
 @dataclass
 class Race:
@@ -80,15 +82,15 @@ class Races:
 
     def read_mtx(self, entries: int, order: str) -> Race:
         path = self.mtx(entries, order)
-        return Race(partial(self.lacuna.load, path), "mmread", partial(scipy.io.mmread, path))
+        return Race(partial(self.lacuna.load, path), "mmread", partial(mmread, path))
 
     def read_gzip(self, entries: int) -> Race:
         path = self.file(f"{entries}.mtx.gz", self.lacuna.load(self.mtx(entries)).save)
-        return Race(partial(self.lacuna.load, path), "mmread", partial(scipy.io.mmread, path))
+        return Race(partial(self.lacuna.load, path), "mmread", partial(mmread, path))
 
     def write_mtx(self, entries: int) -> Race:
         source, path = self.mtx(entries), self.folder / "written.mtx"
-        write = partial(scipy.io.mmwrite, a=scipy.io.mmread(source), symmetry="general")
+        write = partial(scipy.io.mmwrite, a=mmread(source), symmetry="general")
         ours = partial(self.lacuna.load(source).save, path)
         return Race(ours, "mmwrite", partial(synced, write, path))
 

@@ -16,7 +16,8 @@ namespace {
 
 /// A member that claims to inflate by more is counted before it is believed.
 constexpr uint64_t kTrustedRatio = 16;
-constexpr size_t kStep = 1 << 16;
+constexpr size_t kSkipStep = 1 << 16;
+constexpr size_t kWriteStep = 1 << 19;
 /// The first day that the format knows, 1 January 1980.
 constexpr zip_uint16_t kFirstDosDate = 0x21;
 
@@ -69,7 +70,7 @@ void read_member(zip_t* archive, size_t member, size_t size, FunctionRef<void(By
 }
 
 void skip_all(ByteStream bytes) {
-  std::array<char, kStep> unused;
+  std::array<char, kSkipStep> unused;
   while (bytes.left > 0) bytes.take(unused.data(), std::min(bytes.left, unused.size()));
 }
 
@@ -106,15 +107,18 @@ class Destination {
       case ZIP_SOURCE_ERROR:
         return zip_error_to_data(&error_, data, length);
       case ZIP_SOURCE_WRITE:
-        file_.write_at(position_, {static_cast<const char*>(data), length});
-        position_ += static_cast<zip_int64_t>(length);
+        // libzip writes 8 KiB at a time.
+        pending_.append(static_cast<const char*>(data), length);
+        if (pending_.size() >= kWriteStep) flush();
         return static_cast<zip_int64_t>(length);
       case ZIP_SOURCE_SEEK_WRITE:
+        flush();
         position_ = zip_source_seek_compute_offset(position_, file_.size(), data, length, &error_);
         return position_ < 0 ? -1 : 0;
       case ZIP_SOURCE_TELL_WRITE:
-        return position_;
+        return position_ + std::ssize(pending_);
       case ZIP_SOURCE_COMMIT_WRITE:
+        flush();
         file_.commit();
         return 0;
       default:
@@ -122,8 +126,16 @@ class Destination {
     }
   }
 
+  void flush() {
+    file_.write_at(position_, pending_);
+    position_ += std::ssize(pending_);
+    pending_.clear();
+  }
+
   AtomicFile file_;
+  /// Where `pending_` belongs.
   zip_int64_t position_ = 0;
+  std::string pending_;
   ZipError error_;
   std::exception_ptr failure_;
 };

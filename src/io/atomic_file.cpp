@@ -18,6 +18,7 @@ namespace {
 namespace fs = std::filesystem;
 
 constexpr mode_t kNewFileMode = 0666;
+[[maybe_unused]] constexpr size_t kWriteBehind = 8 << 20;
 
 void check_call(bool succeeded) {
   LACUNA_CHECK(succeeded, "cannot write the file: {}.", std::generic_category().message(errno));
@@ -67,6 +68,13 @@ void AtomicFile::write_at(size_t offset, std::string_view bytes) {
     if (written > 0) bytes.remove_prefix(written);
   }
   size_ = std::max(size_, end);
+#ifdef SYNC_FILE_RANGE_WRITE
+  // The disk then works while the rest is being made. Only `commit` waits for it, and sees errors.
+  if (size_ - handed_on_ < kWriteBehind) return;
+  sync_file_range(descriptor_, static_cast<off_t>(handed_on_),
+                  static_cast<off_t>(size_ - handed_on_), SYNC_FILE_RANGE_WRITE);
+  handed_on_ = size_;
+#endif
 }
 
 void AtomicFile::commit() {

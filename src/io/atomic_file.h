@@ -26,6 +26,8 @@ class AtomicFile {
   std::filesystem::path draft_;
   int descriptor_ = -1;
   size_t size_ = 0;
+  /// How much the system has been asked to put on the disk.
+  size_t handed_on_ = 0;
   bool draft_has_name_ = false;
 };
 

@@ -5,6 +5,7 @@
 #include <initializer_list>
 #include <optional>
 #include <string>
+#include <utility>
 
 #include "io/text_reader.h"
 #include "io/words.h"
@@ -22,10 +23,17 @@ constexpr std::array<std::string_view, 4> kSeparators = {"\t", ";", ",", "|"};
 constexpr std::string_view kSeparatorHint = "sep=";
 constexpr size_t kMaxColumns = 1 << 16;
 
-const Names kSourceNames = {"source", "src", "from", "source_id", "from_id", "fromnodeid"};
-const Names kTargetNames = {"target", "dst",       "dest",  "destination",
-                            "to",     "target_id", "to_id", "tonodeid"};
-const Names kWeightNames = {"weight", "weights"};
+/// Only a whole pair counts, since a lone "source" may well say where a row came from.
+constexpr std::array<std::pair<std::string_view, std::string_view>, 7> kIdNames = {{
+    {"source", "target"},
+    {"source", "destination"},
+    {"src", "dst"},
+    {"from", "to"},
+    {"source_id", "target_id"},
+    {"from_id", "to_id"},
+    {"fromnodeid", "tonodeid"},
+}};
+const Names kNamesOfNoWeights = {"", "id", "label", "type", "date", "time", "timestamp"};
 const Names kMissingValues = {"", "-", "?", "na", "n/a", "#n/a", "null", "none"};
 
 bool is_one_of(std::string_view field, Names names) {
@@ -56,9 +64,15 @@ struct Row {
     while (!fields.empty() && fields.back().empty()) fields.pop_back();
   }
 
-  std::optional<size_t> find(Names names) const {
-    const auto found = std::ranges::find_first_of(fields, names);
+  std::optional<size_t> find(std::string_view name) const {
+    const auto found = std::ranges::find(fields, name);
     return found == fields.end() ? std::nullopt : std::optional<size_t>(found - fields.begin());
+  }
+  /// The usual names that it has for the source and the target, if any.
+  const auto* id_names() const {
+    const auto* const found = std::ranges::find_if(
+        kIdNames, [&](const auto& names) { return find(names.first) && find(names.second); });
+    return found == kIdNames.end() ? nullptr : found;
   }
   bool has_number(size_t column) const {
     return column < fields.size() && is_numeric(fields[column]);
@@ -77,7 +91,7 @@ std::string_view find_separator(std::string_view line, const Syntax& syntax) {
   }
   std::string unquoted;
   bool is_quoted = false;
-  for (const char byte : line.substr(0, line.find_last_not_of(" \t") + 1)) {
+  for (const char byte : line) {
     if (byte == '"') is_quoted = !is_quoted;
     if (!is_quoted && byte != syntax.decimal) unquoted += byte;
   }
@@ -92,7 +106,7 @@ bool is_header(const Row& first, const Row& second, const EdgeListOptions& optio
   for (const Column* column : {&options.source(), &options.target(), &options.weight()}) {
     if (std::holds_alternative<std::string>(*column)) return true;
   }
-  if (first.find(kSourceNames) && first.find(kTargetNames)) return true;
+  if (first.id_names() != nullptr) return true;
   for (size_t column = 0; column < first.fields.size(); ++column) {
     if (first.has_number(column)) return false;
   }
@@ -115,7 +129,7 @@ class Casting {
   void give_chosen(Role role, const Column& column) {
     size_t position = 0;
     if (const auto* name = std::get_if<std::string>(&column)) {
-      const auto found = has_header_ ? first_.find({lower_case(*name)}) : std::nullopt;
+      const auto found = has_header_ ? first_.find(lower_case(*name)) : std::nullopt;
       LACUNA_CHECK(found, "line {}: no header here names a column {}.", first_.line, quote(*name));
       position = *found;
     } else if (const auto* number = std::get_if<int64_t>(&column)) {
@@ -131,16 +145,17 @@ class Casting {
     roles_[position] = role;
   }
 
-  void give_named(Role role, Names names) {
-    const auto found = has_header_ ? first_.find(names) : std::nullopt;
+  void give_named(Role role, std::string_view name) {
+    const auto found = has_header_ ? first_.find(name) : std::nullopt;
     if (found && position_of(role) == roles_.size() && roles_[*found] == Role::Unused)
       roles_[*found] = role;
   }
 
-  /// Passes over a column without a name, in which pandas and R number the rows.
-  void give_next(Role role, size_t start) {
+  /// Passes over the columns that the header gives one of the `unfit` names.
+  void give_next(Role role, size_t start, Names unfit) {
     for (size_t column = start; column < roles_.size(); ++column) {
-      if (roles_[column] != Role::Unused || (has_header_ && first_.fields[column].empty()))
+      if (roles_[column] != Role::Unused ||
+          (has_header_ && is_one_of(first_.fields[column], unfit)))
         continue;
       if (position_of(role) == roles_.size()) roles_[column] = role;
       return;
@@ -202,16 +217,19 @@ EdgeTable survey_edge_table(std::string_view bytes, const EdgeListOptions& optio
   casting.give_chosen(Role::Source, options.source());
   casting.give_chosen(Role::Target, options.target());
   casting.give_chosen(Role::Weight, options.weight());
-  casting.give_named(Role::Source, kSourceNames);
-  casting.give_named(Role::Target, kTargetNames);
-  casting.give_named(Role::Weight, kWeightNames);
-  casting.give_next(Role::Source, 0);
-  casting.give_next(Role::Target, 0);
+  if (const auto* const names = first.id_names()) {
+    casting.give_named(Role::Source, names->first);
+    casting.give_named(Role::Target, names->second);
+  }
+  casting.give_named(Role::Weight, "weight");
+  // pandas and R number the rows in a column without a name.
+  casting.give_next(Role::Source, 0, {""});
+  casting.give_next(Role::Target, 0, {""});
   const size_t source = casting.position_of(Role::Source);
   const size_t target = casting.position_of(Role::Target);
   LACUNA_CHECK(std::max(source, target) < first.fields.size(),
                "line {}: no columns are left for the ids. Set source and target.", first.line);
-  casting.give_next(Role::Weight, std::max(source, target));
+  casting.give_next(Role::Weight, std::max(source, target), kNamesOfNoWeights);
   table.roles = casting.roles();
   if (!options.weighted()) std::ranges::replace(table.roles, Role::Weight, Role::Unused);
 

@@ -124,7 +124,7 @@ T LineScanner::unusual_number(const char* name, const char* remedy) {
     return static_cast<int64_t>(*real);
   }
 
-  if (real && *real == std::trunc(*real)) {
+  if (real && std::isfinite(*real) && *real == std::trunc(*real)) {
     remedy = " Write all of its digits, and nothing else.";
   } else if (*remedy == '\0' && text.find_first_of(",;") != std::string_view::npos) {
     remedy =

@@ -3,6 +3,7 @@
 #include <cstdint>
 #include <limits>
 #include <type_traits>
+#include <utility>
 
 #include "io/formats.h"
 #include "io/matrix_market_header.h"
@@ -51,7 +52,7 @@ Tensor read_coordinates(TextReader& text, const MatrixMarketHeader& header) {
   const bool is_pattern = header.field == Field::Pattern;
   const int64_t most = header.entries * (symmetry == Symmetry::General ? 1 : 2);
 
-  const std::vector<Tensor> parts = text.read_records(
+  std::vector<Tensor> parts = text.read_records(
       kMatrixMarketSyntax,
       {{index_dtype(std::max(rows, columns)), dims * most}, {kDtypeOf<T>, most}},
       Declared{header.entries, "entries"}, [=](LineScanner& scanner, Lists& lists) {
@@ -72,7 +73,8 @@ Tensor read_coordinates(TextReader& text, const MatrixMarketHeader& header) {
                          value);
         }
       });
-  return from_listed(parts[0].view({parts[1].numel(), dims}).t(), parts[1], header.sizes);
+  Tensor indices = std::exchange(parts[0], {}).view({parts[1].numel(), dims}).t();
+  return from_listed(std::move(indices), parts[1], header.sizes);
 }
 
 /// `listed` runs down the columns of the lower triangle, without the diagonal if skew.

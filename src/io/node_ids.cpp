@@ -4,9 +4,8 @@
 #include <atomic>
 #include <cstring>
 #include <functional>
-#include <unordered_map>
+#include <map>
 
-#include "lacuna/core/runtime.h"
 #include "lacuna/ops/factories.h"
 #include "lacuna/parallel.h"
 
@@ -14,6 +13,8 @@ namespace lacuna::io {
 namespace {
 
 constexpr int64_t kGrain = 1 << 15;
+constexpr int64_t kSmallTable = 1 << 12;
+constexpr auto kRelaxed = std::memory_order_relaxed;
 
 /// [2, edges], with `node_of(id)` for each of `pairs`.
 template <class NodeOf>
@@ -35,37 +36,60 @@ EdgeList without_weights(Tensor edge_index, int64_t nodes, Tensor ids = {}) {
   return {std::move(edge_index), {}, nodes, std::move(ids), {}};
 }
 
-/// For ids from `low` that lie within `span`, at a bit for each that could occur. A node's number
-/// is how many bits come before its own, and so the tables stay in the cache.
-EdgeList number_by_bits(const Tensor& pairs, int64_t low, int64_t span) {
+/// For ids among the `range` numbers from `low`, through a table with a place for each.
+EdgeList number_by_table(const Tensor& pairs, int64_t low, int64_t range) {
   const int64_t* const ids = pairs.data_ptr<int64_t>();
-  std::vector<uint64_t> occurs(span / 64 + 1);
-  parallel_for(0, pairs.numel(), kGrain, [=, words = occurs.data()](int64_t first, int64_t last) {
-    for (int64_t i = first; i < last; ++i) {
-      const auto place = static_cast<uint64_t>(ids[i] - low);
-      const std::atomic_ref word(words[place / 64]);
-      const uint64_t bit = uint64_t{1} << (place % 64);
-      if ((word.load(std::memory_order_relaxed) & bit) == 0)
-        word.fetch_or(bit, std::memory_order_relaxed);
-    }
-  });
-
-  std::vector<int64_t> before(occurs.size());
-  std::vector<int64_t> distinct;
-  for (size_t word = 0; word < occurs.size(); ++word) {
-    before[word] = std::ssize(distinct);
-    for (uint64_t bits = occurs[word]; bits != 0; bits &= bits - 1)
-      distinct.push_back(low + static_cast<int64_t>(64 * word + std::countr_zero(bits)));
-  }
-  const auto node_of = [low, words = occurs.data(), counts = before.data()](int64_t id) {
-    const auto place = static_cast<uint64_t>(id - low);
-    return counts[place / 64] + std::popcount(words[place / 64] & ~(~uint64_t{0} << (place % 64)));
-  };
-  return without_weights(edge_index_of(pairs, node_of), std::ssize(distinct),
-                         from_blob(distinct.data(), std::ssize(distinct), kInt64).clone());
+  const Tensor occurs = zeros(range, kBool);
+  parallel_for(0, pairs.numel(), kGrain,
+               [=, flags = occurs.data_ptr<bool>()](int64_t first, int64_t last) {
+                 for (int64_t i = first; i < last; ++i) {
+                   // Reading first leaves the cache line shared among threads.
+                   const std::atomic_ref flag(flags[ids[i] - low]);
+                   if (!flag.load(kRelaxed)) flag.store(true, kRelaxed);
+                 }
+               });
+  const Tensor distinct = nonzero(occurs).flatten();
+  const Tensor table = empty(range, kInt32);
+  auto* const node_at = table.data_ptr<int32_t>();
+  const int64_t* const place = distinct.data_ptr<int64_t>();
+  for (int32_t node = 0, nodes = distinct.numel(); node < nodes; ++node)
+    node_at[place[node]] = node;
+  return without_weights(edge_index_of(pairs, [=](int64_t id) { return node_at[id - low]; }),
+                         distinct.numel(), distinct + low);
 }
 
 size_t words_for(size_t bytes) { return (bytes + sizeof(int64_t) - 1) / sizeof(int64_t); }
+
+std::vector<std::string_view> unpack(const Tensor& keys, const Tensor& letters) {
+  std::vector<std::string_view> ids(keys.numel() / 2);
+  const int64_t* const key = keys.data_ptr<int64_t>();
+  const int64_t* word = letters.data_ptr<int64_t>();
+  for (size_t i = 0; i < ids.size(); word += words_for(key[2 * i]), ++i)
+    ids[i] = {reinterpret_cast<const char*>(word), static_cast<size_t>(key[2 * i])};
+  return ids;
+}
+
+/// The different `ids`. `groups` comes with one of `count` numbers for each hash, and leaves with
+/// each id's place in the result.
+std::vector<std::string_view> tell_apart(const std::vector<std::string_view>& ids, int64_t* groups,
+                                         int64_t count) {
+  constexpr int64_t kCollision = -1;
+  std::vector<std::string_view> distinct(count);
+  for (size_t i = 0; i < ids.size(); ++i) distinct[groups[i]] = ids[i];
+  parallel_for(0, std::ssize(ids), kGrain, [&](int64_t first, int64_t last) {
+    for (int64_t i = first; i < last; ++i) {
+      if (ids[i] != distinct[groups[i]]) groups[i] = kCollision;
+    }
+  });
+  std::map<std::string_view, int64_t> collided;
+  for (size_t i = 0; i < ids.size(); ++i) {
+    if (groups[i] != kCollision) continue;
+    const auto [known, is_new] = collided.try_emplace(ids[i], distinct.size());
+    if (is_new) distinct.push_back(ids[i]);
+    groups[i] = known->second;
+  }
+  return distinct;
+}
 
 /// Compares integers that have no plus sign and no leading zeros.
 bool is_smaller_integer(std::string_view a, std::string_view b) {
@@ -85,9 +109,9 @@ EdgeList number_integer_ids(const Tensor& pairs) {
   if (pairs.numel() > 0) {
     const auto low = pairs.min().item<int64_t>();
     const auto span = static_cast<uint64_t>(pairs.max().item<int64_t>()) - low;
-    // The tables are then no larger than the ids themselves.
-    if (span / 32 <= static_cast<uint64_t>(pairs.numel()))
-      return number_by_bits(pairs, low, static_cast<int64_t>(span));
+    // The table is then hardly larger than the ids themselves.
+    if (span < std::min<uint64_t>(pairs.numel() + kSmallTable, INT32_MAX))
+      return number_by_table(pairs, low, static_cast<int64_t>(span) + 1);
   }
   const auto [ids, nodes, counts] = unique(pairs, true, true);
   return without_weights(edge_index_of(nodes, std::identity()), ids.numel(), ids);
@@ -95,45 +119,35 @@ EdgeList number_integer_ids(const Tensor& pairs) {
 
 void push_text_id(std::string_view id, List& keys, List& letters) {
   keys.push(std::ssize(id));
-  keys.push(static_cast<int64_t>(std::hash<std::string_view>()(id) >> 32U));
+  keys.push(static_cast<int64_t>(std::hash<std::string_view>()(id) >> 33U));
   const size_t start = letters.words.size();
   letters.words.resize(start + words_for(id.size()));
   std::memcpy(&letters.words[start], id.data(), id.size());
 }
 
 EdgeList number_text_ids(const Tensor& keys, const Tensor& letters, bool are_integers) {
-  const int64_t count = keys.numel() / 2;
-  const int64_t* const key = keys.data_ptr<int64_t>();
-  const Tensor first_places = empty(count, kInt64);
-  auto* const first_place = first_places.data_ptr<int64_t>();
-  // Each thread looks after the ids with some of the hashes, and finds where each first occurs.
-  std::vector<std::unordered_map<std::string_view, int64_t>> shards(get_num_threads());
-  parallel_for(0, std::ssize(shards), 1, [&](int64_t shard, int64_t) {
-    const int64_t* word = letters.data_ptr<int64_t>();
-    for (int64_t i = 0; i < count; word += words_for(key[2 * i]), ++i) {
-      if (key[2 * i + 1] * std::ssize(shards) >> 32 != shard) continue;
-      const std::string_view id(reinterpret_cast<const char*>(word), key[2 * i]);
-      first_place[i] = shards[shard].try_emplace(id, i).first->second;
-    }
-  });
-
-  std::vector<std::pair<std::string_view, int64_t>> distinct;
-  for (const auto& shard : shards) distinct.insert(distinct.end(), shard.begin(), shard.end());
-  std::ranges::sort(distinct, [&](const auto& a, const auto& b) {
+  // Sorting hashes streams through memory, where a table of the ids would miss the cache for each.
+  const auto [hashes, groups, counts] =
+      unique(keys.slice(0, 1, std::nullopt, 2).to(kInt32), true, true);
+  std::vector<std::pair<std::string, size_t>> sorted;
+  for (const std::string_view id :
+       tell_apart(unpack(keys, letters), groups.data_ptr<int64_t>(), hashes.numel()))
+    sorted.emplace_back(id, sorted.size());
+  std::ranges::sort(sorted, [&](const auto& a, const auto& b) {
     return are_integers ? is_smaller_integer(a.first, b.first) : a.first < b.first;
   });
-  std::vector<int64_t> node_at(count);
+
+  std::vector<int64_t> node_of(sorted.size());
   std::vector<std::string> names;
-  names.reserve(distinct.size());
-  for (const auto& [id, place] : distinct) {
-    node_at[place] = std::ssize(names);
-    names.emplace_back(id);
+  names.reserve(sorted.size());
+  for (auto& [id, group] : sorted) {
+    node_of[group] = std::ssize(names);
+    names.push_back(std::move(id));
   }
-  return {edge_index_of(first_places, [&](int64_t place) { return node_at[place]; }),
-          {},
-          std::ssize(distinct),
-          {},
-          std::move(names)};
+  EdgeList edges = without_weights(
+      edge_index_of(groups, [&](int64_t group) { return node_of[group]; }), std::ssize(names));
+  edges.names = std::move(names);
+  return edges;
 }
 
 }  // namespace lacuna::io

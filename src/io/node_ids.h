@@ -12,7 +12,7 @@ namespace lacuna::io {
 EdgeList keep_integer_ids(const Tensor& pairs);
 EdgeList number_integer_ids(const Tensor& pairs);
 
-/// Pushes two numbers about `id` onto `keys`, and its bytes onto `letters`.
+/// Pushes the length and a hash of `id` onto `keys`, and its bytes onto `letters`.
 void push_text_id(std::string_view id, List& keys, List& letters);
 /// The nodes are in the order of their ids' bytes, or if these `are_integers`, of their values.
 EdgeList number_text_ids(const Tensor& keys, const Tensor& letters, bool are_integers);

@@ -1,18 +1,22 @@
 #include "io/npz.h"
 
 #include <algorithm>
+#include <optional>
 
 #include "io/formats.h"
 #include "io/words.h"
+#include "lacuna/parallel.h"
 
 namespace lacuna::io {
 namespace {
 
 const std::string kSuffix = ".npy";
+constexpr size_t kSmallFile = 1 << 16;
+constexpr int64_t kMaxTasks = 16;
 
 }  // namespace
 
-NpzReader::NpzReader(std::string_view bytes) : archive_(bytes) {
+NpzReader::NpzReader(std::string_view bytes) : bytes_(bytes), archive_(bytes) {
   for (size_t member = 0; member < archive_.names().size(); ++member) {
     std::string name = archive_.names()[member];
     LACUNA_CHECK(!name.ends_with("/data.pkl"),
@@ -26,29 +30,39 @@ NpzReader::NpzReader(std::string_view bytes) : archive_(bytes) {
   }
 }
 
-void NpzReader::read(const std::string& name, FunctionRef<void(ByteStream)> use) const {
+void NpzReader::read(const ZipReader& archive, const std::string& name,
+                     FunctionRef<void(ByteStream)> use) const {
   if (!contains(name)) {
     std::string known;
     for (const auto& member : members_) known += (known.empty() ? "" : ", ") + member.key();
     fail("there is no array {}, only {}.", quote_name(name), quote_name(known));
   }
   try {
-    archive_.read(members_[name], use);
+    archive.read(members_[name], use);
   } catch (const Error& error) {
     fail("array {}: {}", quote_name(name), error.what());
   }
 }
 
-Tensor NpzReader::array(const std::string& name) const {
-  Tensor array;
-  read(name, [&](ByteStream bytes) { array = read_npy_stream(bytes); });
-  return array;
+std::vector<Tensor> NpzReader::arrays(const std::vector<std::string>& names) const {
+  std::vector<Tensor> arrays(names.size());
+  const int64_t count = std::ssize(names);
+  const int64_t grain = bytes_.size() < kSmallFile ? count : (count + kMaxTasks - 1) / kMaxTasks;
+  parallel_for(0, count, grain, [&](int64_t first, int64_t last) {
+    // libzip does not let threads share an archive.
+    const auto own = first == 0 ? std::nullopt : std::make_optional<ZipReader>(bytes_);
+    for (int64_t i = first; i < last; ++i) {
+      read(own ? *own : archive_, names[i],
+           [&](ByteStream bytes) { arrays[i] = read_npy_stream(bytes); });
+    }
+  });
+  return arrays;
 }
 
 std::string NpzReader::word(const std::string& name) const {
   constexpr size_t kLongest = 1024;
   std::string text;
-  read(name, [&](ByteStream bytes) {
+  read(archive_, name, [&](ByteStream bytes) {
     LACUNA_CHECK(bytes.left <= kLongest, "it should be one word, but has {} bytes.", bytes.left);
     text.resize(bytes.left);
     bytes.take(text.data(), text.size());
@@ -61,18 +75,20 @@ std::string NpzReader::word(const std::string& name) const {
 
 NamedTensors read_npz_arrays(std::string_view bytes, const std::vector<std::string>& names) {
   const NpzReader file(bytes);
-  NamedTensors arrays;
+  const std::vector<std::string> wanted = names.empty() ? file.names() : names;
   try {
-    for (const std::string& name : names.empty() ? file.names() : names) {
-      if (!arrays.contains(name)) arrays.insert(name, file.array(name));
+    const std::vector<Tensor> found = file.arrays(wanted);
+    NamedTensors arrays;
+    for (size_t i = 0; i < wanted.size(); ++i) {
+      if (!arrays.contains(wanted[i])) arrays.insert(wanted[i], found[i]);
     }
+    return arrays;
   } catch (const Error& error) {
     if (!names.empty()) throw;
     fail("{} {}", error.what(),
          file.contains("format") ? "Read a sparse matrix of SciPy's with io::load."
                                  : "To do without it, list the names to read.");
   }
-  return arrays;
 }
 
 void write_npz_images(const NpyImages& images, const std::filesystem::path& path, bool compress) {

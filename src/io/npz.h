@@ -20,13 +20,17 @@ class NpzReader {
 
   std::vector<std::string> names() const { return members_.keys(); }
   bool contains(const std::string& name) const { return members_.contains(name); }
-  Tensor array(const std::string& name) const;
+  /// Unpacks several arrays at once on several threads.
+  std::vector<Tensor> arrays(const std::vector<std::string>& names) const;
+  Tensor array(const std::string& name) const { return arrays({name})[0]; }
   /// An array that holds one short word in ASCII, as bytes or as a string.
   std::string word(const std::string& name) const;
 
  private:
-  void read(const std::string& name, FunctionRef<void(ByteStream)> use) const;
+  void read(const ZipReader& archive, const std::string& name,
+            FunctionRef<void(ByteStream)> use) const;
 
+  std::string_view bytes_;
   ZipReader archive_;
   OrderedDict<std::string, size_t> members_;
 };

@@ -12,41 +12,51 @@
 namespace lacuna::io {
 namespace {
 
-Tensor read_with_dims(const NpzReader& file, const std::string& name, int64_t dims) {
-  Tensor array = file.array(name);
-  LACUNA_CHECK(array.dim() == dims, "array \"{}\" has sizes {}, but should have {} dims.", name,
-               array.sizes(), dims);
-  return array;
-}
+/// What one of SciPy's arrays must be. All but "data" are integers.
+struct Part {
+  const char* name;
+  int64_t dims = 1;
+};
 
-Tensor read_integers(const NpzReader& file, const std::string& name, int64_t dims = 1) {
-  Tensor array = read_with_dims(file, name, dims);
-  LACUNA_CHECK(isIntegralType(array.dtype(), false), "array \"{}\" is {}, but should be integers.",
-               name, array.dtype());
-  return array;
+std::vector<Tensor> read_parts(const NpzReader& file, const std::vector<Part>& parts) {
+  std::vector<std::string> names(parts.size());
+  std::ranges::transform(parts, names.begin(), &Part::name);
+  std::vector<Tensor> arrays = file.arrays(names);
+  for (size_t i = 0; i < parts.size(); ++i) {
+    LACUNA_CHECK(arrays[i].dim() == parts[i].dims,
+                 "array \"{}\" has sizes {}, but should have {} dims.", names[i], arrays[i].sizes(),
+                 parts[i].dims);
+    LACUNA_CHECK(names[i] == "data" || isIntegralType(arrays[i].dtype(), false),
+                 "array \"{}\" is {}, but should be integers.", names[i], arrays[i].dtype());
+  }
+  return arrays;
 }
 
 Tensor read_coo(const NpzReader& file, IntArrayRef sizes) {
-  const Tensor indices = file.contains("coords")
-                             ? read_integers(file, "coords", 2)
-                             : stack({read_integers(file, "row"), read_integers(file, "col")});
-  return from_listed(indices, read_with_dims(file, "data", 1), sizes);
+  if (file.contains("coords")) {
+    const std::vector<Tensor> parts = read_parts(file, {{"data"}, {"coords", 2}});
+    return from_listed(parts[1], parts[0], sizes);
+  }
+  const std::vector<Tensor> parts = read_parts(file, {{"data"}, {"row"}, {"col"}});
+  return from_listed(stack({parts[1], parts[2]}), parts[0], sizes);
 }
 
 Tensor read_compressed(const NpzReader& file, IntArrayRef sizes, Layout layout) {
-  const Tensor offsets = read_integers(file, "indptr");
+  const std::vector<Tensor> parts =
+      read_parts(file, {{"data", layout == kSparseBsr ? 3 : 1}, {"indices"}, {"indptr"}});
+  const Tensor& offsets = parts[2];
   LACUNA_CHECK(offsets.numel() > 0, "array \"indptr\" is empty.");
   // SciPy lets the arrays have room to spare.
   const auto entries = std::max<int64_t>(offsets[-1].item<int64_t>(), 0);
-  const Tensor indices = read_integers(file, "indices").slice(0, 0, entries);
-  const Tensor values = read_with_dims(file, "data", layout == kSparseBsr ? 3 : 1);
-  return from_compressed(offsets, indices, values.slice(0, 0, entries), sizes, layout);
+  return from_compressed(offsets, parts[1].slice(0, 0, entries), parts[0].slice(0, 0, entries),
+                         sizes, layout);
 }
 
 /// Column j of diagonal d holds the entry (j - offsets[d], j), or padding if there is no such row.
 Tensor read_diagonals(const NpzReader& file, IntArrayRef sizes) {
-  const Tensor offsets = read_integers(file, "offsets").to(kInt64);
-  const Tensor data = read_with_dims(file, "data", 2);
+  const std::vector<Tensor> parts = read_parts(file, {{"data", 2}, {"offsets"}});
+  const Tensor& data = parts[0];
+  const Tensor offsets = parts[1].to(kInt64);
   LACUNA_CHECK(offsets.numel() == data.size(0), "there are {} offsets for {} diagonals.",
                offsets.numel(), data.size(0));
   const int64_t width = data.numel() == 0 ? 0 : std::min(data.size(1), sizes[1]);
@@ -59,7 +69,7 @@ Tensor read_diagonals(const NpzReader& file, IntArrayRef sizes) {
 
 Tensor read_sparse(const NpzReader& file) {
   const std::string format = file.word("format");
-  const Tensor shape = read_integers(file, "shape").to(kInt64);
+  const Tensor shape = read_parts(file, {{"shape"}})[0].to(kInt64);
   const DimVector sizes = IntArrayRef(shape.data_ptr<int64_t>(), shape.numel());
   LACUNA_CHECK(!sizes.empty() && std::ranges::min(sizes) >= 0, "the shape is {}.", sizes);
   if (format == "coo") return read_coo(file, sizes);

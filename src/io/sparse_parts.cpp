@@ -22,8 +22,9 @@ bool lines_ascend(const Tensor& offsets, const Tensor& indices) {
 
 }  // namespace
 
-Tensor from_listed(const Tensor& indices, const Tensor& values, IntArrayRef sizes) {
+Tensor from_listed(Tensor indices, const Tensor& values, IntArrayRef sizes) {
   const Tensor listed = sparse_coo_tensor(indices, values, sizes);
+  indices.reset();
   const Tensor coalesced = listed.coalesce();
   return coalesced._nnz() == listed._nnz() ? coalesced : listed;
 }

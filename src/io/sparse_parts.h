@@ -9,8 +9,9 @@ namespace lacuna::io {
 /// The narrowest dtype for indices up to `largest`.
 inline ScalarType index_dtype(int64_t largest) { return largest <= INT32_MAX ? kInt32 : kInt64; }
 
-/// A COO tensor that keeps every entry: coalesced, unless there are duplicates.
-Tensor from_listed(const Tensor& indices, const Tensor& values, IntArrayRef sizes);
+/// A COO tensor that keeps every entry: coalesced, unless there are duplicates. It lets go of
+/// `indices` before it sorts, so that their memory can serve again.
+Tensor from_listed(Tensor indices, const Tensor& values, IntArrayRef sizes);
 
 /// A matrix in a compressed `layout`, whose lines may be out of order. Duplicates are summed.
 Tensor from_compressed(const Tensor& offsets, const Tensor& indices, const Tensor& values,

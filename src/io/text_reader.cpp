@@ -18,7 +18,8 @@ constexpr size_t kPieceBytes = 64;
 #else
 constexpr size_t kPieceBytes = 1 << 16;
 #endif
-constexpr size_t kPiecesPerThread = 16;
+constexpr size_t kPiecesPerThread = 64;
+constexpr size_t kMostPieces = 1024;
 constexpr size_t kLongestLine = 64 << 20;
 constexpr std::string_view kByteOrderMark = "\xEF\xBB\xBF";
 
@@ -165,7 +166,7 @@ std::vector<Tensor> TextReader::read_pieces(const Syntax& syntax,
   std::vector<Collector> collectors(outputs.begin(), outputs.end());
   std::vector<Piece> pieces;
   int64_t room = declared ? declared->records : INT64_MAX;
-  const size_t at_once = kPiecesPerThread * get_num_threads();
+  const size_t at_once = std::min(kPiecesPerThread * get_num_threads(), kMostPieces);
   for (auto texts = peek_pieces(at_once, syntax); !texts.empty();
        texts = peek_pieces(at_once, syntax)) {
     pieces.resize(texts.size());

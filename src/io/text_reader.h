@@ -60,14 +60,20 @@ class TextReader {
                                    const ReadRecord& read_record) {
     return read_pieces(syntax, outputs, declared,
                        [&](LineScanner& scanner, Lists& lists, int64_t most) {
-                         int64_t count = 0;
-                         for (; scanner.skip_to_data() && count < most; ++count)
-                           read_record(scanner, lists);
-                         return count;
+                         return read_each(scanner, lists, most, read_record);
                        });
   }
 
  private:
+  /// The hot loop, with the number parsers inlined.
+  template <class ReadRecord>
+  [[gnu::flatten]] static int64_t read_each(LineScanner& scanner, Lists& lists, int64_t most,
+                                            ReadRecord read_record) {
+    int64_t count = 0;
+    for (; scanner.skip_to_data() && count < most; ++count) read_record(scanner, lists);
+    return count;
+  }
+
   /// Reads at most so many records, and returns their number.
   using ReadPiece = FunctionRef<int64_t(LineScanner&, Lists&, int64_t)>;
 

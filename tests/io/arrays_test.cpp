@@ -39,12 +39,12 @@ class Npz : public FileFixture {
 
 TEST_F(Npz, KeepsNamesAndTheirOrder) {
   for (const bool compress : {false, true}) {
-    save_npz({{"zé/x", zeros(9999)}, {"a", tensor(7)}}, path(), SaveOptions().compress(compress));
+    save_npz({{"zé/x", zeros(99999)}, {"a", tensor(7)}}, path(), SaveOptions().compress(compress));
     const NamedTensors all = load_npz(path());
 
     EXPECT_THAT(all.keys(), ElementsAre("zé/x", "a"));
-    EXPECT_TRUE(equal(all["zé/x"], zeros(9999)));
-    EXPECT_EQ(std::filesystem::file_size(path()) < 9999, compress);
+    EXPECT_TRUE(equal(all["zé/x"], zeros(99999)));
+    EXPECT_EQ(std::filesystem::file_size(path()) < 99999, compress);
   }
   EXPECT_THAT(load_npz(path(), {"a"}).keys(), ElementsAre("a"));
   EXPECT_RAISES(load_npz(path(), {"b"}), "no array \"b\"", "zé/x, a");

@@ -29,6 +29,8 @@ class FileFixture : public ::testing::Test {
 
   std::filesystem::path write(std::string_view name, std::string_view bytes) const {
     std::filesystem::path path = folder_ / name;
+    // Some file systems flush a file that is truncated and written again.
+    std::filesystem::remove(path);
     std::ofstream(path, std::ios::binary) << bytes;
     return path;
   }

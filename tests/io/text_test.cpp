@@ -29,13 +29,16 @@ TEST(ParallelFor, CutsARangeByItsGrainAndPassesErrorsOn) {
 
 class LongText : public FileFixture {
  protected:
-  static constexpr int kLines = 200'000;
+  static constexpr int kLines = 600'000;
 
-  /// Lists 0, 1, 2 and so on, in lines of 3 to 8 bytes: one is cut at each of its places.
+  /// Lists 0, 1, 2 and so on, in more pieces than one thread takes at once.
   static std::string counting(int declared = kLines) {
-    std::string text = "%%MatrixMarket vector array integer general\r\n" + std::to_string(declared);
-    for (int i = 0; i < kLines; ++i) text += "\r\n" + std::to_string(i);
-    return text;
+    static const std::string lines = [] {
+      std::string text;
+      for (int i = 0; i < kLines; ++i) text += "\r\n" + std::to_string(i);
+      return text;
+    }();
+    return "%%MatrixMarket vector array integer general\r\n" + std::to_string(declared) + lines;
   }
 };
 
@@ -54,17 +57,17 @@ TEST_F(LongText, KeepsItsOrderOnAnyNumberOfThreads) {
 
 TEST_F(LongText, ReportsItsFirstFaultWithTheRightLine) {
   std::string text = counting();
-  text[text.find("\n199000") + 1] = 'y';
-  text[text.find("\n180000") + 1] = 'x';
+  text[text.find("\n599000") + 1] = 'y';
+  text[text.find("\n580000") + 1] = 'x';
 
-  EXPECT_THAT(load_error(write("a.mtx", text)), HasSubstr("line 180003: the value \"x80000\""));
-  EXPECT_THAT(load_error(write("a.mtx.gz", gzip(text))), HasSubstr("line 180003: "));
+  EXPECT_THAT(load_error(write("a.mtx", text)), HasSubstr("line 580003: the value \"x80000\""));
+  EXPECT_THAT(load_error(write("a.mtx.gz", gzip(text))), HasSubstr("line 580003: "));
   EXPECT_THAT(load_error(write("a.mtx", counting(70'000))), HasSubstr("line 70003: more follows"));
-  EXPECT_THAT(load_error(write("a.mtx", counting(kLines + 1))), HasSubstr("line 200002: the file"));
+  EXPECT_THAT(load_error(write("a.mtx", counting(kLines + 1))), HasSubstr("line 600002: the file"));
 }
 
 TEST_F(LongText, IsWrittenInOrder) {
-  const Tensor column = arange(kLines).unsqueeze(1);
+  const Tensor column = arange(200'000).unsqueeze(1);
 
   for (const char* name : {"a.mtx", "a.mtx.gz"}) {
     save(column, folder() / name);
@@ -154,6 +157,15 @@ TEST_F(EdgeLists, TakeNamesAsIds) {
   EXPECT_THAT(tags.names, ElementsAre("#a", "#b"));
 }
 
+TEST_F(EdgeLists, KeepNamesApartWhoseHashesCollide) {
+  // Among so many, about nine pairs share a hash of 31 bits.
+  constexpr int kNames = 200'000;
+  std::string text = "source target\n";
+  for (int i = 0; i < kNames; ++i) text += repeated(" n" + std::to_string(1'000'000 + i), 2) + "\n";
+
+  EXPECT_TRUE(equal(edges(text).edge_index, arange(kNames).expand({2, kNames})));
+}
+
 TEST_F(EdgeLists, SpellingChangesNothing) {
   const std::vector<std::string> spellings = {
       "# SNAP\r\n1\t20\t1500\r\n\r\n20 3  -0.5 # note\r\n",
@@ -163,6 +175,7 @@ TEST_F(EdgeLists, SpellingChangesNothing) {
       "\"from\";\"to\";\"w\"\n\"1\";\"20\";\"1500\"\n\"\";\"\";\"\"\n\"20\";\"3\";\"-0.5\"\n",
       "sep=;\n;;;\na;b;c;\n1;20;1500;\n20;3;-0.5;\n;;;\n",
       "weight|note|target|source\n1500|a b|20|1\n-0.5||3|20\n",
+      "user,item,timestamp,rating,source\n1,20,7,1500,8\n20,3,7,-0.5,9\n",
       "\tu\tv\tw\n0\t1\t20\t1500\n1\t20\t3\t-0.5\n",
       "1.000000000000000000e+00 2.000000000000000000e+01 1.5e+03\n20.0 3.0 -5e-01\n",
   };
@@ -206,7 +219,7 @@ TEST_F(EdgeLists, NeverGuessAtADoubtfulField) {
       {"n/a,2\n1,2\n", "line 1: the source \"n/a\" is not an integer. If ids are names"},
       {"1;2\n1.000;2\n", "line 2: the source \"1.000\" is not an integer"},
       {"1,2\n1.23457E+11,2\n", "line 2: the source \"1.23457E+11\" is not an integer. Write all"},
-      {"My graph,\n1,2\n", "line 1: \"my graph\" is one field"},
+      {"My graph\t\n1\t2\n", "line 1: \"my graph\" is one field"},
       {"ann,bob\nbob,cy\n", "line 1: this may be a header or an edge"},
       {"ann;bob;0,5\nbob;cy;1\n", "line 1: the weight \"0,5\""},
       {"ann,bob,n/a\nbob,cy,1\n", "line 1: this may be a header or an edge"},
