@@ -33,6 +33,7 @@ if(NOT CMAKE_BUILD_TYPE AND NOT CMAKE_CONFIGURATION_TYPES)
 endif()
 
 add_subdirectory(src)
+include(cmake/Sanitizers.cmake)
 
 if(LACUNA_INSTALL)
   include(cmake/Install.cmake)

@@ -8,7 +8,7 @@
 
 namespace lacuna::cpu {
 
-kernels::CachingAllocator& allocator();
+kernels::Allocator& allocator();
 
 void map(const kernels::Map& args);
 void iota(const kernels::Iota& args);

@@ -1,9 +1,11 @@
 #include <malloc.h>
 #include <sys/mman.h>
 
+#include <atomic>
 #include <cstdlib>
 
 #include "cpu/kernels.h"
+#include "support/sanitizers.h"
 
 namespace lacuna::cpu {
 namespace {
@@ -29,12 +31,51 @@ void release_aligned(void* block) noexcept {
   std::free(block);
 }
 
+/// Neither keeps nor pads blocks, so that a sanitizer sees overruns, stale pointers and leaks. It
+/// counts bytes as the cache does, and takes no lock, which would order threads and hide a race.
+class ExactAllocator final : public kernels::Allocator {
+ public:
+  ExactAllocator() : Allocator(kCPU) {}
+
+  void* allocate(size_t bytes) override {
+    if (bytes == 0) return nullptr;
+    void* block = allocate_aligned(bytes);
+    if (block == nullptr) raise_exhausted(bytes);
+    const size_t counted = kernels::CachingAllocator::block_size(bytes);
+    const size_t held = allocated_.fetch_add(counted, kRelaxed) + counted;
+    size_t peak = peak_.load(kRelaxed);
+    while (peak < held && !peak_.compare_exchange_weak(peak, held, kRelaxed)) {
+    }
+    return block;
+  }
+
+  void release(void* block, size_t bytes) noexcept override {
+    if (block == nullptr) return;
+    allocated_.fetch_sub(kernels::CachingAllocator::block_size(bytes), kRelaxed);
+    std::free(block);
+  }
+
+  void empty_cache() override {}
+  void reset_peak() override { peak_ = allocated_.load(); }
+  MemoryStats stats() const override { return {.allocated = allocated_, .peak = peak_}; }
+
+ private:
+  static constexpr auto kRelaxed = std::memory_order_relaxed;
+
+  std::atomic<size_t> allocated_ = 0;
+  std::atomic<size_t> peak_ = 0;
+};
+
+kernels::Allocator* new_allocator() {
+  if (kIsSanitized) return new ExactAllocator();
+  return new kernels::CachingAllocator(kCPU, {allocate_aligned, release_aligned});
+}
+
 }  // namespace
 
-kernels::CachingAllocator& allocator() {
+kernels::Allocator& allocator() {
   // Never destroyed, because static tensors may outlive it.
-  static auto* const instance =
-      new kernels::CachingAllocator(kCPU, {allocate_aligned, release_aligned});
+  static kernels::Allocator* const instance = new_allocator();
   return *instance;
 }
 

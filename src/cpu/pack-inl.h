@@ -14,6 +14,8 @@
 #include <cstdint>
 #include <type_traits>
 
+#include "support/sanitizers.h"
+
 HWY_BEFORE_NAMESPACE();
 namespace lacuna::cpu::HWY_NAMESPACE {
 
@@ -52,6 +54,7 @@ struct Pack {
   /// The other lanes are 0.
   static HWY_INLINE Pack load(const T* from, const Part& part) {
     if constexpr (kHasMaskedMoves) {
+      if constexpr (kIsSanitized) show_read(from, part.count * sizeof(T));
       return hn::MaskedLoad(part.mask, Tag(), from);
     } else {
       std::array<T, kLanes> lanes{};
@@ -63,6 +66,7 @@ struct Pack {
   HWY_INLINE void store(T* to, Whole = {}) const { hn::StoreU(raw, Tag(), to); }
   HWY_INLINE void store(T* to, const Part& part) const {
     if constexpr (kHasMaskedMoves) {
+      if constexpr (kIsSanitized) show_write(to, part.count * sizeof(T));
       hn::BlendedStore(raw, part.mask, Tag(), to);
     } else {
       std::array<T, kLanes> lanes;
