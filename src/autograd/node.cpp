@@ -1,6 +1,7 @@
 #include "lacuna/autograd/node.h"
 
 #include <atomic>
+#include <new>
 #include <utility>
 
 #include "autograd/hooks.h"
@@ -19,8 +20,13 @@ Node::~Node() {
   // destructor on a thread collects the nodes that become unreachable, and drops them in a loop.
   static thread_local std::vector<Edge>* orphans = nullptr;
   if (orphans != nullptr) {
-    for (Edge& edge : next_edges_) {
-      if (edge.node) orphans->push_back(std::move(edge));
+    try {
+      for (Edge& edge : next_edges_) {
+        if (edge.node) orphans->push_back(std::move(edge));
+      }
+    } catch (const std::bad_alloc&) {
+      // The list cannot grow, so the rest go by recursion, which frees memory for it.
+      next_edges_.clear();
     }
     return;
   }

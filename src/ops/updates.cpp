@@ -2,12 +2,14 @@
 
 #include <algorithm>
 #include <cmath>
+#include <optional>
 
 #include "autograd/in_place.h"
 #include "autograd/meta.h"
 #include "kernels/graph.h"
 #include "kernels/update.h"
 #include "sparse/values.h"
+#include "support/transaction.h"
 #include "tensor/backend.h"
 #include "tensor/raw.h"
 
@@ -33,34 +35,62 @@ using Written = std::array<const Tensor*, 1 + kernels::Update::kMaxState>;
 
 const Tensor* used_if(bool used, const Tensor& tensor) { return used ? &tensor : nullptr; }
 
+/// The rows of a sparse gradient, and the tensor that keeps their list alive.
+struct Listed {
+  Listed(Tensor list, int64_t width, bool skips_others)
+      : owner(std::move(list)),
+        rows{owner.numel(), width, raw::data<int64_t>(owner), skips_others} {}
+
+  Tensor owner;
+  kernels::ListedRows rows;
+};
+
+/// Room for a copy that lives only while the kernel runs.
+Tensor stand_in(size_t slot, const Geometry& block, ScalarType dtype, Device device) {
+  Transaction::Workspace* const workspace = Transaction::workspace();
+  if (workspace == nullptr) return raw::allocate(block, dtype, device);
+  Tensor& room = (*workspace)[slot];
+  if (!room.defined() || room.dtype() != dtype || room.device() != device ||
+      room.numel() < block.numel())
+    room = raw::allocate(block, dtype, device);
+  return raw::alias(room, {block.sizes, block.strides, 0});
+}
+
 /// Runs the kernel. Tensors that lie in memory as `block`, in the compute type, are used in place,
 /// and others by way of a copy.
 void run(const Rule& rule, const Written& written, const Geometry& block, const Tensor& grad,
-         const kernels::ListedRows* listed) {
+         std::optional<Listed> listed = {}) {
+  constexpr size_t kGrad = std::tuple_size_v<Written>;
   const ScalarType dtype = kernels::compute_type(written[0]->dtype());
-  const auto data_of = [&](const Tensor& tensor, Tensor& copy) {
-    if (tensor.dtype() == dtype && tensor.strides() == block.strides) return raw::data(tensor);
-    copy = raw::allocate(block, dtype, tensor.device());
-    raw::copy(copy, tensor);
-    return raw::data(copy);
-  };
-  std::array<Tensor, std::tuple_size_v<Written>> copies;
-  Tensor direction = listed != nullptr ? raw::packed(grad, dtype) : Tensor();
-  kernels::Update args = {rule.numbers,
-                          dtype,
-                          block.numel(),
-                          data_of(*written[0], copies[0]),
-                          listed != nullptr ? raw::data(direction) : data_of(grad, direction),
-                          {},
-                          listed,
-                          rule.replayed};
-  for (size_t i = 1; i < written.size(); ++i) {
-    if (written[i] != nullptr) args.state[i - 1] = data_of(*written[i], copies[i]);
+  std::array<Tensor, kGrad + 1> given;
+  std::array<Tensor, kGrad + 1> used;
+  given[kGrad] = listed ? raw::packed(grad, dtype) : grad;
+  for (size_t i = 0; i <= kGrad; ++i) {
+    if (i < kGrad && written[i] != nullptr) given[i] = *written[i];
+    const bool fits = !given[i].defined() || (i == kGrad && listed) ||
+                      (given[i].dtype() == dtype && given[i].strides() == block.strides);
+    used[i] = fits ? given[i] : stand_in(i, block, dtype, grad.device());
   }
-  Backend(grad.device())->update(args);
-  for (size_t i = 0; i < written.size(); ++i) {
-    if (copies[i].defined()) raw::copy(*written[i], copies[i]);
-  }
+  Transaction::write([rule, dtype, count = block.numel(), given = std::move(given),
+                      used = std::move(used), listed = std::move(listed)] {
+    const auto is_copy = [&](size_t i) { return given[i].defined() && !given[i].is_same(used[i]); };
+    const auto data = [&](size_t i) { return used[i].defined() ? raw::data(used[i]) : nullptr; };
+    for (size_t i = 0; i <= kGrad; ++i) {
+      if (is_copy(i)) raw::copy(used[i], given[i]);
+    }
+    Backend(used[kGrad].device())
+        ->update({rule.numbers,
+                  dtype,
+                  count,
+                  data(0),
+                  data(kGrad),
+                  {data(1), data(2), data(3)},
+                  listed ? &listed->rows : nullptr,
+                  rule.replayed});
+    for (size_t i = 0; i < kGrad; ++i) {
+      if (is_copy(i)) raw::copy(given[i], used[i]);
+    }
+  });
 }
 
 /// Steps copies of some rows of contiguous tensors, so that a narrow dtype is widened only there.
@@ -74,9 +104,12 @@ void run_on_copies(const Rule& rule, const Written& written, const Tensor& rows,
   for (size_t i = 0; i < written.size(); ++i) {
     if (written[i] != nullptr) parts[i] = &(copies[i] = raw::gather(by_rows(*written[i]), rows));
   }
-  run(rule, parts, copies[0].impl().geometry(), grad, nullptr);
+  run(rule, parts, copies[0].impl().geometry(), grad);
   for (size_t i = 0; i < written.size(); ++i) {
-    if (written[i] != nullptr) raw::scatter_into(by_rows(*written[i]), copies[i], rows, 0);
+    if (written[i] == nullptr) continue;
+    Transaction::write([whole = by_rows(*written[i]), part = copies[i], rows] {
+      raw::scatter_into(whole, part, rows, 0);
+    });
   }
 }
 
@@ -94,9 +127,8 @@ Tensor run_unrepeated(const char* op, const Rule& rule, const Written& written,
   const Tensor rows = raw::copy_of(pattern.coordinates(0), kInt64, grad.device());
   raw::scatter_into(rows, raw::full(rest.sizes(), -1, kInt64, grad.device()), rest, 0);
   const Tensor values = raw::elements(grad);
-  const kernels::ListedRows listed = {pattern.nnz(), product(values.sizes().slice(1)),
-                                      raw::data<int64_t>(rows), true};
-  run(rule, written, Geometry::packed(op, grad.sizes()), values, &listed);
+  run(rule, written, Geometry::packed(op, grad.sizes()), values,
+      Listed(rows, product(values.sizes().slice(1)), true));
 
   return raw::sparse(
       std::make_shared<Pattern>(pattern.sizes(), rest.numel(),
@@ -121,9 +153,8 @@ void run_padded(const char* op, const Rule& rule, const Written& written, const 
                   values.sizes(), raw::fold_type(values.dtype()));
   const Tensor none = raw::full(1, skips_others ? -1 : pattern.sizes()[0], kInt64, grad.device());
   const Tensor rows = raw::gather(cat({keys.to(kInt64), none}), raw::subrange(offsets, 0, count));
-  const kernels::ListedRows listed = {count, product(values.sizes().slice(1)),
-                                      raw::data<int64_t>(rows), skips_others};
-  run(rule, written, Geometry::packed(op, grad.sizes()), sums, &listed);
+  run(rule, written, Geometry::packed(op, grad.sizes()), sums,
+      Listed(rows, product(values.sizes().slice(1)), skips_others));
 }
 
 void run_sparse(const char* op, const Rule& rule, const Written& written, const Tensor& grad,
@@ -141,8 +172,8 @@ void run_sparse(const char* op, const Rule& rule, const Written& written, const 
   const auto is_packed = [](const Tensor* tensor) { return !tensor || tensor->is_contiguous(); };
   if (skips_others && written[0]->dtype() < kFloat32 && std::ranges::all_of(written, is_packed))
     return run_on_copies(rule, written, rows, entries.values.reshape({count, width}));
-  const kernels::ListedRows listed = {count, width, raw::data<int64_t>(rows), skips_others};
-  run(rule, written, Geometry::packed(op, grad.sizes()), entries.values, &listed);
+  run(rule, written, Geometry::packed(op, grad.sizes()), entries.values,
+      Listed(rows, width, skips_others));
 }
 
 /// With `skips_others`, only the entries of a sparse gradient are stepped.
@@ -171,13 +202,13 @@ void update(const char* op, const Numbers& numbers, const Written& written, cons
   if (kernels::Graph* graph = kernels::Graph::preparing()) {
     pass_to(graph, numbers);
   } else if (is_dense(grad)) {
-    run(rule, written, parameter.impl().geometry().for_copy(op, MemoryFormat::Preserve), grad,
-        nullptr);
+    run(rule, written, parameter.impl().geometry().for_copy(op, MemoryFormat::Preserve), grad);
   } else {
     run_sparse(op, rule, written, grad, skips_others);
   }
   for (const Tensor* tensor : written) {
-    if (tensor != nullptr) tensor->impl().version_counter().bump();
+    if (tensor != nullptr)
+      Transaction::write([changed = *tensor] { changed.impl().version_counter().bump(); });
   }
 }
 

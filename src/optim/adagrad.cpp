@@ -2,6 +2,7 @@
 
 #include "lacuna/ops/updates.h"
 #include "optim/checks.h"
+#include "support/transaction.h"
 
 namespace lacuna::optim {
 
@@ -29,6 +30,7 @@ void Adagrad::update(const Tensor& values, const Tensor& grad, const State& stat
                      const OptimizerOptions& options) const {
   const auto& adagrad = static_cast<const AdagradOptions&>(options);
   const double lr = adagrad.lr() / (1 + static_cast<double>(state.steps - 1) * adagrad.lr_decay());
+  const Transaction::Postponing postponing;
   adagrad_update_(values, grad, state.buffers[0], {lr, adagrad.eps(), adagrad.weight_decay()});
 }
 

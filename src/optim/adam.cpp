@@ -4,6 +4,7 @@
 
 #include "lacuna/ops/updates.h"
 #include "optim/checks.h"
+#include "support/transaction.h"
 
 namespace lacuna::optim {
 namespace {
@@ -53,6 +54,7 @@ void Adam::update(const Tensor& values, const Tensor& grad, const State& state,
   const auto& adam = static_cast<const AdamOptions&>(options);
   AdamStep step = step_of(adam, state.steps);
   step.weight_decay = adam.weight_decay();
+  const Transaction::Postponing postponing;
   adam_update_(values, grad, state.buffers[0], state.buffers[1], step, state.buffers[2]);
 }
 
@@ -81,6 +83,7 @@ void AdamW::update(const Tensor& values, const Tensor& grad, const State& state,
   AdamStep step = step_of(adam, state.steps);
   step.weight_decay = adam.weight_decay();
   step.decoupled = true;
+  const Transaction::Postponing postponing;
   adam_update_(values, grad, state.buffers[0], state.buffers[1], step, state.buffers[2]);
 }
 
@@ -105,6 +108,7 @@ void SparseAdam::update(const Tensor& values, const Tensor& grad, const State& s
   // As in PyTorch, eps joins the root of the mean square before its bias is corrected.
   step.eps /= std::sqrt(1 - std::pow(step.beta2, static_cast<double>(state.steps)));
   step.lazy = true;
+  const Transaction::Postponing postponing;
   adam_update_(values, grad, state.buffers[0], state.buffers[1], step);
 }
 

@@ -9,6 +9,7 @@
 #include "optim/checks.h"
 #include "optim/line_search.h"
 #include "optim/state_reader.h"
+#include "support/transaction.h"
 #include "support/widened.h"
 
 namespace lacuna::optim {
@@ -147,6 +148,11 @@ Tensor LBFGS::step(const LossClosure& closure) {
   const auto& options = static_cast<const LBFGSOptions&>(param_groups_[0].options());
   const int64_t max_eval = options.max_eval().value_or(options.max_iter() + options.max_iter() / 4);
 
+  Transaction transaction(this);
+  transaction.on_failure([this, before = history_]() mutable { history_ = std::move(before); });
+  for (const Tensor& parameter : all)
+    transaction.restore_on_failure(is_dense(parameter) ? parameter : parameter._values());
+
   Tensor first_loss;
   int64_t evaluations = 0;
   const auto evaluate = [&]() -> Probe {
@@ -197,6 +203,7 @@ Tensor LBFGS::step(const LossClosure& closure) {
         std::abs(here.loss - start.loss) < options.tolerance_change())
       break;
   }
+  transaction.commit();
   return first_loss;
 }
 

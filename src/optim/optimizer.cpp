@@ -1,6 +1,7 @@
 #include "lacuna/optim/optimizer.h"
 
 #include <algorithm>
+#include <optional>
 #include <typeinfo>
 #include <unordered_set>
 
@@ -10,6 +11,7 @@
 #include "lacuna/ops/factories.h"
 #include "optim/state_reader.h"
 #include "support/check.h"
+#include "support/transaction.h"
 
 namespace lacuna::optim {
 namespace {
@@ -112,7 +114,15 @@ void Optimizer::check_step() const {
 
 Optimizer::State& Optimizer::advance(const Tensor& parameter, const Tensor& merged,
                                      const OptimizerOptions& options) {
-  State& state = states_[&parameter.impl()];
+  const TensorImpl* const key = &parameter.impl();
+  if (Transaction* transaction = Transaction::of(this)) {
+    if (const State* known = find_state(parameter)) {
+      transaction->on_failure([this, key, before = *known] { states_.at(key) = before; });
+    } else {
+      transaction->on_failure([this, key] { states_.erase(key); });
+    }
+  }
+  State& state = states_[key];
   const Tensor values = values_of(merged);
   const Buffers wanted = buffers(options);
   for (size_t i = 0; i < kMaxBuffers; ++i) {
@@ -286,6 +296,9 @@ Tensor ElementwiseOptimizer::step(const LossClosure& closure) {
   }
   const NoGradGuard no_grad;
   check_step();
+  // A capture runs nothing, so it has nothing to undo.
+  std::optional<Transaction> transaction;
+  if (!cuda::is_capturing()) transaction.emplace(static_cast<const Optimizer*>(this));
   for (size_t group = 0; group < param_groups_.size(); ++group) {
     for (const Tensor& parameter : param_groups_[group].params()) {
       const Tensor& grad = parameter.grad();
@@ -298,11 +311,25 @@ Tensor ElementwiseOptimizer::step(const LossClosure& closure) {
       // which is then written back so that the parameter's aliases see the step.
       const Tensor merged = parameter.coalesce();
       const bool aligned = grad.impl().pattern() == merged.impl().pattern();
-      step_parameter(group, parameter, merged,
-                     (aligned ? grad : grad.sparse_mask(merged))._values());
+      const auto step_merged = [&] {
+        step_parameter(group, parameter, merged,
+                       (aligned ? grad : grad.sparse_mask(merged))._values());
+      };
+      if (merged.is_same(parameter) || !transaction) {
+        step_merged();
+      } else {
+        // Writing back needs memory, so it cannot wait for the commit.
+        transaction->restore_on_failure(parameter._values());
+        const State* known = find_state(parameter);
+        for (size_t i = 0; known != nullptr && i < kMaxBuffers; ++i) {
+          if (known->buffers[i].defined()) transaction->restore_on_failure(known->buffers[i]);
+        }
+        transaction->write_early(step_merged);
+      }
       if (!merged.is_same(parameter)) parameter.copy_(merged);
     }
   }
+  if (transaction) transaction->commit();
   return loss;
 }
 

@@ -2,6 +2,7 @@
 
 #include "lacuna/ops/updates.h"
 #include "optim/checks.h"
+#include "support/transaction.h"
 
 namespace lacuna::optim {
 
@@ -33,6 +34,7 @@ void RMSprop::update(const Tensor& values, const Tensor& grad, const State& stat
                      const OptimizerOptions& options) const {
   const auto& rms = static_cast<const RMSpropOptions&>(options);
   const auto& [square_avg, velocity, grad_avg] = state.buffers;
+  const Transaction::Postponing postponing;
   rmsprop_update_(values, grad, square_avg, velocity,
                   {rms.lr(), rms.alpha(), rms.eps(), rms.weight_decay(), rms.momentum()}, grad_avg);
 }

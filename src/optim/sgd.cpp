@@ -2,6 +2,7 @@
 
 #include "lacuna/ops/updates.h"
 #include "optim/checks.h"
+#include "support/transaction.h"
 
 namespace lacuna::optim {
 
@@ -31,6 +32,7 @@ void SGD::update(const Tensor& values, const Tensor& grad, const State& state,
   const auto& sgd = static_cast<const SGDOptions&>(options);
   // The first velocity is the gradient itself.
   const double dampening = state.steps == 1 ? 0 : sgd.dampening();
+  const Transaction::Postponing postponing;
   sgd_update_(values, grad, state.buffers[0],
               {sgd.lr(), sgd.momentum(), dampening, sgd.weight_decay(), sgd.nesterov()});
 }
