@@ -13,7 +13,8 @@ constexpr size_t kSmallestStep = 64;
 constexpr size_t kClassesPerDoubling = 8;
 /// A cache below this size is never worth trimming.
 constexpr size_t kCacheFloor = size_t{64} << 20U;
-constexpr size_t kLargestLimitFactor = 3;
+/// All that is held, cached or not, stays within this multiple of the most that tensors have held.
+constexpr size_t kLargestFootprint = 2;
 
 struct SizeClass {
   size_t index;
@@ -46,12 +47,19 @@ void* CachingAllocator::take(Shelf& shelf) {
   return block;
 }
 
+// The unused end of a borrowed block still counts as cached. Those ends are rationed, because a
+// tensor that is kept for good would otherwise pin several times its size.
 void* CachingAllocator::borrow(size_t size_class) {
   const size_t last = std::min(size_class + 2 * kClassesPerDoubling, kClassCount);
   for (size_t larger = size_class + 1; larger < last; ++larger) {
     Shelf& shelf = shelves_[larger];
     if (shelf.blocks.empty()) continue;
+    const size_t unused = shelf.block_size - shelves_[size_class].block_size;
+    size_t all_unused = stats_.cached + unused;
+    for (const Shelf& each : shelves_) all_unused -= each.blocks.size() * each.block_size;
+    if (all_unused > high_water_ / 2) return nullptr;
     borrowed_[shelf.blocks.back()] = &shelf;
+    stats_.cached += unused;
     return take(shelf);
   }
   return nullptr;
@@ -94,10 +102,11 @@ void CachingAllocator::release(void* block, size_t bytes) noexcept {
   stats_.allocated -= size.bytes;
   const auto loan = borrowed_.empty() ? decltype(borrowed_)::node_type() : borrowed_.extract(block);
   Shelf& shelf = loan ? *loan.mapped() : shelves_[size.index];
+  stats_.cached += size.bytes;
   try {
     shelf.blocks.push_back(block);
-    stats_.cached += shelf.block_size;
   } catch (const std::bad_alloc&) {
+    stats_.cached -= shelf.block_size;
     source_.release(block);
   }
 }
@@ -105,12 +114,13 @@ void CachingAllocator::release(void* block, size_t bytes) noexcept {
 void CachingAllocator::trim(size_t incoming) {
   const size_t held = stats_.allocated + incoming;
   const size_t peak = std::max({high_water_, held, kCacheFloor});
-  const size_t limit =
-      std::min(std::max(peak + peak / 8 - held, kCacheFloor) + missed_, kLargestLimitFactor * peak);
+  const size_t limit = std::min(std::max(peak + peak / 8 - held, kCacheFloor) + missed_,
+                                kLargestFootprint * peak - held);
   while (stats_.cached > limit) {
     Shelf& stalest = *std::ranges::min_element(shelves_, {}, [](const Shelf& shelf) {
       return shelf.blocks.empty() ? UINT64_MAX : shelf.last_request;
     });
+    if (stalest.blocks.empty()) return;
     for (; stats_.cached > limit && !stalest.blocks.empty(); stalest.blocks.pop_back()) {
       source_.release(stalest.blocks.back());
       stats_.cached -= stalest.block_size;
@@ -123,10 +133,10 @@ void CachingAllocator::empty_cache() {
   const std::lock_guard lock(mutex_);
   for (Shelf& shelf : shelves_) {
     for (void* block : shelf.blocks) source_.release(block);
+    stats_.cached -= shelf.blocks.size() * shelf.block_size;
     shelf.blocks.clear();
     shelf.trimmed = 0;
   }
-  stats_.cached = 0;
   missed_ = 0;
 }
 

@@ -1,8 +1,11 @@
 #include <cstdlib>
+#include <list>
 #include <map>
+#include <numeric>
 #include <thread>
 
 #include "harness/fixture.h"
+#include "harness/sanitizers.h"
 #include "kernels/allocator.h"
 
 namespace lacuna::test {
@@ -86,7 +89,7 @@ class CacheLimit : public testing::Test {
   void pass(size_t count) {
     for (size_t i = 0; i < count; ++i) {
       const kernels::Scratch<char> block(allocator_, kLargest - i * (kLargest / 16));
-      EXPECT_LE(allocator_.stats().cached, 4 * kLargest);
+      EXPECT_LE(allocator_.stats().allocated + allocator_.stats().cached, 2 * kLargest);
     }
   }
 
@@ -126,6 +129,26 @@ TEST_F(CacheLimit, StaysBoundedWhenSizesAreTooMany) {
   for (int i = 0; i < 5; ++i) pass(15);
 }
 
+TEST(CacheFootprint, StaysWithinTwiceThePeakWhileSmallResultsPileUp) {
+  constexpr size_t kResult = size_t{32} << 20U;
+  std::list<size_t> lent;
+  kernels::CachingAllocator allocator(kCPU,
+                                      {[&](size_t bytes) { return &lent.emplace_back(bytes); },
+                                       [](void* block) { *static_cast<size_t*>(block) = 0; }});
+  // Once its own block has been trimmed, a size looks among the larger ones.
+  for (const size_t bytes : {kResult, 2 * kResult, 3 * kResult, 4 * kResult})
+    allocator.release(allocator.allocate(bytes), bytes);
+
+  for (int i = 0; i < 100; ++i) {
+    allocator.release(allocator.allocate(3 * kResult), 3 * kResult);
+    allocator.allocate(kResult);
+
+    const size_t footprint = std::reduce(lent.begin(), lent.end());
+    ASSERT_LE(footprint, 2 * allocator.stats().peak);
+    ASSERT_EQ(footprint, allocator.stats().allocated + allocator.stats().cached);
+  }
+}
+
 TEST_F(Allocator, NeverLendsOneBlockToTwoThreads) {
   const auto work = [&](int mark) {
     for (int i = 0; i < 20'000; ++i) {
@@ -157,7 +180,8 @@ TEST_P(TensorMemory, IsHeldUntilTheLastAliasGoesAndThenCached) {
 
   view.reset();
   EXPECT_EQ(memory_stats(device()).allocated, before);
-  EXPECT_EQ(memory_stats(device()).cached, kBytes);
+  const bool keeps_blocks = device().is_cuda() || !is_sanitized();
+  EXPECT_EQ(memory_stats(device()).cached, keeps_blocks ? kBytes : 0);
 
   empty_cache(device());
   EXPECT_EQ(memory_stats(device()).cached, 0U);

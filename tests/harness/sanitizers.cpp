@@ -1,0 +1,19 @@
+#include "harness/sanitizers.h"
+
+#include <dlfcn.h>
+
+bool lacuna::test::is_sanitized() {
+  return dlsym(RTLD_DEFAULT, "__sanitizer_print_stack_trace") != nullptr;
+}
+
+// The sanitizers call these by name.
+// NOLINTBEGIN(bugprone-reserved-identifier,readability-identifier-naming)
+
+// Some tests ask for more memory than there is, and expect an error.
+extern "C" const char* __asan_default_options() {
+  return "allocator_may_return_null=1:malloc_context_size=4:quarantine_size_mb=32";
+}
+
+extern "C" const char* __ubsan_default_options() { return "print_stacktrace=1"; }
+
+// NOLINTEND(bugprone-reserved-identifier,readability-identifier-naming)
