@@ -7,14 +7,44 @@
 
 #include <atomic>
 #include <map>
+#include <memory>
 #include <mutex>
 #include <utility>
 
+#include "cpu/quota.h"
 #include "kernels/host.h"
 #include "kernels/table.h"
 
+#ifdef LACUNA_SHOWS_ORDER
+#include <sanitizer/tsan_interface.h>
+#endif
+
 namespace lacuna {
 namespace {
+
+#ifdef LACUNA_SHOWS_ORDER
+/// Tells the thread sanitizer, which cannot see into TBB, that tasks start after their caller and
+/// end before it goes on. It orders no task after another.
+class ForkAndJoin {
+ public:
+  ForkAndJoin() { __tsan_release(&fork_); }
+  ~ForkAndJoin() { __tsan_acquire(&join_); }
+
+  void run(FunctionRef<void(int64_t)> task, int64_t i) {
+    __tsan_acquire(&fork_);
+    const std::unique_ptr<int64_t, void (*)(void*)> joins(&join_, __tsan_release);
+    task(i);
+  }
+
+ private:
+  int64_t fork_ = 0;
+  int64_t join_ = 0;
+};
+#else
+struct ForkAndJoin {
+  void run(FunctionRef<void(int64_t)> task, int64_t i) const { task(i); }
+};
+#endif
 
 /// Arenas are kept for good, so that changing the count cannot pull one from under a running
 /// kernel.
@@ -30,7 +60,8 @@ tbb::task_arena* arena_of(int threads) {
 }
 
 struct Pool {
-  std::atomic<int> threads = tbb::info::default_concurrency();
+  /// TBB heeds the affinity mask, but not a container's quota.
+  std::atomic<int> threads = std::min(tbb::info::default_concurrency(), cpu::cpu_quota("/"));
   std::atomic<tbb::task_arena*> arena = arena_of(threads);
 };
 
@@ -57,10 +88,15 @@ void cpu::run_on_pool(int64_t count, FunctionRef<void(int64_t)> task) {
     for (int64_t i = 0; i < count; ++i) task(i);
     return;
   }
+  // Tasks round as their caller does, and go on if a loop of the caller's is cancelled.
+  using Context = tbb::task_group_context;
+  Context context(Context::isolated, Context::fp_settings);
+  ForkAndJoin order;
+  const auto run = [&](int64_t i) { order.run(task, i); };
   pool().arena.load()->execute([&] {
     // Isolation keeps a waiting thread from picking up a caller's task, which may want a lock that
     // this thread holds.
-    tbb::this_task_arena::isolate([&] { tbb::parallel_for(int64_t{0}, count, task); });
+    tbb::this_task_arena::isolate([&] { tbb::parallel_for(int64_t{0}, count, run, context); });
   });
 }
 
