@@ -19,6 +19,9 @@ namespace {
 constexpr const char* kOp = "spsolve";
 /// Beyond this, rounding alone could have turned a singular matrix into the one given.
 constexpr double kLargestCondition = 0.25 / DBL_EPSILON;
+/// With both, a poor choice of units may be costing digits, and another is worth a try.
+constexpr double kDoubtfulCondition = 1e8;
+constexpr double kUnevenColumns = 1e-3;
 
 bool is_symmetric(const Pattern& pattern, const Tensor& values) {
   const Pattern::Compressed& rows = pattern.compressed(0);
@@ -30,31 +33,64 @@ bool is_symmetric(const Pattern& pattern, const Tensor& values) {
 /// The units of the equations and of the unknowns: dividing by both leaves a largest magnitude of 1
 /// in every row and column. A matrix is no nearer to singular for being badly scaled.
 struct Scales {
-  explicit Scales(const HostMatrix& a)
+  /// Rows are scaled first, with the columns in the units of `guess`.
+  Scales(const HostMatrix& a, const Tensor& guess)
       : rows(raw::full({a.size, 1}, 0, kFloat64, kCPU)), columns(rows.clone()) {
+    const auto* const unit = raw::data<double>(guess);
     auto* const of_row = raw::data<double>(rows);
     auto* const of_column = raw::data<double>(columns);
     for (int32_t row = 0; row < a.size; ++row) {
       for (int32_t i = a.offsets[row]; i < a.offsets[row + 1]; ++i)
-        of_row[row] = std::max(of_row[row], std::abs(a.values[i]));
-      check_nonzero("row", row, of_row[row]);
+        of_row[row] = std::max(of_row[row], std::abs(a.values[i]) / unit[a.columns[i]]);
       for (int32_t i = a.offsets[row]; i < a.offsets[row + 1]; ++i) {
         double& largest = of_column[a.columns[i]];
         largest = std::max(largest, std::abs(a.values[i]) / of_row[row]);
       }
     }
-    for (int32_t column = 0; column < a.size; ++column)
-      check_nonzero("column", column, of_column[column]);
-  }
-
-  static void check_nonzero(const char* line, int32_t number, double largest) {
-    LACUNA_CHECK(largest > 0, "{}: a is singular: {} {} holds no nonzero. Store one there.", kOp,
-                 line, number);
   }
 
   Tensor rows;
   Tensor columns;
 };
+
+void check_nonzero(const char* line, const Tensor& scales) {
+  const auto* const first = raw::data<double>(scales);
+  const int64_t number = std::find(first, first + scales.numel(), 0.0) - first;
+  LACUNA_CHECK(number == scales.numel(),
+               "{}: a is singular: {} {} holds no nonzero. Store one there.", kOp, line, number);
+}
+
+/// The units of the unknowns that, with the best ones for the equations, bring the logarithms of
+/// all nonzero magnitudes closest to 0 (Curtis and Reid, 1972). Unlike scaling by the largest, that
+/// undoes any choice of units. It is a least-squares problem, solved by conjugate gradients.
+Tensor balanced_units(const PatternPtr& pattern, const Tensor& values) {
+  constexpr int kMostIterations = 500;
+  constexpr double kCloseEnough = 1e-3;
+  constexpr double kLargestLogarithm = 300;
+  const Tensor is_nonzero = values != 0;
+  const Tensor links = raw::sparse(pattern, kSparse, is_nonzero.to(kFloat64));
+  const Tensor logs = links.with_values(where(is_nonzero, values.abs().log(), 0));
+  const Tensor ones = raw::full(links.size(0), 1, kFloat64, kCPU);
+  const Tensor per_row = links.mv(ones);
+  const Tensor per_column = links.t().mv(ones);
+  const auto through_rows = [&](const Tensor& sums) { return links.t().mv(sums / per_row); };
+
+  const Tensor exponents = ones * 0;
+  const Tensor residual = logs.t().mv(ones) - through_rows(logs.mv(ones));
+  Tensor direction = ones * 0;
+  double former_error = 1;
+  for (int i = 0; i < kMostIterations; ++i) {
+    const Tensor correction = residual / per_column;
+    if (correction.abs().max().item<double>() < kCloseEnough) break;
+    const auto error = residual.dot(correction).item<double>();
+    direction = correction.add(direction, error / std::exchange(former_error, error));
+    const Tensor effect = per_column * direction - through_rows(links.mv(direction));
+    const double distance = error / direction.dot(effect).item<double>();
+    exponents.add_(direction, distance);
+    residual.sub_(effect, distance);
+  }
+  return exponents.clamp(-kLargestLogarithm, kLargestLogarithm).exp();
+}
 
 Solver on_tensors(Factors factors) {
   return [factors = std::move(factors)](const Tensor& rhs, bool transposed) {
@@ -65,6 +101,7 @@ Solver on_tensors(Factors factors) {
 }
 
 /// Pivoting compares entries of different rows, so each row is first divided by its scale.
+/// Empty if a pivot is zero.
 Solver by_lu(HostMatrix a, const Tensor& scales, const FillOrder& order) {
   const auto* const of_row = raw::data<double>(scales);
   std::vector<double> scaled(a.offsets[a.size]);
@@ -74,8 +111,7 @@ Solver by_lu(HostMatrix a, const Tensor& scales, const FillOrder& order) {
   }
   a.values = scaled.data();
   Factors factors = lu(a, order);
-  LACUNA_CHECK(factors, "{}: a is singular. Add to its diagonal, or drop the dependent equations.",
-               kOp);
+  if (!factors) return {};
   return [solve = on_tensors(std::move(factors)), scales](const Tensor& rhs, bool transposed) {
     return transposed ? solve(rhs, true).div_(scales) : solve(rhs / scales, false);
   };
@@ -95,24 +131,37 @@ Solver factorize(const Pattern& pattern, const Tensor& values, const HostMatrix&
 /// A lower bound for the scaled matrix, from one round of inverse iteration. Rounding seldom leaves
 /// a pivot of exactly zero, so the factorisation alone would pass most singular matrices.
 double estimate_condition(const Solver& solve, const Scales& scales) {
+  if (!solve) return INFINITY;
   const Tensor start = autograd::random_probe(scales.rows.numel(), kCPU, 0).unsqueeze(1);
   const Tensor once = solve(start * scales.rows, false) * scales.columns;
   const Tensor twice = solve(once / once.norm() * scales.columns, true) * scales.rows;
-  return twice.norm().item<double>();
+  const auto condition = twice.norm().item<double>();
+  return std::isnan(condition) ? INFINITY : condition;
 }
 
-Solver direct_solver(const Pattern& pattern, const Tensor& values) {
-  const Pattern::Compressed& rows = pattern.compressed(0);
-  const HostMatrix matrix = {static_cast<int32_t>(pattern.sizes()[0]),
+Solver direct_solver(const PatternPtr& pattern, const Tensor& values) {
+  const Pattern::Compressed& rows = pattern->compressed(0);
+  const HostMatrix matrix = {static_cast<int32_t>(pattern->sizes()[0]),
                              raw::data<int32_t>(rows.offsets), raw::data<int32_t>(rows.indices),
                              raw::data<double>(values)};
-  const Scales scales(matrix);
-  Solver solver = factorize(pattern, values, matrix, scales);
-  const double condition = estimate_condition(solver, scales);
+  const Scales scales(matrix, raw::full(matrix.size, 1, kFloat64, kCPU));
+  check_nonzero("row", scales.rows);
+  check_nonzero("column", scales.columns);
+  Solver solver = factorize(*pattern, values, matrix, scales);
+  double condition = estimate_condition(solver, scales);
+  const auto is_uneven = [&] { return scales.columns.min().item<double>() < kUnevenColumns; };
+  if (condition >= kLargestCondition || (condition > kDoubtfulCondition && is_uneven())) {
+    const Scales balanced(matrix, balanced_units(pattern, values));
+    Solver second = factorize(*pattern, values, matrix, balanced);
+    if (const double estimate = estimate_condition(second, balanced); estimate < condition) {
+      solver = std::move(second);
+      condition = estimate;
+    }
+  }
   LACUNA_CHECK(condition < kLargestCondition,
                "{}: a is singular as far as float64 can tell: its condition number is at least "
                "{:.2g}. Add to its diagonal, or drop the dependent equations.",
-               kOp, std::isnan(condition) ? INFINITY : condition);
+               kOp, condition);
   return solver;
 }
 
@@ -128,7 +177,7 @@ Tensor spsolve(const Tensor& a, const Tensor& b) {
   auto solver = std::make_shared<Lazy<Solver>>();
   return system.solve([solver, pattern = system.pattern(), values = system.values()](
                           const Tensor& rhs, bool transposed) {
-    return solver->get([&] { return direct_solver(*pattern, values); })(rhs, transposed);
+    return solver->get([&] { return direct_solver(pattern, values); })(rhs, transposed);
   });
 }
 

@@ -1,5 +1,6 @@
 #include "lacuna/solvers.h"
 
+#include <cmath>
 #include <filesystem>
 
 #include "autograd/true_derivatives.h"
@@ -159,6 +160,29 @@ TEST_P(Solvers, RefuseToFactoriseASingularMatrixOrOneOnAGpu) {
   EXPECT_RAISES(solve(sparse({{1, 1, 1}, {1, _, _}, {1, _, _}})), "singular");
   EXPECT_RAISES(solve(sparse({{0.1, 0.2, 0.3}, {0.4, 0.5, 0.6}, {0.7, 0.8, 0.9}})), "singular");
   for (const int64_t n : {5, 100, 5000}) EXPECT_RAISES(solve(laplacian(n, 0)), "singular") << n;
+}
+
+TEST(Spsolve, LosesNoDigitsToTheUnitsOfEquationsAndUnknowns) {
+  constexpr int64_t kSize = 300;
+  const Tensor i = arange(kSize, kFloat64);
+  const Tensor diagonal = eye(kSize, kFloat64);
+  const Tensor band = 4 * diagonal - diagonal.roll({1}, {0}) - diagonal.roll({-1}, {0});
+  const Tensor x = 2 + i.sin();
+  const auto units = [](const Tensor& phases, double decades) {
+    return (phases.sin() * decades * std::log(10)).exp();
+  };
+  for (const double decades : {7, 15, 50}) {
+    const Tensor columns = units(i * i, decades);
+    for (const Tensor& rows : {ones_like(i), columns, units(i * i * i, decades)}) {
+      const Tensor a = (rows.unsqueeze(1) * columns * band).to_sparse();
+
+      const Tensor found = sparse::spsolve(a, rows * band.mv(x)) * columns;
+
+      EXPECT_LT((found - x).abs().max().item<double>(), 1e-12) << decades;
+    }
+    const Tensor singular = ((band - 2 * diagonal) * columns).to_sparse();
+    EXPECT_RAISES(sparse::spsolve(singular, x), "singular");
+  }
 }
 
 TEST(Spsolve, LeavesOnlyRoundingInTheResidualOfRealMatrices) {
