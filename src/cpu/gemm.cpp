@@ -4,11 +4,14 @@
 #include <cblas.h>
 #include <dnnl.h>
 
+#include <climits>
+
 #include "cpu/kernels.h"
 #include "cpu/parallel.h"
 #include "cpu/row_functions.h"
 #include "cpu/single_thread.h"
 #include "support/check.h"
+#include "support/sanitizers.h"
 
 namespace lacuna::cpu {
 namespace {
@@ -22,6 +25,11 @@ struct Shape {
   int64_t k;
 };
 
+int64_t offset_of(const Gemm::Matrix& matrix, int64_t row, int64_t column) {
+  if (matrix.transposed) std::swap(row, column);
+  return row * matrix.row_stride + column;
+}
+
 void multiply(const Gemm& args, Shape tile, const float* a, const float* b, float* c) {
   const dnnl_status_t status =
       dnnl_sgemm(args.a.transposed ? 'T' : 'N', args.b.transposed ? 'T' : 'N', tile.m, tile.n,
@@ -31,9 +39,26 @@ void multiply(const Gemm& args, Shape tile, const float* a, const float* b, floa
 }
 
 void multiply(const Gemm& args, Shape tile, const double* a, const double* b, double* c) {
-  cblas_dgemm(CblasRowMajor, args.a.transposed ? CblasTrans : CblasNoTrans,
-              args.b.transposed ? CblasTrans : CblasNoTrans, tile.m, tile.n, tile.k, 1, a,
-              args.a.row_stride, b, args.b.row_stride, 0, c, args.n);
+  // CBLAS takes 32-bit strides. Rows that lie further apart go one at a time, which needs none.
+  const auto is_far = [](int64_t stride) { return stride > INT_MAX; };
+  const auto narrow = [](int64_t stride) {
+    return static_cast<int>(std::min<int64_t>(stride, INT_MAX));
+  };
+  Shape step = tile;
+  if (is_far(args.n)) step.m = 1;
+  if (is_far(args.a.row_stride)) (args.a.transposed ? step.k : step.m) = 1;
+  if (is_far(args.b.row_stride)) (args.b.transposed ? step.n : step.k) = 1;
+  for (int64_t i = 0; i < tile.m; i += step.m) {
+    for (int64_t j = 0; j < tile.n; j += step.n) {
+      for (int64_t l = 0; l < tile.k; l += step.k) {
+        cblas_dgemm(CblasRowMajor, args.a.transposed ? CblasTrans : CblasNoTrans,
+                    args.b.transposed ? CblasTrans : CblasNoTrans, step.m, step.n, step.k, 1,
+                    a + offset_of(args.a, i, l), narrow(args.a.row_stride),
+                    b + offset_of(args.b, l, j), narrow(args.b.row_stride), l == 0 ? 0 : 1,
+                    c + i * args.n + j, narrow(args.n));
+      }
+    }
+  }
 }
 
 /// Halves the longest side while there is work to share. A tile repacks its operands, so tiles stay
@@ -61,9 +86,8 @@ Shape choose_tile(const Gemm& args) {
 
 template <class T>
 const T* element(const Gemm::Matrix& matrix, int64_t batch, int64_t row, int64_t column) {
-  if (matrix.transposed) std::swap(row, column);
   return static_cast<const T*>(matrix.data) + batch * matrix.batch_stride +
-         row * matrix.row_stride + column;
+         offset_of(matrix, row, column);
 }
 
 /// To a tile of the output, while that is still in the cache.
@@ -88,23 +112,29 @@ void multiply_tiles(const Gemm& args) {
   T* const results = counts.k > 1 ? partials.data() : static_cast<T*>(args.output);
 
   const int64_t tiles_per_task = 32 * kTaskElements / tile.k / (tile.m * tile.n + 1024);
-  for_each_range(args.batches * counts.k * counts.m * counts.n, tiles_per_task,
-                 [&](int64_t begin, int64_t end) {
-                   const SingleOpenMpThread single_thread;
-                   for (int64_t index = begin; index < end; ++index) {
-                     const int64_t j = index % counts.n * tile.n;
-                     const int64_t i = index / counts.n % counts.m * tile.m;
-                     const int64_t result = index / (counts.n * counts.m);
-                     const int64_t l = result % counts.k * tile.k;
-                     const int64_t batch = result / counts.k;
-                     const Shape part = {std::min(tile.m, args.m - i), std::min(tile.n, args.n - j),
-                                         std::min(tile.k, args.k - l)};
-                     T* const output = results + result * area + i * args.n + j;
-                     multiply(args, part, element<T>(args.a, batch, i, l),
-                              element<T>(args.b, batch, l, j), output);
-                     if (args.bias != nullptr && l == 0) add_bias(args, part, j, output);
-                   }
-                 });
+  for_each_range(
+      args.batches * counts.k * counts.m * counts.n, tiles_per_task,
+      [&](int64_t begin, int64_t end) {
+        const SingleOpenMpThread single_thread;
+        for (int64_t index = begin; index < end; ++index) {
+          const int64_t j = index % counts.n * tile.n;
+          const int64_t i = index / counts.n % counts.m * tile.m;
+          const int64_t result = index / (counts.n * counts.m);
+          const int64_t l = result % counts.k * tile.k;
+          const int64_t batch = result / counts.k;
+          const Shape part = {std::min(tile.m, args.m - i), std::min(tile.n, args.n - j),
+                              std::min(tile.k, args.k - l)};
+          T* const output = results + result * area + i * args.n + j;
+          if constexpr (kIsSanitized) {
+            show_read(element<T>(args.a, batch, i + part.m - 1, l + part.k - 1), sizeof(T));
+            show_read(element<T>(args.b, batch, l + part.k - 1, j + part.n - 1), sizeof(T));
+            show_write(output + (part.m - 1) * args.n, part.n * sizeof(T));
+          }
+          multiply(args, part, element<T>(args.a, batch, i, l), element<T>(args.b, batch, l, j),
+                   output);
+          if (args.bias != nullptr && l == 0) add_bias(args, part, j, output);
+        }
+      });
   if (counts.k > 1) {
     reduce({kernels::Fold::Sum,
             args.dtype,
