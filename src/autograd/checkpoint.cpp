@@ -8,6 +8,7 @@
 
 #include "autograd/checkpoint.h"
 #include "autograd/op.h"
+#include "lacuna/callable.h"
 #include "support/assigned.h"
 #include "support/capture_stamp.h"
 #include "tensor/random_mark.h"
@@ -115,11 +116,13 @@ std::shared_ptr<Recomputable> hand_over(const Tensor& saved) {
 Tensor take_back(Recomputable& saved) { return saved.segment->fetch(saved); }
 
 Tensor checkpoint(TensorFunction function, const variable_list& inputs) {
+  lacuna::detail::check_callable("checkpoint", function);
   if (!thread_mode.gradients) return function(inputs);
   return std::make_shared<Segment>(std::move(function), inputs)->run_first(inputs);
 }
 
 Tensor checkpoint(UnaryFunction function, const Tensor& input) {
+  lacuna::detail::check_callable("checkpoint", function);
   const auto of_list = [function = std::move(function)](const variable_list& inputs) {
     return function(inputs[0]);
   };

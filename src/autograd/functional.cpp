@@ -5,12 +5,14 @@
 #include "autograd/boundary.h"
 #include "autograd/meta.h"
 #include "lacuna/autograd/forward_ad.h"
+#include "lacuna/callable.h"
 #include "tensor/raw.h"
 
 namespace lacuna::autograd {
 namespace {
 
 TensorFunction of_list(const UnaryFunction& function) {
+  if (!function) return nullptr;
   return [&function](const variable_list& inputs) { return function(inputs[0]); };
 }
 
@@ -59,6 +61,7 @@ class Evaluation {
   Evaluation(const char* op, const TensorFunction& function, const variable_list& inputs,
              bool create_graph)
       : op_(op), create_graph_(create_graph) {
+    lacuna::detail::check_callable(op, function);
     for (const Tensor& input : inputs) {
       check_floating(op, "an input", input);
       inputs_.push_back(create_graph && input.requires_grad()
@@ -131,6 +134,7 @@ std::tuple<Tensor, Tensor> first_of(std::tuple<Tensor, variable_list> result) {
 
 std::tuple<Tensor, Tensor> jvp(const TensorFunction& function, const variable_list& inputs,
                                const variable_list& tangents, bool create_graph) {
+  lacuna::detail::check_callable("jvp", function);
   check_one_each("jvp", inputs, tangents);
   const ForwardPass only_one;
   // Recording stays on for the function's sake, which may take gradients of its own.

@@ -6,6 +6,7 @@
 #include "autograd/accumulator.h"
 #include "autograd/boundary.h"
 #include "autograd/meta.h"
+#include "lacuna/callable.h"
 
 namespace lacuna {
 namespace {
@@ -29,6 +30,17 @@ Observers& observers_of(AutogradMeta& meta) {
   return *meta.observers;
 }
 
+/// A hook that returns nothing is registered in a wrapper, which hides whether it is empty.
+Tensor call(const Observers::Hook& hook, const Tensor& gradient) {
+  try {
+    return (*hook.function)(gradient);
+  } catch (const std::bad_function_call&) {
+    fail(
+        "register_hook: the hook is empty, or calls a function that is. Pass one that can be "
+        "called.");
+  }
+}
+
 }  // namespace
 
 void autograd::run_hooks(Node& node, std::span<Tensor> gradients) {
@@ -47,7 +59,7 @@ void autograd::run_hooks(Node& node, std::span<Tensor> gradients) {
     const Tensor& owner = accumulator != nullptr ? accumulator->leaf() : hook.stand_in;
     // The graph shares gradients among edges, and a hook may write to the one it gets.
     const Tensor shown = export_gradient(gradient.clone(), owner);
-    const Tensor replacement = (*hook.function)(shown);
+    const Tensor replacement = call(hook, shown);
     const Tensor& result = replacement.defined() ? replacement : shown;
     if (is_dense(gradient) || is_dense(result)) {
       gradient = import_gradient("register_hook", result, owner);
@@ -83,6 +95,7 @@ std::vector<std::shared_ptr<autograd::Retained>> autograd::receivers_at(Node& no
 
 unsigned Tensor::add_hook(std::function<Tensor(const Tensor&)> hook) const {
   static std::atomic<unsigned> count = 0;
+  detail::check_callable("register_hook", hook);
   AutogradMeta& meta = meta_requiring_grad("register_hook", *this);
   Observers& observers = observers_of(meta);
   const std::lock_guard lock(observers.mutex);

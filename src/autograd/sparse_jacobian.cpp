@@ -10,6 +10,7 @@
 #include "autograd/probes.h"
 #include "autograd/rule_reports.h"
 #include "autograd/values.h"
+#include "lacuna/callable.h"
 #include "lacuna/sparse.h"
 #include "support/function_ref.h"
 #include "tensor/pattern.h"
@@ -68,6 +69,7 @@ class Problem {
         create_graph_(create_graph),
         entries_(checked_entries(op, pattern)),
         layout_(pattern.layout()) {
+    lacuna::detail::check_callable(op, function);
     check_floating(op, "x", x);
     check_same_device(op, "x", x, "pattern", pattern);
     x_ = is_dense(x) ? x : x.coalesce();

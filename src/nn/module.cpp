@@ -7,6 +7,7 @@
 #include <unordered_set>
 
 #include "lacuna/autograd/grad_mode.h"
+#include "lacuna/callable.h"
 #include "lacuna/nn/utils.h"
 #include "lacuna/random.h"
 #include "nn/type_name.h"
@@ -270,16 +271,19 @@ std::vector<std::shared_ptr<Module>> Module::modules(bool include_self) const {
 }
 
 void Module::apply(const std::function<void(Module&)>& function) {
+  lacuna::detail::check_callable("apply", function);
   function(*this);
   for (const std::shared_ptr<Module>& child : children()) child->apply(function);
 }
 
 void Module::apply(const std::function<void(const Module&)>& function) const {
+  lacuna::detail::check_callable("apply", function);
   const_cast<Module*>(this)->apply([&](Module& module) { function(module); });
 }
 
 void Module::apply(const std::function<void(const std::string&, Module&)>& function,
                    const std::string& prefix) {
+  lacuna::detail::check_callable("apply", function);
   function(prefix, *this);
   // The function may replace submodules.
   for (const auto& child : Modules(children_))

@@ -72,10 +72,18 @@ Merged merge(const Placement& placement, const Tensor& target) {
   return merged;
 }
 
+void check_index_count(const char* op, const Tensor& index) {
+  check_dense(op, "index", index);
+  LACUNA_CHECK(index.numel() <= INT32_MAX,
+               "{}: index has {} elements, but the limit is 2^31 - 1. Work in batches.", op,
+               index.numel());
+}
+
 Placement at_slices(const char* op, const Tensor& input, int64_t dim, const Tensor& index,
                     const Operand& source, bool accumulate) {
   const Tensor target = with_a_dim(op, "input", input);
   dim = wrap_dim(op, dim, target.dim());
+  check_index_count(op, index);
   const IndexMapPtr map = slices_at(op, target, dim, index);
   DimVector sizes = target.sizes();
   sizes[dim] = map->count();
@@ -101,6 +109,7 @@ Placement at_elements(const char* op, const Tensor& input, int64_t dim, const Te
   }
   if (const Tensor slices = as_slice_index(target, dim, picks); slices.defined())
     return at_slices(op, input, dim, slices, values, accumulate);
+  check_index_count(op, picks);
   return {{target.numel()}, 0, elements_at(op, target, dim, picks), values.flatten(), accumulate};
 }
 

@@ -56,6 +56,7 @@ Tensor sparse_coo_tensor(const Tensor& indices, const Tensor& values,
                          const TensorOptions& options) {
   check_coo_indices(indices);
   check_dense("sparse_coo_tensor", "values", values);
+  Pattern::check_entry_count(indices.size(1));
   DimVector sizes;
   for (int64_t dim = 0; dim < indices.size(0); ++dim)
     sizes.push_back(sparse::size_to_hold(indices[dim]));

@@ -63,6 +63,9 @@ IndexMapPtr segments_of(const char* op, const Tensor& values, const Tensor& inde
   LACUNA_CHECK(values.dim() > 0 && index.sizes() == values.size(0),
                "{}: values has sizes {} and index {}. Give one segment per row of values.", op,
                values.sizes(), index.sizes());
+  LACUNA_CHECK(index.numel() <= INT32_MAX,
+               "{}: values has {} rows, but the limit is 2^31 - 1. Work in batches.", op,
+               index.numel());
   LACUNA_CHECK(segments >= 0, "{}: segments is {}, but must not be negative.", op, segments);
   return IndexMap::fleeting(
       checked_indices(

@@ -125,10 +125,25 @@ PatternPtr mark_columns(const Pattern& left, const Pattern& right) {
       sizes, nnz, std::vector{raw::expand_offsets(offsets, nnz), columns}, kCPU, true);
 }
 
+/// Each row of a product is at least as long as the longest that it adds up. That refuses most
+/// products that are too large without counting their entries.
+void check_longest_rows(const char* op, const Pattern& left, const Pattern& right) {
+  const Tensor lengths = raw::gather(run_lengths(right.compressed(0).offsets), left.coordinates(1));
+  if (lengths.sum().item<int64_t>() <= Pattern::kMaxEntries) return;
+  const Tensor longest =
+      left.grouped_by(only_dim(0)).map->fold_by_target(kernels::Fold::Max, lengths, 0);
+  const auto least = longest.sum().item<int64_t>();
+  LACUNA_CHECK(least <= Pattern::kMaxEntries,
+               "{}: the result needs {} entries or more, but the limit is 2^31 - 1. Work in parts.",
+               op, least);
+}
+
 PatternPtr find_product_pattern(const char* op, const Pattern& left, const Pattern& right) {
   const int64_t columns = right.sizes()[1];
   if (left.nnz() == 0 || right.nnz() == 0)
     return Pattern::without_entries({left.sizes()[0], columns}, left.device());
+  if (left.sizes()[0] * std::min(columns, right.nnz()) > Pattern::kMaxEntries)
+    check_longest_rows(op, left, right);
   // Lines of bits would cost more than the entries of a very wide product.
   const bool marks = left.device().is_cpu() && columns <= 16 * (left.nnz() + right.nnz());
   return marks ? mark_columns(left, right) : merge_pairs(op, left, right);
