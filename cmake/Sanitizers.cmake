@@ -18,5 +18,14 @@ if(LACUNA_SANITIZE MATCHES "address")
                -fno-sanitize=alignment,pointer-overflow -fno-sanitize-address-use-after-scope)
 endif()
 
+if(LACUNA_SANITIZE STREQUAL "thread")
+  # TBB synchronises in its own library, out of the sanitizer's sight. So the one file that uses it
+  # is left out, and announces each fork and join.
+  set_property(SOURCE src/cpu/parallel.cpp TARGET_DIRECTORY lacuna APPEND PROPERTY COMPILE_OPTIONS
+               -fno-sanitize=thread -DLACUNA_SHOWS_ORDER)
+  # A program's own atomics, such as the counts of its handles, must be seen too.
+  target_compile_options(lacuna INTERFACE -fsanitize=thread -g1)
+endif()
+
 target_compile_options(lacuna PRIVATE "$<$<COMPILE_LANGUAGE:CXX>:${flags}>")
 target_link_options(lacuna PUBLIC -fsanitize=${LACUNA_SANITIZE})

@@ -29,6 +29,10 @@ endforeach()
 
 add_subdirectory(manual)
 
+if(LACUNA_TEST_FILES STREQUAL "*/*.cpp")
+  add_subdirectory(stress)
+endif()
+
 set(registration ${CMAKE_CURRENT_BINARY_DIR}/registration.cmake)
 file(GENERATE OUTPUT ${registration} CONTENT "
 set(program \"${CMAKE_CROSSCOMPILING_EMULATOR}\" \"$<TARGET_FILE:lacuna_tests>\")
