@@ -107,6 +107,11 @@ TEST(EmptyFunction, IsRefusedByName) {
   EXPECT_RAISES(autograd::sparse_hessian(unary, x, one_entry({1, 1})), "sparse_hessian", "empty");
   EXPECT_RAISES(autograd::checkpoint(unary, x), "checkpoint", "empty");
   EXPECT_RAISES(autograd::checkpoint(of_list, {x}), "checkpoint", "empty");
+  EXPECT_RAISES(autograd::gradcheck(of_list, {x}), "gradcheck", "empty");
+  EXPECT_RAISES(nn::Functional(unary), "Functional", "empty");
+  EXPECT_RAISES(data::transforms::TensorLambda<>(nullptr), "TensorLambda", "empty");
+  EXPECT_RAISES(data::transforms::Lambda<int>(nullptr), "Lambda", "empty");
+  EXPECT_RAISES(data::transforms::BatchLambda<int>(nullptr), "BatchLambda", "empty");
   EXPECT_RAISES(nn::Linear(1, 1)->apply(std::function<void(nn::Module&)>()), "apply", "empty");
   EXPECT_RAISES(x.register_hook(unary), "register_hook", "empty");
   x.register_hook(std::function<void(const Tensor&)>());

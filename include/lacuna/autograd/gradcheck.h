@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "lacuna/autograd/functional.h"
+#include "lacuna/callable.h"
 
 namespace lacuna::autograd {
 
@@ -39,10 +40,12 @@ std::ostream& operator<<(std::ostream& stream, const GradcheckResult& result);
 class CheckedFunction {
  public:
   template <std::invocable<const variable_list&> Function>
-  CheckedFunction(Function function)
-      : call_([function = std::move(function)](const variable_list& inputs) mutable {
-          return variable_list{function(inputs)};
-        }) {}
+  CheckedFunction(Function function) {
+    lacuna::detail::check_callable("gradcheck", function);
+    call_ = [function = std::move(function)](const variable_list& inputs) mutable {
+      return variable_list{function(inputs)};
+    };
+  }
 
   variable_list operator()(const variable_list& inputs) const { return call_(inputs); }
 

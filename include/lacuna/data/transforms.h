@@ -4,6 +4,7 @@
 #include <utility>
 #include <vector>
 
+#include "lacuna/callable.h"
 #include "lacuna/data/datasets.h"
 
 // What `dataset.map` takes: anything with an `apply_batch`.
@@ -46,7 +47,9 @@ class TensorTransform : public Transform<Example<Tensor, Target>, Example<Tensor
 template <class Target = Tensor>
 class TensorLambda : public TensorTransform<Target> {
  public:
-  explicit TensorLambda(std::function<Tensor(Tensor)> function) : function_(std::move(function)) {}
+  explicit TensorLambda(std::function<Tensor(Tensor)> function) : function_(std::move(function)) {
+    lacuna::detail::check_callable("TensorLambda", function_);
+  }
   Tensor operator()(Tensor input) override { return function_(std::move(input)); }
 
  private:
@@ -56,7 +59,9 @@ class TensorLambda : public TensorTransform<Target> {
 template <class Input, class Output = Input>
 class Lambda : public Transform<Input, Output> {
  public:
-  explicit Lambda(std::function<Output(Input)> function) : function_(std::move(function)) {}
+  explicit Lambda(std::function<Output(Input)> function) : function_(std::move(function)) {
+    lacuna::detail::check_callable("Lambda", function_);
+  }
   Output apply(Input input) override { return function_(std::move(input)); }
 
  private:
@@ -67,7 +72,9 @@ template <class InputBatch, class OutputBatch = InputBatch>
 class BatchLambda : public BatchTransform<InputBatch, OutputBatch> {
  public:
   explicit BatchLambda(std::function<OutputBatch(InputBatch)> function)
-      : function_(std::move(function)) {}
+      : function_(std::move(function)) {
+    lacuna::detail::check_callable("BatchLambda", function_);
+  }
   OutputBatch apply_batch(InputBatch batch) override { return function_(std::move(batch)); }
 
  private:

@@ -6,6 +6,7 @@
 #include <utility>
 #include <vector>
 
+#include "lacuna/callable.h"
 #include "lacuna/nn/activations.h"
 #include "lacuna/nn/any_module.h"
 
@@ -199,7 +200,9 @@ class FunctionalImpl : public Cloneable<FunctionalImpl> {
   template <class Function, class... Args>
   requires std::is_invocable_r_v<Tensor, Function&, const Tensor&, const Args&...>
   explicit FunctionalImpl(Function function, Args... args)
-      : function_([=](const Tensor& input) mutable { return function(input, args...); }) {}
+      : function_([=](const Tensor& input) mutable { return function(input, args...); }) {
+    lacuna::detail::check_callable("Functional", function);
+  }
 
   void reset() override {}
   void pretty_print(std::ostream& stream) const override;
