@@ -45,8 +45,8 @@ class Allocator {
 ///
 /// Before it takes fresh memory, it trims the cache so that all it holds is little more than the
 /// most that tensors have held at once, starting with the sizes that were asked for longest ago. A
-/// size that is wanted again borrows a larger block, or failing that raises the limit, up to three
-/// times. So a steady loop soon finds all its blocks in the cache.
+/// size that is wanted again borrows a larger block, or failing that raises the limit, up to twice
+/// that most. So a steady loop soon finds all its blocks in the cache.
 class CachingAllocator final : public Allocator {
  public:
   /// The device's own allocator. Blocks are aligned to 64 bytes or more.
