@@ -9,6 +9,7 @@
 #include "autograd/accumulator.h"
 #include "autograd/boundary.h"
 #include "autograd/hooks.h"
+#include "autograd/interceptions.h"
 #include "autograd/meta.h"
 #include "autograd/watch.h"
 #include "lacuna/autograd/backward.h"
@@ -71,10 +72,7 @@ class Pass {
         children_.push_back(edge.node ? &visit(edge.node.get()) : nullptr);
     }
     // Later nodes first is an order in which each has all its gradients before it runs.
-    const auto later = [](const Step* a, const Step* b) {
-      return a->node->sequence_nr() > b->node->sequence_nr();
-    };
-    std::sort(order_.begin(), order_.end(), later);
+    std::ranges::sort(order_, std::greater(), &Step::turn);
   }
 
   /// Asks for the gradient that arrives at `edge`. False if the outputs do not lead there.
@@ -94,26 +92,18 @@ class Pass {
     }
   }
 
-  /// Commits the gradients that were kept, after `run`.
-  void deliver() {
-    std::vector<Delivery> deliveries;
-    std::vector<std::shared_ptr<Retained>> receivers;
-    for (const Step* step : order_) {
-      if (!step->kept) continue;
-      const std::span<Tensor> gradients = gradients_of(*step);
-      if (const Accumulator* accumulator = as_accumulator(step->node)) {
-        const Tensor& leaf = accumulator->leaf();
-        if (gradients[0].defined())
-          deliveries.push_back({&leaf.mutable_grad(), &leaf, std::move(gradients[0])});
-        continue;
-      }
-      for (std::shared_ptr<Retained>& receiver : receivers_at(*step->node)) {
-        if (const Tensor& gradient = gradients[receiver->output]; gradient.defined())
-          deliveries.push_back({&receiver->grad, &receiver->stand_in, gradient});
-        receivers.push_back(std::move(receiver));
-      }
+  /// Runs the pass, and commits the gradients that are kept: all of them or none.
+  void run_and_deliver(bool retain_graph) {
+    try {
+      interceptions_.begin([this] { return kept_leaves(); });
+      if (!interceptions_.empty()) hasten_leaves();
+      run(retain_graph);
+      deliver();
+    } catch (...) {
+      interceptions_.fail();
+      throw;
     }
-    commit(std::move(deliveries));
+    interceptions_.commit();
   }
 
   void run(bool retain_graph) {
@@ -125,6 +115,7 @@ class Pass {
       const std::span<Tensor> gradients = gradients_of(*step);
       if (!is_wanted(step) || std::ranges::none_of(gradients, &Tensor::defined)) continue;
       run_hooks(*step->node, gradients);
+      if (!interceptions_.empty()) offer(*step, gradients[0]);
       if (!step->runs) continue;
       const std::span<Step*> children = children_of(*step);
       requests.clear();
@@ -149,6 +140,8 @@ class Pass {
  private:
   struct Step {
     Node* node;
+    /// Higher ones come first.
+    uint64_t turn;
     size_t first_gradient;
     size_t first_child = 0;
     bool kept = false;
@@ -167,8 +160,57 @@ class Pass {
     return raw::full(Slot(output).sizes, 1, output.dtype(), output.device());
   }
 
+  variable_list kept_leaves() const {
+    variable_list leaves;
+    for (const Step* step : order_) {
+      const Accumulator* accumulator = as_accumulator(step->node);
+      if (step->kept && accumulator != nullptr) leaves.push_back(accumulator->leaf());
+    }
+    return leaves;
+  }
+
+  /// Moves each leaf to just after the last node that sends it a gradient. One that an older graph
+  /// shares would otherwise come at the very end.
+  void hasten_leaves() {
+    for (const Step* step : order_) {
+      for (Step* child : children_of(*step)) {
+        if (child != nullptr && as_accumulator(child->node) != nullptr) child->turn = step->turn;
+      }
+    }
+    std::ranges::stable_sort(order_, std::greater(), &Step::turn);
+  }
+
+  void offer(const Step& step, Tensor& gradient) const {
+    const Accumulator* accumulator = as_accumulator(step.node);
+    if (accumulator != nullptr && interceptions_.take(accumulator->leaf(), gradient))
+      gradient.reset();
+  }
+
+  void deliver() {
+    std::vector<Delivery> deliveries;
+    std::vector<std::shared_ptr<Retained>> receivers;
+    for (const Step* step : order_) {
+      if (!step->kept) continue;
+      const std::span<Tensor> gradients = gradients_of(*step);
+      if (const Accumulator* accumulator = as_accumulator(step->node)) {
+        const Tensor& leaf = accumulator->leaf();
+        if (gradients[0].defined())
+          deliveries.push_back({&leaf.mutable_grad(), &leaf, std::move(gradients[0])});
+        continue;
+      }
+      for (std::shared_ptr<Retained>& receiver : receivers_at(*step->node)) {
+        if (const Tensor& gradient = gradients[receiver->output]; gradient.defined())
+          deliveries.push_back({&receiver->grad, &receiver->stand_in, gradient});
+        receivers.push_back(std::move(receiver));
+      }
+    }
+    interceptions_.finish();
+    commit(std::move(deliveries));
+  }
+
   Step& visit(Node* node) {
-    const auto [found, is_new] = steps_.try_emplace(node, Step{node, gradients_.size()});
+    const auto [found, is_new] =
+        steps_.try_emplace(node, Step{node, node->sequence_nr(), gradients_.size()});
     if (is_new) {
       order_.push_back(&found->second);
       gradients_.resize(gradients_.size() + node->outputs().size());
@@ -192,6 +234,7 @@ class Pass {
 
   /// These keep the graph alive.
   std::vector<Edge> roots_;
+  Interceptions interceptions_;
   std::array<std::byte, 4096> first_block_;
   std::pmr::monotonic_buffer_resource arena_{first_block_.data(), first_block_.size()};
   std::pmr::unordered_map<const Node*, Step> steps_{&arena_};
@@ -211,8 +254,7 @@ void backward(const variable_list& outputs, const variable_list& grad_outputs,
     inputs[i].retain_grad();
   }
   if (inputs.empty()) pass.keep_all();
-  pass.run(retain_graph.value_or(create_graph));
-  pass.deliver();
+  pass.run_and_deliver(retain_graph.value_or(create_graph));
 }
 
 variable_list grad(const variable_list& outputs, const variable_list& inputs,
