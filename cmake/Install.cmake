@@ -7,6 +7,14 @@ install(DIRECTORY include/lacuna TYPE INCLUDE)
 install(EXPORT lacunaTargets NAMESPACE lacuna:: DESTINATION ${package_dir})
 install(FILES LICENSE TYPE DOC)
 
+if(TARGET lacuna_distributed)
+  install(TARGETS lacuna_distributed EXPORT lacunaDistributedTargets)
+  install(EXPORT lacunaDistributedTargets NAMESPACE lacuna:: DESTINATION ${package_dir})
+endif()
+if(TARGET lacuna::NCCL)
+  cmake_path(GET LACUNA_NCCL_LIBRARY PARENT_PATH lacuna_nccl_folder)
+endif()
+
 get_target_property(LACUNA_LIBRARY_TYPE lacuna TYPE)
 configure_package_config_file(cmake/lacunaConfig.cmake.in lacunaConfig.cmake
                               INSTALL_DESTINATION ${package_dir})

@@ -55,3 +55,5 @@ if(NOT PROJECT_IS_TOP_LEVEL)
   set_target_properties(lacuna PROPERTIES SYSTEM ON UNITY_BUILD OFF)
   set_property(TARGET lacuna PROPERTY CXX_VISIBILITY_PRESET)
 endif()
+
+add_subdirectory(distributed)

@@ -6,19 +6,27 @@ set(LACUNA_DATA_DIR ${default_data} CACHE PATH "Real data files; tests skip if t
 
 set(LACUNA_TEST_FILES "*/*.cpp" CACHE STRING "Globs of the test files to build, under tests/")
 
-file(GLOB sources CONFIGURE_DEPENDS harness/*.cpp ${LACUNA_TEST_FILES})
-list(REMOVE_DUPLICATES sources)
-add_executable(lacuna_tests ${sources})
-target_include_directories(lacuna_tests PRIVATE . ${PROJECT_SOURCE_DIR}/src)
-target_link_libraries(lacuna_tests PRIVATE lacuna::lacuna GTest::gmock rapidcheck fmt::fmt hwy::hwy)
-target_compile_definitions(lacuna_tests PRIVATE
+file(GLOB harness CONFIGURE_DEPENDS harness/*.cpp)
+add_library(lacuna_harness OBJECT ${harness})
+target_include_directories(lacuna_harness PUBLIC . ${PROJECT_SOURCE_DIR}/src)
+target_link_libraries(lacuna_harness PUBLIC lacuna::lacuna GTest::gmock rapidcheck fmt::fmt hwy::hwy)
+target_compile_definitions(lacuna_harness PUBLIC
   LACUNA_DATA_DIR="${LACUNA_DATA_DIR}" LACUNA_SOURCE_DIR="${PROJECT_SOURCE_DIR}")
+lacuna_warnings(lacuna_harness)
+
+file(GLOB sources CONFIGURE_DEPENDS ${LACUNA_TEST_FILES})
+list(FILTER sources EXCLUDE REGEX "/tests/(distributed|harness)/[^/]*$")
+add_executable(lacuna_tests ${sources})
+target_link_libraries(lacuna_tests PRIVATE lacuna_harness)
 lacuna_warnings(lacuna_tests)
 
 # Optimising test bodies costs far more time than it saves. The harness holds the long loops.
 target_compile_options(lacuna_tests PRIVATE -O0)
-file(GLOB harness CONFIGURE_DEPENDS harness/*.cpp)
-set_source_files_properties(${harness} PROPERTIES COMPILE_OPTIONS -O1)
+target_compile_options(lacuna_harness PRIVATE -O1)
+
+if(TARGET lacuna::distributed)
+  add_subdirectory(distributed)
+endif()
 
 # These examples check their own results, and docs/research.md quotes them.
 foreach(example IN ITEMS new_op poisson)

@@ -59,17 +59,22 @@ void PruneAndRegrow::go_to(int64_t step) {
   }
 }
 
+Tensor PruneAndRegrow::regrown(const Tensor& weight, double fraction,
+                               const nn::SparseLinearImpl::Uses& uses) const {
+  if (options_.growth() == Growth::SET) return nn::pruning::regrow_at_random(weight, fraction);
+  return uses.empty() ? Tensor() : nn::pruning::regrow_by_gradient(weight, fraction, uses);
+}
+
 void PruneAndRegrow::regrow(const Tie& tie, double fraction) const {
   const Tensor& weight = tie[0].module->weight;
   if (!weight.requires_grad()) return;
-  if (options_.growth() == Growth::RigL) {
-    nn::SparseLinearImpl::Uses uses;
-    for (const Layer& layer : tie) uses.insert(uses.end(), layer.uses->begin(), layer.uses->end());
-    if (uses.empty()) return;
-    weight.set_data(nn::pruning::regrow_by_gradient(weight, fraction, uses));
-  } else {
-    weight.set_data(nn::pruning::regrow_at_random(weight, fraction));
+  nn::SparseLinearImpl::Uses uses;
+  for (const Layer& layer : tie) {
+    if (layer.uses) uses.insert(uses.end(), layer.uses->begin(), layer.uses->end());
   }
+  const Tensor changed = regrown(weight, fraction, uses);
+  if (!changed.defined()) return;
+  weight.set_data(changed);
   optimizer_->follow_pattern(weight);
 }
 

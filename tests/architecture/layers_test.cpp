@@ -27,7 +27,8 @@ const std::map<std::string, std::set<std::string>> kLayers = {
     {"graph", {"tensor", "autograd", "kernels", "sparse"}},
     {"optim", {}},
     {"data", {}},
-    {"io", {}}};
+    {"io", {}},
+    {"distributed", {}}};
 
 /// The public headers that bring `Tensor`, or are of no use without it.
 bool shows_tensor(const std::string& header) {

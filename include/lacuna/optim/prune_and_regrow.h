@@ -34,7 +34,7 @@ struct PruneAndRegrowOptions {
 /// Learns the patterns of `SparseLinear` layers while they train, at a constant number of entries:
 /// every so often it drops the smallest weights, and stores zeros at as many other places. The
 /// entries that stay keep their state in the optimiser, which must outlive this.
-class PruneAndRegrow final : public Stateful {
+class PruneAndRegrow : public Stateful {
  public:
   /// Acts on each `SparseLinear` in `model` whose weight `optimizer` trains.
   PruneAndRegrow(nn::Module& model, Optimizer& optimizer, const PruneAndRegrowOptions& options);
@@ -46,6 +46,12 @@ class PruneAndRegrow final : public Stateful {
   double fraction() const;
 
   StateDict state_dict() const override;
+
+ protected:
+  const PruneAndRegrowOptions& options() const { return options_; }
+  /// What `weight` becomes, or an undefined tensor to leave it alone. Only RigL records `uses`.
+  virtual Tensor regrown(const Tensor& weight, double fraction,
+                         const nn::SparseLinearImpl::Uses& uses) const;
 
  private:
   struct Layer {

@@ -1,0 +1,7 @@
+#include "distributed/transport.h"
+
+namespace lacuna::distributed {
+
+const GpuTransportMaker make_gpu_transport = nullptr;
+
+}  // namespace lacuna::distributed

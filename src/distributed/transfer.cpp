@@ -1,0 +1,59 @@
+#include "distributed/transfer.h"
+
+#include <utility>
+
+#include "distributed/capsule.h"
+#include "distributed/parcel.h"
+#include "lacuna/autograd/custom_function.h"
+#include "support/check.h"
+
+namespace lacuna::distributed {
+
+using autograd::AutogradContext;
+using autograd::variable_list;
+
+struct Transfer::Arrival : autograd::Function<Arrival> {
+  static Tensor forward(AutogradContext* context, const Tensor& /*rows*/, Transfer* transfer) {
+    context->saved_data["route"] = to_capsule(transfer->route_);
+    Channel::instance().wait(std::move(transfer->posted_));
+    Channel::adopt(*transfer->arrived_);
+    return std::move(*transfer->arrived_);
+  }
+
+  static variable_list backward(AutogradContext* context, variable_list gradients) {
+    return {Transfer(gradients[0], route_of(context).reversed()).receive(), Tensor()};
+  }
+
+  static variable_list jvp(AutogradContext* context, variable_list tangents) {
+    return {Transfer(tangents[0], route_of(context).for_tangents()).receive()};
+  }
+
+  static const Route& route_of(AutogradContext* context) {
+    return from_capsule<Route>(context->saved_data["route"].toTensor());
+  }
+};
+
+Route Route::reversed() const {
+  ++reversals;
+  return {op, "the gradients of " + cargo, receives, sends};
+}
+
+std::string describe_tracking(const Tensor& tensor) {
+  return message("{}{}", is_recorded(tensor) ? " requiring grad" : "",
+                 is_dual(tensor) ? " as a dual" : "");
+}
+
+Transfer::Transfer(Tensor rows, Route route) : rows_(std::move(rows)), route_(std::move(route)) {
+  const auto move = [outgoing = rows_.detach().contiguous().split(route_.sends),
+                     counts = route_.receives,
+                     arrived = arrived_](const Facts&, Transport& transport) {
+    *arrived = transport.trade(outgoing, counts);
+  };
+  const std::string terms =
+      message("of {}: {}{}", route_.cargo, describe_rows(rows_), describe_tracking(rows_));
+  posted_ = Channel::instance().post({route_.op, terms, {}, rows_.device(), move});
+}
+
+Tensor Transfer::receive() { return Arrival::apply(std::exchange(rows_, Tensor()), this); }
+
+}  // namespace lacuna::distributed
