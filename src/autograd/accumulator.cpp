@@ -74,7 +74,7 @@ const Tensor& Accumulator::leaf() const {
 }
 
 bool Accumulator::fits_leaf() const {
-  return outputs()[0] == Slot(leaf_) && pattern_ == leaf_.impl().pattern();
+  return !retired_ && outputs()[0] == Slot(leaf_) && pattern_ == leaf_.impl().pattern();
 }
 
 void commit(std::vector<Delivery> deliveries) {

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <atomic>
 #include <string>
 #include <vector>
 
@@ -20,10 +21,14 @@ class Accumulator final : public Node {
   const Tensor& leaf() const;
   /// False once the leaf has been given other sizes, dtype, device or pattern.
   bool fits_leaf() const;
+  /// The leaf has a new accumulator, so this one must not fit again if the leaf changes back.
+  void retire() { retired_ = true; }
+  bool is_of(const Tensor& tensor) const { return leaf_.is_same(tensor); }
 
  private:
   Tensor leaf_;
   PatternPtr pattern_;
+  std::atomic<bool> retired_ = false;
 };
 
 /// Null for any other node.

@@ -82,6 +82,18 @@ class Pass {
     return found != steps_.end();
   }
 
+  /// Raises if one of `inputs` is a leaf that has outgrown a part of the graph, whose share of its
+  /// gradient would else be left out.
+  void check_fits(const variable_list& inputs) const {
+    for (const Step* step : order_) {
+      const Accumulator* accumulator = as_accumulator(step->node);
+      if (accumulator == nullptr || accumulator->fits_leaf()) continue;
+      for (const Tensor& input : inputs) {
+        if (accumulator->is_of(input)) accumulator->leaf();
+      }
+    }
+  }
+
   /// Asks for the gradients of all leaves, and of all results that retain theirs.
   void keep_all() {
     for (Step* step : order_) {
@@ -249,6 +261,7 @@ void backward(const variable_list& outputs, const variable_list& grad_outputs,
               std::optional<bool> retain_graph, bool create_graph, const variable_list& inputs) {
   const ModeGuard mode({create_graph, thread_mode.tangents});
   Pass pass("backward", outputs, grad_outputs);
+  if (!inputs.empty()) pass.check_fits(inputs);
   for (size_t i = 0; i < inputs.size(); ++i) {
     pass.keep(input_edge("backward", inputs, i));
     inputs[i].retain_grad();
@@ -262,6 +275,7 @@ variable_list grad(const variable_list& outputs, const variable_list& inputs,
                    bool create_graph, bool allow_unused) {
   const ModeGuard mode({create_graph, thread_mode.tangents});
   Pass pass("grad", outputs, grad_outputs);
+  pass.check_fits(inputs);
   const auto check_used = [&](size_t i, bool used) {
     LACUNA_CHECK(used || allow_unused,
                  "grad: the outputs do not depend on input {}. Pass allow_unused to get an "

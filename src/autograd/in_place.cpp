@@ -193,7 +193,8 @@ void overwrite(const char* op, const Tensor& self, const Tensor& source) {
                "{}: self is a view made under NoGradGuard of a tensor that requires grad, so the "
                "write cannot be recorded. Make the view and the write in the same grad mode.",
                op);
-  LACUNA_CHECK(!self.impl().view_link().base || !base.is_same(self),
+  // Only a view that has lost its base can be one itself, to the views made of it since.
+  LACUNA_CHECK(!base.impl().view_link().base,
                "{}: self is a view whose base has since been given other storage, so its other "
                "views could not follow the write. Write to a clone().",
                op);
@@ -210,11 +211,18 @@ void overwrite(const char* op, const Tensor& self, const Tensor& source) {
 void take_data(const Tensor& self, const Tensor& source) {
   AutogradMeta* meta = find_meta(self);
   TensorImpl& impl = self.impl();
+  const bool same_places =
+      self.sizes() == source.sizes() && impl.pattern() == source.impl().pattern();
   impl.switch_version_counter(source.impl().version_counter());
   impl.shallow_copy_from(source.getIntrusivePtr());
   if (meta == nullptr) return;
   if (self.grad().defined() && !is_gradient_for(self.grad(), self)) self.mutable_grad().reset();
-  if (meta->tangent.defined() && Slot(meta->tangent) != Slot(self)) meta->tangent.reset();
+  if (!meta->tangent.defined()) return;
+  // Like the history, the tangent outlasts a change of dtype or device.
+  const ModeGuard tracked({true, false});
+  meta->tangent = same_places && self.is_floating_point()
+                      ? meta->tangent.to(self.device(), self.dtype())
+                      : Tensor();
 }
 
 void rebind(const char* op, const Tensor& self, const Tensor& result) {

@@ -32,6 +32,7 @@ autograd::Edge autograd::gradient_edge(const Tensor& tensor) {
   const std::lock_guard lock(meta->mutex);
   std::shared_ptr<Accumulator> accumulator = meta->accumulator.lock();
   if (!accumulator || !accumulator->fits_leaf()) {
+    if (accumulator) accumulator->retire();
     accumulator = std::make_shared<Accumulator>(tensor);
     meta->accumulator = accumulator;
   }

@@ -92,6 +92,13 @@ const Tensor& resize(const char* op, const Tensor& self, IntArrayRef sizes,
   return become(op, self, [&] { return larger; });
 }
 
+void reallocate(const char* op, const Tensor& self, IntArrayRef sizes) {
+  become(op, self, [&] {
+    check_untracked(op, self);
+    return raw::allocate(Geometry::packed(op, sizes), self.dtype(), self.device());
+  });
+}
+
 const Tensor& Tensor::resize_(IntArrayRef sizes, std::optional<MemoryFormat> format) const {
   return resize("resize_", *this, sizes, format);
 }

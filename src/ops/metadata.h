@@ -10,4 +10,7 @@ namespace lacuna {
 const Tensor& resize(const char* op, const Tensor& self, IntArrayRef sizes,
                      std::optional<MemoryFormat> format);
 
+/// Gives the dense `self` new, uninitialised storage of `sizes`, which parts it from its aliases.
+void reallocate(const char* op, const Tensor& self, IntArrayRef sizes);
+
 }  // namespace lacuna

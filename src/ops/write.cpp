@@ -3,6 +3,7 @@
 #include "ops/write.h"
 
 #include "autograd/in_place.h"
+#include "ops/metadata.h"
 #include "sparse/align.h"
 #include "sparse/construct.h"
 #include "sparse/index_ops.h"
@@ -76,7 +77,11 @@ const Tensor& write(Call call, Operands operands, Compute compute) {
 
   if (!is_host_number(result))
     check_same_device(call.op, "the result", result, "its destination", target);
-  fit_target(call, result.dtype(), result.sizes());
+  // Resized where it lies, `out` might overlap its base in a way that no history can describe.
+  const bool renews =
+      tracked && call.resizes && is_dense(target) && result.sizes() != target.sizes();
+  fit_target(call, result.dtype(), renews ? target.sizes() : result.sizes());
+  if (renews) reallocate(call.op, target, result.sizes());
   if (is_dense(target)) {
     autograd::overwrite(call.op, target, result.to_dense());
   } else {

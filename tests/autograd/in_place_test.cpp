@@ -33,6 +33,44 @@ TEST_P(SavedTensors, SetDataInvalidatesEarlierGraphs) {
   EXPECT_RAISES(y.backward(), "mul", "version");
 }
 
+TEST_P(SavedTensors, AGraphThatALeafHasOutgrownRaisesRatherThanGiveAPartialGradient) {
+  const Tensor x = leaf({1, 2});
+  const Tensor early = x.sum();
+  x.set_data(dense({1, 2, 3}));
+  const Tensor both = early + x.sum();
+
+  EXPECT_RAISES(autograd::grad({both}, {x}), "changed its sizes");
+  EXPECT_RAISES(autograd::backward({both}, {}, true, false, {x}), "changed its sizes");
+  x.set_data(dense({1, 2}));
+  EXPECT_RAISES((early + x.sum()).backward(), "changed its sizes");
+  EXPECT_FALSE(x.grad().defined());
+}
+
+TEST_P(SavedTensors, SetDataKeepsATangentInAnotherDtypeButNotOnAnotherPattern) {
+  using autograd::forward_ad::make_dual;
+  using autograd::forward_ad::unpack_dual;
+  const Tensor x = make_dual(dense({1, 2}), dense({3, 4}));
+  const Tensor a = make_dual(sparse({1, _}), dense({3, 4}));
+
+  x.set_data(dense({5, 6}, kFloat32));
+  a.set_data(sparse({_, 1}));
+
+  EXPECT_EQ(unpack_dual(x).tangent.dtype(), kFloat32);
+  EXPECT_DENSE(unpack_dual(x * 2).tangent, {6, 8});
+  EXPECT_FALSE(unpack_dual(a).tangent.defined());
+}
+
+TEST_P(SavedTensors, AGradientWhoseTangentDependsOnTheLeafDoesNotKeepTheLeafAlive) {
+  const size_t before = memory_stats(device()).allocated;
+  {
+    const Tensor x = leaf({1, 2});
+    (x + 1).backward(autograd::forward_ad::make_dual(x, dense({3, 4})).square());
+
+    EXPECT_DENSE(autograd::forward_ad::unpack_dual(x.grad()).tangent, {6, 16});
+  }
+  EXPECT_EQ(memory_stats(device()).allocated, before);
+}
+
 TEST_P(SavedTensors, SetDataMakesTheSourceAnAlias) {
   const Tensor x = leaf({0});
   const Tensor source = dense({3});
@@ -293,6 +331,29 @@ TEST_P(InPlace, ThroughAViewWhoseBaseGotOtherStorageRaises) {
 
   EXPECT_RAISES(view.mul_(leaf(5)), "mul_", "other storage");
   EXPECT_DENSE(view, 1);
+}
+
+TEST_P(InPlace, ThroughAViewOfAViewWhoseBaseGotOtherStorageRaises) {
+  const Tensor base = dense({1, 2});
+  const Tensor view = base.narrow(0, 0, 1);
+  const Tensor sibling = base[0];
+
+  base.set_data(dense({3, 4}));
+
+  EXPECT_RAISES(view[0].mul_(leaf(5)), "mul_", "other storage");
+  EXPECT_DENSE(sibling, 1);
+}
+
+TEST_P(InPlace, ATrackedResultThatResizesOutPartsItFromItsBase) {
+  const Tensor base = dense({1, 2, 3, 4}).slice(0, 0, 4, 2).detach();
+  const Tensor out = base[0];
+  const Tensor x = leaf({5, 6, 7});
+
+  mul_out(out, x, 2).sum().backward();
+
+  EXPECT_DENSE(out, {10, 12, 14});
+  EXPECT_DENSE(x.grad(), {2, 2, 2});
+  EXPECT_DENSE(base, {1, 3});
 }
 
 TEST_P(InPlace, OnABaseThatThenGetsOtherStorageMakesItsViewsRaise) {
