@@ -23,5 +23,4 @@ dependencies:
   - cli11
   - gtest
   - gmock
-  - rapidcheck
   - benchmark

@@ -1,5 +1,4 @@
 find_package(GTest CONFIG REQUIRED)
-find_package(rapidcheck CONFIG REQUIRED)
 
 cmake_path(SET default_data NORMALIZE ${PROJECT_SOURCE_DIR}/../shared/data)
 set(LACUNA_DATA_DIR ${default_data} CACHE PATH "Real data files; tests skip if they are absent")
@@ -9,20 +8,24 @@ set(LACUNA_TEST_FILES "*/*.cpp" CACHE STRING "Globs of the test files to build, 
 file(GLOB harness CONFIGURE_DEPENDS harness/*.cpp)
 add_library(lacuna_harness OBJECT ${harness})
 target_include_directories(lacuna_harness PUBLIC . ${PROJECT_SOURCE_DIR}/src)
-target_link_libraries(lacuna_harness PUBLIC lacuna::lacuna GTest::gmock rapidcheck fmt::fmt hwy::hwy)
+target_link_libraries(lacuna_harness PUBLIC lacuna::lacuna GTest::gmock fmt::fmt hwy::hwy)
 target_compile_definitions(lacuna_harness PUBLIC
   LACUNA_DATA_DIR="${LACUNA_DATA_DIR}" LACUNA_SOURCE_DIR="${PROJECT_SOURCE_DIR}")
 lacuna_warnings(lacuna_harness)
 
 file(GLOB sources CONFIGURE_DEPENDS ${LACUNA_TEST_FILES})
-list(FILTER sources EXCLUDE REGEX "/tests/(distributed|harness)/[^/]*$")
+list(FILTER sources EXCLUDE REGEX "/tests/(distributed|harness|package)/[^/]*$")
 add_executable(lacuna_tests ${sources})
 target_link_libraries(lacuna_tests PRIVATE lacuna_harness)
 lacuna_warnings(lacuna_tests)
 
-# Optimising test bodies costs far more time than it saves. The harness holds the long loops.
+# Optimising test bodies costs far more time than it saves. The harness and the model of the
+# random programs hold the long loops.
 target_compile_options(lacuna_tests PRIVATE -O0)
 target_compile_options(lacuna_harness PRIVATE -O1)
+file(GLOB model CONFIGURE_DEPENDS programs/*.cpp)
+list(FILTER model EXCLUDE REGEX "/(menu|programs_test)\\.cpp$")
+set_source_files_properties(${model} PROPERTIES COMPILE_OPTIONS -O1)
 
 if(TARGET lacuna::distributed)
   add_subdirectory(distributed)
