@@ -24,6 +24,21 @@ TEST_P(SavedTensors, AWriteToASavedResultRaises) {
   EXPECT_RAISES(loss.backward(), "exp", "version");
 }
 
+TEST_P(SavedTensors, WritesByOptimisersEmbeddingsAndBackwardAreCounted) {
+  const Tensor x = leaf({3, 4});
+  const auto saving = [&](const Tensor& tensor) { return (x * tensor).sum(); };
+  const Tensor velocity = dense({0, 0});
+  const Tensor table = dense({{3, 4}, {6, 8}});
+  x.sum().backward();
+  const Tensors losses = {saving(velocity), saving(table), saving(x.grad())};
+
+  sgd_update_(dense({1, 2}), dense({1, 1}), velocity, {.lr = 1, .momentum = 0.5});
+  embedding_renorm_(table, longs({0, 1}), 1, 2);
+  x.sum().backward();
+
+  for (const Tensor& loss : losses) EXPECT_RAISES(loss.backward(), "written in place");
+}
+
 TEST_P(SavedTensors, SetDataInvalidatesEarlierGraphs) {
   const Tensor x = leaf({3});
   const Tensor y = x * x;

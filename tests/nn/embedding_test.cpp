@@ -148,6 +148,8 @@ TEST_P(Embeddings, RefuseBadArguments) {
   EXPECT_RAISES(embedding(table, dense({0})), "embedding", "indices");
   EXPECT_RAISES(nn::Embedding(nn::EmbeddingOptions(4, 2).padding_idx(4)), "padding_idx");
   EXPECT_RAISES(embedding_bag(table, indices, {}, {}), "embedding_bag", "offsets");
+  EXPECT_RAISES(embedding_bag(table, indices, longs({0, 1}), {.include_last_offset = true}),
+                "offsets must", "end at");
   for (const Array& offsets : {Array{1, 2}, Array{0, 2, 1}, Array{0, 4}})
     EXPECT_RAISES(embedding_bag(table, indices, longs(offsets), {.max_norm = 1}), "offsets must");
   EXPECT_DENSE(table, kTable);

@@ -104,6 +104,7 @@ TEST(Sizes, RaiseWhenNegativeOrOverflowing) {
   EXPECT_RAISES(zeros({4}).resize_({kHuge, 4}), "resize_");
   EXPECT_RAISES(cat({long_view, long_view, long_view, long_view}), "cat");
   EXPECT_RAISES(zeros({4}).as_strided({5}, {kHuge}), "as_strided");
+  EXPECT_RAISES(zeros({4}).as_strided({5}, {1}), "as_strided", "4 elements");
   EXPECT_RAISES(zeros({4}).as_strided({2}, {1}, INT64_MAX), "as_strided");
   EXPECT_RAISES(zeros({4}).repeat({kHuge}), "repeat");
   EXPECT_RAISES(pad(zeros({4}), {kHuge, kHuge}), "pad");
