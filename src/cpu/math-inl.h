@@ -67,6 +67,17 @@ HWY_INLINE Pack<T> abs(Pack<T> x) {
   return hn::Abs(x.raw);
 }
 
+/// Rounded towards 0, for `b` other than 0 and -1. Unlike the integers' own division, that of
+/// float64 vectorises, and it is exact enough for int32.
+template <std::integral T>
+HWY_INLINE T quotient(T a, T b) {
+  if constexpr (sizeof(T) == 4) {
+    return static_cast<T>(static_cast<double>(a) / b);
+  } else {
+    return a / b;
+  }
+}
+
 template <class T>
 HWY_INLINE Pack<T> sqrt(Pack<T> x) {
   return hn::Sqrt(x.raw);
@@ -124,18 +135,28 @@ HWY_INLINE Pack<T> scaled(Pack<T> x, Pack<T> exponent) {
 #endif
 }
 
-/// For |x| up to log(2) / 2. In float32 it is a minimax fit, and in float64 the Taylor series.
+/// (exp(x) - 1 - x) / x^2 for |x| up to log(2) / 2, by the Taylor series.
+HWY_INLINE Pack<double> exp_curvature(Pack<double> x) {
+  return polynomial(x, 1.0 / 2, 1.0 / 6, 1.0 / 24, 1.0 / 120, 1.0 / 720, 1.0 / 5040, 1.0 / 40320,
+                    1.0 / 362880, 1.0 / 3628800, 1.0 / 39916800, 1.0 / 479001600, 1.0 / 6227020800);
+}
+
+/// For |x| up to log(2) / 2. In float32 it is a minimax fit.
 template <class T>
 HWY_INLINE Pack<T> exp_near_zero(Pack<T> x) {
   if constexpr (sizeof(T) == 4) {
     return polynomial(x, 1, 1, 0.499999934, 0.166665205, 0.0416683899, 0.00836873766,
                       0.00138145671);
   } else {
-    return polynomial(x, 1, 1, 1.0 / 2, 1.0 / 6, 1.0 / 24, 1.0 / 120, 1.0 / 720, 1.0 / 5040,
-                      1.0 / 40320, 1.0 / 362880, 1.0 / 3628800, 1.0 / 39916800, 1.0 / 479001600,
-                      1.0 / 6227020800);
+    return exp_curvature(x).times_plus(x * x, x) + Pack<T>(1);
   }
 }
+
+// log(2) in two parts. The leading one is short, so that its multiples are exact.
+template <class T>
+inline constexpr double kLn2Leading = sizeof(T) == 4 ? 0.693359375 : 0x1.62e42feep-1;
+template <class T>
+inline constexpr double kLn2Trailing = sizeof(T) == 4 ? -2.12194440e-4 : 1.90821492927058770002e-10;
 
 /// 2 to this power overflows, and to its negative is 0.
 template <class T>
@@ -150,13 +171,11 @@ HWY_INLINE Pack<T> at_most(Pack<T> x, Pack<T> limit) {
 template <class T>
 HWY_INLINE Pack<T> exp(Pack<T> x) {
   using P = Pack<T>;
-  // The leading part of log(2) is short, so that its multiples are exact.
-  constexpr double kLeading = sizeof(T) == 4 ? 0.693359375 : 0x1.62e42feep-1;
-  constexpr double kTrailing = sizeof(T) == 4 ? -2.12194440e-4 : 1.90821492927058770002e-10;
   const P far(kFarExponent<T> * std::numbers::ln2);
   const P capped = at_most(x, far);
   const P whole = capped.times_plus(P(std::numbers::log2e), P(kRounder<T>)) - P(kRounder<T>);
-  const P rest = whole.times_plus(P(-kTrailing), whole.times_plus(P(-kLeading), capped));
+  const P rest =
+      whole.times_plus(P(-kLn2Trailing<T>), whole.times_plus(P(-kLn2Leading<T>), capped));
   return select(x < -far, P(0), scaled(exp_near_zero(rest), whole));
 }
 
@@ -252,9 +271,10 @@ HWY_INLINE Pack<T> cosh(Pack<T> x) {
   return half * root * root + half / root / root;
 }
 
-/// Taking the exponent out first makes it exact at powers of 2, which scaling `log` would miss.
+/// For positive, finite x: a number within a factor of sqrt(2) of 1, where the series of atanh
+/// converges quickly, and the power of 2 that makes x of it.
 template <class T>
-HWY_INLINE Pack<T> log2(Pack<T> x) {
+HWY_INLINE std::array<Pack<T>, 2> near_one_and_exponent(Pack<T> x) {
   using P = Pack<T>;
   const auto bits = [](P pack) HWY_ATTR { return hn::BitCast(Bits<T>(), pack.raw); };
   const auto from_bits = [](auto word)
@@ -263,8 +283,16 @@ HWY_INLINE Pack<T> log2(Pack<T> x) {
   const auto normal = bits(select(is_subnormal, x * P(0x1p64), x));
   const auto exponent =
       hn::ShiftRight<kFractionBits<T>>(hn::Sub(normal, bits(P(1 / std::numbers::sqrt2))));
-  // It lies within a factor of sqrt(2) of 1, where the series of atanh converges quickly.
-  const P near_one = from_bits(hn::Sub(normal, hn::ShiftLeft<kFractionBits<T>>(exponent)));
+  return {from_bits(hn::Sub(normal, hn::ShiftLeft<kFractionBits<T>>(exponent))),
+          from_bits(hn::Add(exponent, bits(P(kRounder<T>)))) -
+              select(is_subnormal, P(kRounder<T> + 64), P(kRounder<T>))};
+}
+
+/// Taking the exponent out first makes it exact at powers of 2, which scaling `log` would miss.
+template <class T>
+HWY_INLINE Pack<T> log2(Pack<T> x) {
+  using P = Pack<T>;
+  const auto [near_one, whole] = near_one_and_exponent(x);
   const P ratio = (near_one - P(1)) / (near_one + P(1));
   P series = ratio * ratio;
   if constexpr (sizeof(T) == 4) {
@@ -273,8 +301,6 @@ HWY_INLINE Pack<T> log2(Pack<T> x) {
     series = polynomial(series, 1, 1.0 / 3, 1.0 / 5, 1.0 / 7, 1.0 / 9, 1.0 / 11, 1.0 / 13, 1.0 / 15,
                         1.0 / 17, 1.0 / 19);
   }
-  const P whole = from_bits(hn::Add(exponent, bits(P(kRounder<T>)))) -
-                  select(is_subnormal, P(kRounder<T> + 64), P(kRounder<T>));
   return complete_log(x, (ratio * P(2 * std::numbers::log2e)).times_plus(series, whole));
 }
 
@@ -308,35 +334,53 @@ HWY_INLINE Pack<T> log10(Pack<T> x) {
   }
 }
 
-/// In float32 its error is small beside 1, but not beside a tiny result: the logarithm is a minimax
-/// fit for that measure.
+/// Its error is small beside 1, but not beside a tiny result: the polynomials are fits for that
+/// measure.
 template <class T>
 HWY_INLINE Pack<T> erfc(Pack<T> x) {
   using P = Pack<T>;
+  // The cap keeps the powers in range. The result is 0 beside 1 well before it.
+  const P size = at_most(abs(x), P(8.25));
+  P tail;
   if constexpr (sizeof(T) == 4) {
-    // The cap keeps the powers finite. The result is 0 well before it.
-    const P size = at_most(abs(x), P(10));
-    const P tail =
-        exp2(-size * polynomial(size, 1.62791066, 0.91838042, 0.148683357, -0.0287655516,
-                                0.00143974661, 0.00103327519, -0.000289371781, 2.44668915e-05));
-    return select(x < P(0), P(2) - tail, tail);
+    // With its argument bounded, the exponential needs no guards, and GELU takes a third less time.
+    const P log =
+        size * polynomial(size, -1.62791066, -0.91838042, -0.148683357, 0.0287655516,
+                          -0.00143974661, -0.00103327519, 0.000289371781, -2.44668915e-05);
+    const P whole = log + P(kRounder<T>) - P(kRounder<T>);
+    tail = scaled(polynomial(log - whole, 1, 0.693146978, 0.240222421, 0.0555073374, 0.00967151265,
+                             0.00132647271),
+                  whole);
   } else {
-    return by_lane(x, x, [](T a, T) { return std::erfc(a); });
+    tail = exp(-size * size) *
+           polynomial(size / (size + P(3)), 1, -3.3851375012865295, 5.614862498711591,
+                      -5.695962508856753, 3.1823874695426975, -0.36905743125353907,
+                      -0.5882399579851038, 0.1477521429926635, 0.15694690717457502,
+                      -0.02143104421940254, -0.05513702735974058, 0.0032963121845784238,
+                      -0.007272211547638215, 0.03692682044833864, -0.02455871251824424,
+                      0.0045861126249548126);
   }
+  return select(x < P(0), P(2) - tail, tail);
 }
 
-/// In float32 it is the Taylor series near 0, where the complement would cancel.
+/// Near 0 the complement would cancel. There it is the Taylor series, or in float64 a Chebyshev
+/// fit.
 template <class T>
 HWY_INLINE Pack<T> erf(Pack<T> x) {
   using P = Pack<T>;
+  P series;
   if constexpr (sizeof(T) == 4) {
-    const P series = P(1.1283791670955126) * x *
-                     polynomial(x * x, 1, -1.0 / 3, 1.0 / 10, -1.0 / 42, 1.0 / 216, -1.0 / 1320,
-                                1.0 / 9360, -1.0 / 75600, 1.0 / 685440);
-    return select<T>(abs(x) < P(0.875), series, hn::CopySign((P(1) - erfc(abs(x))).raw, x.raw));
+    series = P(1.1283791670955126) * x *
+             polynomial(x * x, 1, -1.0 / 3, 1.0 / 10, -1.0 / 42, 1.0 / 216, -1.0 / 1320, 1.0 / 9360,
+                        -1.0 / 75600, 1.0 / 685440);
   } else {
-    return by_lane(x, x, [](T a, T) { return std::erf(a); });
+    series =
+        x * polynomial(x * x, 1.1283791670955126, -0.3761263890318374, 0.11283791670954353,
+                       -0.026866170644942594, 0.005223977623059443, -0.0008548326845690305,
+                       0.00012055324561705379, -1.492538720169797e-05, 1.6456607597388118e-06,
+                       -1.6289242608284092e-07, 1.4122777660357666e-08, -8.666276629203472e-10);
   }
+  return select<T>(abs(x) < P(0.875), series, hn::CopySign((P(1) - erfc(abs(x))).raw, x.raw));
 }
 
 /// Defines a rounding. Highway's portable ones go through integers, and hold for small numbers
@@ -386,23 +430,63 @@ HWY_INLINE Pack<T> fmod(Pack<T> x, Pack<T> y) {
   return by_lane(x, y, [](T a, T b) { return std::fmod(a, b); });
 }
 
-/// exp(b * log(a)) loses digits as the result grows, and only float32 has a wider type to spare
-/// them.
+// exp(b * log(a)) loses digits as the result grows, so these two work in more than they return.
+// They take a >= 0, and give NaN where they cannot vouch for the result.
+
+HWY_INLINE Pack<float> positive_power(Pack<float> a, Pack<float> b) {
+  return in_float64([](Pack<double> x, Pack<double> y) HWY_ATTR { return exp2(y * log2(x)); }, a,
+                    b);
+}
+
+/// Each quantity that matters has a `_low` part, which fused multiply-adds find exactly.
+HWY_INLINE Pack<double> positive_power(Pack<double> a, Pack<double> b) {
+  using P = Pack<double>;
+  const P unknown(std::numeric_limits<double>::quiet_NaN());
+  if (!HWY_NATIVE_FMA) return unknown;
+  const P ln2(kLn2Leading<double>);
+  const P ln2_low(kLn2Trailing<double>);
+
+  const auto [near_one, exponent] = near_one_and_exponent(a);
+  const P sum = near_one + P(1);
+  const P inverse = P(2) / sum;
+  const P ratio = (near_one - P(1)) * inverse;
+  const P ratio_low =
+      ((-ratio).times_plus(sum, P(2) * (near_one - P(1))) - ratio * (near_one - (sum - P(1)))) *
+      inverse * P(0.5);
+  const P square = P(0.25) * ratio * ratio;
+  const P series = ratio * square *
+                   polynomial(square, 1.0 / 3, 1.0 / 5, 1.0 / 7, 1.0 / 9, 1.0 / 11, 1.0 / 13,
+                              1.0 / 15, 1.0 / 17, 1.0 / 19, 1.0 / 21, 1.0 / 23);
+  const P log = exponent.times_plus(ln2, ratio);
+  const P log_low = exponent.times_plus(ln2, -log) + ratio +
+                    ratio_low.times_plus(square, ratio_low) + exponent.times_plus(ln2_low, series);
+
+  const P power = b * log;
+  const P power_low = b.times_plus(log_low, b.times_plus(log, -power));
+  const P whole = (power + power_low).times_plus(P(std::numbers::log2e), P(kRounder<double>)) -
+                  P(kRounder<double>);
+  const P coarse = (-whole).times_plus(ln2, power);
+  const P fine = (-whole).times_plus(ln2_low, power_low);
+  const P rest = coarse + fine;
+  const P line = P(1) + rest;
+  const P line_low = P(1) - line + rest + (coarse - rest + fine) * line;
+  const P result = scaled(line + exp_curvature(rest).times_plus(rest * rest, line_low), whole);
+
+  // The series is rounded only to float64, and a large exponent would magnify that.
+  const auto holds = hn::And(hn::And(abs(b * series) < P(0.0625), abs(power) < P(700)),
+                             hn::And(P(0) < a, a < P(kInfinity<double>)));
+  return select(holds, result, select(hn::And(a == P(0), P(0) < b), P(0), unknown));
+}
+
 template <class T>
 HWY_INLINE Pack<T> pow(Pack<T> base, Pack<T> exponent) {
   using P = Pack<T>;
-  const auto exact = [](T a, T b) { return std::pow(a, b); };
-  if constexpr (sizeof(T) == 4) {
-    const P size =
-        in_float64([](Pack<double> a, Pack<double> b) HWY_ATTR { return exp2(b * log2(a)); },
-                   abs(base), exponent);
-    const auto is_whole = trunc(exponent) == exponent;
-    const auto is_odd = hn::AndNot(trunc(exponent * P(0.5)) * P(2) == exponent, is_whole);
-    return patched<T>(base, exponent, hn::And(P(0) <= size, hn::Or(is_whole, P(0) <= base)),
-                      select<T>(is_odd, hn::CopySign(size.raw, base.raw), size), exact);
-  } else {
-    return by_lane(base, exponent, exact);
-  }
+  const P size = positive_power(abs(base), exponent);
+  const auto is_whole = trunc(exponent) == exponent;
+  const auto is_odd = hn::AndNot(trunc(exponent * P(0.5)) * P(2) == exponent, is_whole);
+  return patched<T>(base, exponent, hn::And(P(0) <= size, hn::Or(is_whole, P(0) <= base)),
+                    select<T>(is_odd, hn::CopySign(size.raw, base.raw), size),
+                    [](T a, T b) { return std::pow(a, b); });
 }
 
 }  // namespace math

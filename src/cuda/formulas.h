@@ -17,6 +17,11 @@ LACUNA_PORTABLE T select(bool condition, T if_true, T if_false) {
   return condition ? if_true : if_false;
 }
 
+template <class T>
+LACUNA_PORTABLE T quotient(T a, T b) {
+  return a / b;
+}
+
 }  // namespace math
 
 #include "kernels/formulas.inc"

@@ -1,8 +1,9 @@
 // The elementwise functions of both devices, each written once.
 //
 // There is no include guard, because a formula must be compiled anew for each instruction set. `V`
-// is a number or a SIMD pack of them. The includer opens a namespace that supplies `math::select`
-// and the C library's functions for its `V`, with that library's results at NaN and the infinities.
+// is a number or a SIMD pack of them. The includer opens a namespace that supplies `math::select`,
+// `math::quotient` and the C library's functions for its `V`, with that library's results at NaN
+// and the infinities.
 
 namespace formulas {
 
@@ -154,7 +155,7 @@ LACUNA_PORTABLE V integer_pow(V base, V exponent) {
 template <class V>
 LACUNA_PORTABLE V trunc_divide(V a, V b) {
   if constexpr (std::is_integral_v<V>) {
-    return b == -1 ? -a : a / b;
+    return math::quotient(b == -1 ? -a : a, b == -1 ? 1 : b);
   } else {
     return math::trunc(a / b);
   }
@@ -164,7 +165,7 @@ LACUNA_PORTABLE V trunc_divide(V a, V b) {
 template <class V>
 LACUNA_PORTABLE V fmod(V a, V b) {
   if constexpr (std::is_integral_v<V>) {
-    return b == -1 ? 0 : a % b;
+    return a - trunc_divide(a, b) * b;
   } else {
     return math::fmod(a, b);
   }
@@ -257,6 +258,18 @@ LACUNA_PORTABLE V addcdiv(V x, V a, V b, V scale) {
 template <class V>
 LACUNA_PORTABLE V silu(V x) {
   return x / (V(1) + math::exp(-x));
+}
+
+template <class V>
+LACUNA_PORTABLE V gated(V x, V gate) {
+  return x * sigmoid(gate);
+}
+
+/// The gradient of the gate.
+template <class V>
+LACUNA_PORTABLE V gated_backward(V grad, V x, V gate) {
+  const V open = sigmoid(gate);
+  return grad * x * open * (V(1) - open);
 }
 
 template <class V>

@@ -71,6 +71,7 @@
   X(hardsigmoid_backward, 2, Floating)   \
   X(hardswish_backward, 2, Floating)     \
   X(logistic_loss, 2, Floating)          \
+  X(gated, 2, Floating)                  \
   X(floor_divide, 2, Any)                \
   X(trunc_divide, 2, Any)                \
   X(fmod, 2, Any)                        \
@@ -85,6 +86,7 @@
   X(lerp, 3, Floating)                   \
   X(softplus, 3, Floating)               \
   X(elu_backward, 3, Floating)           \
+  X(gated_backward, 3, Floating)         \
   X(huber, 3, Floating)                  \
   X(logistic_loss_backward, 3, Floating) \
   X(huber_backward, 4, Floating)         \

@@ -176,6 +176,48 @@ Tensor with_parameter(const char* op, const Tensor& input, Scalar parameter) {
   });
 }
 
+struct Glu : SavesInput {
+  static constexpr const char* name = "glu";
+  explicit Glu(int64_t halved) : dim(halved) {}
+  int64_t dim;
+
+  std::array<Tensor, 2> halves(const Tensor& whole) const {
+    const int64_t half = whole.size(dim) / 2;
+    return {whole.narrow(dim, 0, half), whole.narrow(dim, half, half)};
+  }
+
+  Tensor forward(const Tensor& input) const {
+    const auto [x, gate] = halves(input);
+    return evaluate(name, Function::gated, x.dtype(), kernels::compute_type(x.dtype()), {x, gate});
+  }
+
+  std::array<Tensor, 2> slopes(const Saved& saved) const {
+    const auto [x, gate] = halves(saved.input(0));
+    const Tensor open = gate.sigmoid();
+    return {open, x * open * (1 - open)};
+  }
+
+  Tensor backward(const Saved& saved, const Tensor& grad, size_t) const {
+    if (autograd::tracking_of({grad, saved.input(0)})) {
+      const auto [of_x, of_gate] = slopes(saved);
+      return cat({grad * of_x, grad * of_gate}, dim);
+    }
+    const auto [x, gate] = halves(saved.input(0));
+    Tensor result = raw::empty(saved.input(0).sizes(), grad.dtype(), grad.device());
+    const auto [to_x, to_gate] = halves(result);
+    const ScalarType compute = kernels::compute_type(grad.dtype());
+    raw::map_into(to_x, Function::gated, compute, {grad, gate});
+    raw::map_into(to_gate, Function::gated_backward, compute, {grad, x, gate});
+    return result;
+  }
+
+  Tensor tangent(const Saved& saved, Inputs tangents) const {
+    const auto [of_x, of_gate] = slopes(saved);
+    const auto [x, gate] = halves(tangents[0]);
+    return x * of_x + gate * of_gate;
+  }
+};
+
 }  // namespace
 
 LACUNA_DEFINE_UNARY(relu, exact<Relu>)
@@ -264,9 +306,8 @@ Tensor glu(const Tensor& input, int64_t dim) {
   LACUNA_CHECK(input.dim() > 0 && input.size(wrap_dim("glu", dim, input.dim())) % 2 == 0,
                "glu: input has sizes {}, but dim {} must be even to be halved.", input.sizes(),
                dim);
-  const int64_t half = input.size(dim) / 2;
-  const std::vector<Tensor> halves = split_with_sizes(input, {half, half}, dim);
-  return halves[0] * halves[1].sigmoid();
+  return autograd::apply(Glu{wrap_dim("glu", dim, input.dim())},
+                         input.to(floating_type(input.dtype())));
 }
 
 Tensor dropout(const Tensor& input, double p, bool train) {

@@ -141,6 +141,40 @@ TEST_P(MathAccuracy, IsExactAtWholePowersOfTwoAndTen) {
   }
 }
 
+TEST_P(MathAccuracy, OfFloat64PowersIsOneUnitAtAnySizeOfExponent) {
+  const Array bases = ref::map(Array::integers({20'000}, 1, int64_t{1} << 52, 1),
+                               [](double whole) { return whole * 0x1p-50; });
+  for (const double scale : {2.0, 30.0, 1000.0}) {
+    const Array exponents =
+        ref::map(Array::random(bases.sizes, 2), [=](double x) { return x * scale / 1.1; });
+    Numbers errors = read(pow(dense(bases), dense(exponents))).values;
+    for (int64_t i = 0; i < bases.numel(); ++i) {
+      const long double base = bases.values[i];
+      errors[i] = units_apart(errors[i], std::pow(base, exponents.values[i]), kFloat64);
+    }
+    EXPECT_LE(std::ranges::max(errors), device().is_cpu() ? 1 : 4) << scale;
+  }
+}
+
+TEST_P(MathAccuracy, IsExactAtEveryWholePowerThatFloat64Holds) {
+  if (!device().is_cpu()) GTEST_SKIP() << "CUDA's pow promises two units";
+  Numbers bases;
+  Numbers exponents;
+  Numbers powers;
+  for (int64_t base = 2; base < 1000; ++base) {
+    for (int64_t exponent = 1, power = base; power < int64_t{1} << 53; ++exponent, power *= base) {
+      bases.push_back(static_cast<double>(base));
+      exponents.push_back(static_cast<double>(exponent));
+      powers.push_back(static_cast<double>(power));
+    }
+  }
+  const auto vector = [](const Numbers& numbers) {
+    return Array::of({std::ssize(numbers)}, numbers);
+  };
+
+  EXPECT_DENSE(pow(dense(vector(bases)), dense(vector(exponents))), vector(powers), kExact);
+}
+
 TEST_P(MathAccuracy, KeepsTheSignOfZero) {
   const std::vector<Tensor (*)(const Tensor&)> odd = {sqrt,  expm1, log1p, erf,  sin,   tan,
                                                       asin,  atan,  sinh,  tanh, asinh, atanh,
