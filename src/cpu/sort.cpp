@@ -23,6 +23,7 @@ constexpr int kMaxDigitBits = 13;
 constexpr int64_t kTypicalPart = 1 << 13;
 constexpr int64_t kLargestPart = 1 << 15;
 constexpr int64_t kMaxChunks = 32;
+constexpr int64_t kFewKeys = 32;
 
 int bit_width(int64_t number) {
   return static_cast<int>(std::bit_width(static_cast<uint64_t>(number)));
@@ -76,13 +77,16 @@ void distribute(Entries<Key> from, int64_t begin, int64_t end, Digit digit,
   }
 }
 
+/// Few keys would leave most buckets of a wide digit empty.
+int digit_bits(int64_t count) { return std::clamp(bit_width(count) - 1, 4, kMaxDigitBits); }
+
+/// Sorts by the `bits` of the keys from `lowest` up.
 template <class Key>
-void sort_part(Entries<Key> from, Entries<Key> to, int64_t count, int bits) {
-  // Few keys would leave most buckets of a wide digit empty.
-  const int passes = ceil_div(bits, std::clamp(bit_width(count) - 1, 4, kMaxDigitBits));
+void sort_by_bits(Entries<Key> from, Entries<Key> to, int64_t count, int lowest, int bits) {
+  const int passes = ceil_div(bits, digit_bits(count));
   const Spare<Key> spare(passes > 1 ? count : 0);
   std::array<int32_t, 1 << kMaxDigitBits> cursors;
-  Digit digit = {0, static_cast<int>(ceil_div(bits, passes))};
+  Digit digit = {lowest, static_cast<int>(ceil_div(bits, passes))};
   for (int left = passes; left > 0; --left, digit.shift += digit.bits) {
     const Entries<Key> next = left % 2 == 1 ? to : spare.entries();
     std::fill_n(cursors.data(), digit.buckets(), 0);
@@ -90,6 +94,38 @@ void sort_part(Entries<Key> from, Entries<Key> to, int64_t count, int bits) {
     std::exclusive_scan(cursors.data(), cursors.data() + digit.buckets(), cursors.data(), 0);
     distribute(from, 0, count, digit, cursors.data(), next);
     from = next;
+  }
+}
+
+template <class Key>
+void insertion_sort(Entries<Key> entries, int64_t count) {
+  for (int64_t next = 1; next < count; ++next) {
+    for (int64_t i = next; i > 0 && entries.keys[i] < entries.keys[i - 1]; --i) {
+      std::swap(entries.keys[i], entries.keys[i - 1]);
+      std::swap(entries.order[i], entries.order[i - 1]);
+    }
+  }
+}
+
+/// Two digits tell most keys apart. So long keys are sorted by their leading two, and then each run
+/// that ties by the rest.
+template <class Key>
+void sort_part(Entries<Key> from, Entries<Key> to, int64_t count, int bits) {
+  const int leading = 2 * digit_bits(count);
+  const int rest = bits - leading;
+  if (rest <= leading) return sort_by_bits(from, to, count, 0, bits);
+  sort_by_bits(from, to, count, rest, leading);
+  for (int64_t begin = 0, end = 1; begin < count; begin = end++) {
+    while (end < count && to.keys[end] >> rest == to.keys[begin] >> rest) ++end;
+    const int64_t ties = end - begin;
+    if (ties <= kFewKeys) {
+      insertion_sort(to + begin, ties);
+    } else if (!std::is_sorted(to.keys + begin, to.keys + end)) {
+      const Spare<Key> run(ties);
+      std::copy_n(to.keys + begin, ties, run.keys.data());
+      std::copy_n(to.order + begin, ties, run.order.data());
+      sort_by_bits(run.entries(), to + begin, ties, 0, rest);
+    }
   }
 }
 

@@ -85,7 +85,7 @@ const Tensor& fill_integers(const char* op, const Tensor& self, int64_t low, int
   check_holds(op, self.dtype(), low, high - 1);
   const Tensor draws = raw::random(self.sizes(), kInt64, self.device());
   raw::map_into(draws, Function::fmod, kInt64, {draws, raw::number(range)});
-  autograd::overwrite(op, self, draws.add_(low));
+  autograd::overwrite(op, self, low == 0 ? draws : draws.add_(low));
   return self;
 }
 
@@ -175,24 +175,31 @@ Tensor multinomial(const Tensor& weights, int64_t samples, bool replacement) {
       weights.dim() > 0 && samples > 0,
       "multinomial: weights has sizes {} and samples is {}. Pass at least one dim and one sample.",
       weights.sizes(), samples);
-  const Tensor odds = weights.detach().to(kFloat64);
+  const Tensor given = weights.detach();
   LACUNA_CHECK(
-      ((odds >= 0) & odds.isfinite()).all().item<bool>(),
+      given.numel() == 0 ||
+          (given.min().item<double>() >= 0 && given.max().item<double>() < INFINITY),
       "multinomial: a weight is negative, infinite or NaN. Pass probabilities, not logits.");
-  const int64_t needed = replacement ? 1 : samples;
-  LACUNA_CHECK(
-      (odds.count_nonzero(-1) >= needed).all().item<bool>(),
-      "multinomial: a row of weights has fewer than {} above 0. Draw fewer, or with replacement.",
-      needed);
+  const auto check_enough = [&](bool enough) {
+    LACUNA_CHECK(
+        enough,
+        "multinomial: a row of weights has fewer than {} above 0. Draw fewer, or with replacement.",
+        replacement ? 1 : samples);
+  };
+  check_enough(given.size(-1) > 0);
+  const Tensor odds = given.to(kFloat64);
   if (!replacement) {
+    check_enough((odds.count_nonzero(-1) >= samples).all().item<bool>());
     // The order in which exponential clocks with these rates ring is that of drawing one by one.
     return std::get<1>(
         (-(1 - uniform_draws("multinomial", odds)).log() / odds).topk(samples, -1, false));
   }
   const Tensor totals = odds.cumsum(-1);
+  const Tensor sums = totals.narrow(-1, -1, 1);
+  check_enough(sums.numel() == 0 || sums.min().item<double>() > 0);
   const Tensor draws =
       raw::random(joined(odds.sizes().slice(0, odds.dim() - 1), samples), kFloat64, odds.device());
-  return first_above(totals / totals.narrow(-1, -1, 1), draws);
+  return first_above(totals / sums, draws);
 }
 
 Tensor randperm(int64_t n, const TensorOptions& options) {

@@ -18,7 +18,8 @@ struct Ranges {
 };
 
 /// For each of `values`, the first position along the last dim of `ascending` whose element is
-/// above it, or the last position if there is none. `ascending` is not empty.
+/// above it, or the last position if there is none. `ascending` is not empty, and has a compute
+/// type.
 Tensor first_above(const Tensor& ascending, const Tensor& values);
 
 }  // namespace lacuna

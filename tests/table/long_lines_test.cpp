@@ -93,6 +93,16 @@ TEST_P(LongSort, IsStableWithNaNLastAndEqualZeros) {
   }
 }
 
+TEST_P(LongSort, OrdersRunsOfAnyLengthThatDifferOnlyInTheirLastBits) {
+  for (const int64_t leads : {3, 60, 2000}) {
+    const Array x =
+        ref::zip(Array::integers({2000}, 1, leads, 1), Array::integers({2000}, 0, 500, 2),
+                 [](double lead, double last) { return lead + last * 0x1p-40; });
+
+    expect_ranked(dense(x).sort(0), x, 0, ref::argsort(x, 0, false, 2000));
+  }
+}
+
 TEST_P(LongSort, TopkIsTheStartOfTheSortByHeapAndByRadix) {
   for (const ScalarType dtype : {kFloat32, kFloat64, kInt32}) {
     const Array shuffled = keys({3, 3200}, dtype);
