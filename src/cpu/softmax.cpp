@@ -2,6 +2,7 @@
 
 #include "cpu/kernels.h"
 #include "cpu/parallel.h"
+#include "cpu/tile.h"
 
 #undef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "cpu/softmax.cpp"
@@ -59,6 +60,8 @@ class Forward {
   }
 
   std::array<const T*, 2> arrays() const { return {input_, output_}; }
+  /// Works in place on a copy of the input.
+  void move_to(T* copies, int64_t /*apart*/) { input_ = output_ = copies; }
 
   HWY_INLINE void operator()(const ShortRows<T>& rows) const {
     Square<T> shifted;
@@ -114,6 +117,11 @@ class Backward {
   }
 
   std::array<const T*, 3> arrays() const { return {y_, grad_, output_}; }
+  /// Works on copies of the inputs, and leaves the result in the first.
+  void move_to(T* copies, int64_t apart) {
+    y_ = output_ = copies;
+    grad_ = copies + apart;
+  }
 
   HWY_INLINE void operator()(const ShortRows<T>& rows) const {
     Square<T> ys;
@@ -202,17 +210,51 @@ HWY_FLATTEN void run_on_columns(Pass pass, kernels::Segments segments, int64_t w
   }
 }
 
+/// Columns that are copied together.
+constexpr int64_t kPanelColumns = 64;
+
+/// A long walk down a wide array touches a new page at each step, and few sets of the cache.
+/// Walking a narrow copy several times costs less.
+template <class T, class Pass>
+void run_on_copies(Pass pass, kernels::Segments segments, int64_t width, Block block) {
+  const auto arrays = pass.arrays();
+  const int64_t inputs = std::ssize(arrays) - 1;
+  const int64_t rows = segments.length;
+  const int64_t area = rows * kPanelColumns;
+  const kernels::Scratch<T> copies(allocator(), inputs * area);
+  pass.move_to(copies.data(), area);
+  const auto tile = [](const T* data, int64_t stride) -> Tile {
+    return {reinterpret_cast<char*>(const_cast<T*>(data)), sizeof(T) == 4 ? kFloat32 : kFloat64,
+            stride, 1};
+  };
+  for (int64_t segment = block.first_segment; segment < block.last_segment; ++segment) {
+    for (int64_t column = block.first_column; column < block.last_column; column += kPanelColumns) {
+      const int64_t columns = std::min(kPanelColumns, block.last_column - column);
+      const int64_t corner = segment * rows * width + column;
+      for (int64_t i = 0; i < inputs; ++i)
+        copy_tile(tile(copies.data() + i * area, columns), tile(arrays[i] + corner, width), rows,
+                  columns);
+      run_on_columns<T>(pass, {1, rows, nullptr, rows}, columns, {0, 1, 0, columns});
+      copy_tile(tile(arrays.back() + corner, width), tile(copies.data(), columns), rows, columns);
+    }
+  }
+}
+
 template <class T, class Pass>
 void run_pass(const Pass& pass, const kernels::Segments& segments, int64_t width) {
   // An exponential costs several times a plain pass over the element.
   constexpr int64_t kGrain = kTaskElements / 4;
-  constexpr int64_t kLanes = Pack<T>::kLanes;
-  const auto run = width == 1 ? run_on_vector<T, Pass> : run_on_columns<T, Pass>;
-  const int64_t packs_per_task =
-      kernels::ceil_div(kGrain, (segments.rows / segments.count + 1) * kLanes);
-  for_each_range(width, packs_per_task * kLanes, [&](int64_t begin, int64_t end) {
+  const bool copies =
+      segments.offsets == nullptr && segments.length >= kPanelColumns && width >= 4 * kPanelColumns;
+  const auto run = width == 1 ? run_on_vector<T, Pass>
+                   : copies   ? run_on_copies<T, Pass>
+                              : run_on_columns<T, Pass>;
+  const int64_t unit = copies ? kPanelColumns : Pack<T>::kLanes;
+  const int64_t units_per_task =
+      kernels::ceil_div(kGrain, (segments.rows / segments.count + 1) * unit);
+  for_each_range(width, units_per_task * unit, [&](int64_t begin, int64_t end) {
     for_each_segment_run(segments, kGrain / (end - begin), [&](int64_t first, int64_t last) {
-      run(pass, segments, width, {first, last, begin, end});
+      if (first < last) run(pass, segments, width, {first, last, begin, end});
     });
   });
 }

@@ -36,15 +36,21 @@ struct Pad {
     for (size_t dim = 0; dim < sizes.size(); ++dim)
       sizes[dim] += amounts.before[dim] + amounts.after[dim];
     Tensor output = empty_in_format_of(name, input, sizes);
-    raw::copy(interior(output, output.dim()), input);
-    for (const auto& [gained, shown, dim] : borders(output))
-      raw::copy(gained, mode == Mode::Constant ? raw::number(value) : mirrored(shown, dim));
+    raw::in_pieces(output, input, spares_first_dim(), [this](const Tensor& to, const Tensor& from) {
+      raw::copy(interior(to, to.dim()), from);
+      for (const auto& [gained, shown, dim] : borders(to))
+        raw::copy(gained, mode == Mode::Constant ? raw::number(value) : mirrored(shown, dim));
+    });
     return output;
   }
 
   Tensor backward(const Saved&, const Tensor& grad, size_t) const;
   Tensor tangent(const Saved&, Inputs tangents) const {
     return autograd::apply(Pad{name, mode, amounts, 0}, static_cast<const Tensor&>(tangents[0]));
+  }
+
+  bool spares_first_dim() const {
+    return !amounts.before.empty() && amounts.before[0] == 0 && amounts.after[0] == 0;
   }
 
   /// A view without the padding of the first `dims` dims.
@@ -92,14 +98,20 @@ struct Unpad {
   Pad pad;
 
   Tensor forward(const Tensor& input) const {
-    const Tensor sums = input.to(kernels::compute_type(input.dtype()), false, true);
-    const std::vector<Border> borders = pad.borders(sums);
-    std::for_each(borders.rbegin(), borders.rend(), [&](const Border& border) {
-      const auto& [gained, shown, dim] = border;
-      raw::map_into(
-          shown, kernels::Function::add, sums.dtype(),
-          {shown, pad.mode == Mode::Replicate ? gained.sum(dim, true) : pad.mirrored(gained, dim)});
-    });
+    const Tensor sums =
+        raw::allocate(input.impl().geometry().for_copy(name, MemoryFormat::Preserve),
+                      kernels::compute_type(input.dtype()), input.device());
+    raw::in_pieces(
+        sums, input, pad.spares_first_dim(), [this](const Tensor& to, const Tensor& from) {
+          raw::copy(to, from);
+          const std::vector<Border> borders = pad.borders(to);
+          std::for_each(borders.rbegin(), borders.rend(), [&](const Border& border) {
+            const auto& [gained, shown, dim] = border;
+            raw::map_into(shown, kernels::Function::add, to.dtype(),
+                          {shown, pad.mode == Mode::Replicate ? gained.sum(dim, true)
+                                                              : pad.mirrored(gained, dim)});
+          });
+        });
     return pad.interior(sums, sums.dim()).to(input.dtype());
   }
 

@@ -50,7 +50,13 @@ struct Roll {
   int64_t split;
 
   Tensor forward(const Tensor& input) const {
-    return cat({input.slice(dim, split), input.slice(dim, 0, split)}, dim);
+    Tensor output = empty_in_format_of(name, input, input.sizes());
+    const int64_t moved = input.slice(dim, split).size(dim);
+    raw::in_pieces(output, input, dim > 0, [&](const Tensor& to, const Tensor& from) {
+      raw::copy(to.slice(dim, 0, moved), from.slice(dim, split));
+      raw::copy(to.slice(dim, moved), from.slice(dim, 0, split));
+    });
+    return output;
   }
 
   Tensor backward(const Saved&, const Tensor& grad, size_t) const {

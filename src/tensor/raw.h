@@ -4,6 +4,7 @@
 
 #include "kernels/arguments.h"
 #include "lacuna/core/tensor.h"
+#include "support/function_ref.h"
 #include "tensor/arguments.h"
 
 // Kernels called on tensors. Nothing here checks arguments, counts versions or records a graph: it
@@ -53,6 +54,11 @@ Tensor copy_of(const Tensor& tensor, ScalarType dtype, Device device);
 /// `tensor` if it is contiguous and has `dtype`, else such a copy.
 Tensor packed(const Tensor& tensor, ScalarType dtype);
 inline Tensor packed(const Tensor& tensor) { return packed(tensor, tensor.dtype()); }
+
+/// Calls `work(output, input)`, for work of several passes. If it is `separable` along dim 0, a CPU
+/// does so on matching pieces of the two, each of which stays in one core's cache throughout.
+void in_pieces(const Tensor& output, const Tensor& input, bool separable,
+               FunctionRef<void(const Tensor&, const Tensor&)> work);
 
 // Reductions. Narrow floats are folded in float32 and integers in int64, then rounded once.
 

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "kernels/host.h"
 #include "kernels/streams.h"
 #include "tensor/backend.h"
 #include "tensor/raw.h"
@@ -133,6 +134,20 @@ Tensor copy_of(const Tensor& tensor, ScalarType dtype, Device device) {
 Tensor packed(const Tensor& tensor, ScalarType dtype) {
   if (tensor.dtype() == dtype && tensor.impl().geometry().is_contiguous()) return tensor;
   return copy_of(tensor, dtype, tensor.device());
+}
+
+void in_pieces(const Tensor& output, const Tensor& input, bool separable,
+               FunctionRef<void(const Tensor&, const Tensor&)> work) {
+  constexpr int64_t kPieceElements = 1 << 16;
+  if (!separable || !output.is_cpu() || output.numel() <= kPieceElements)
+    return work(output, input);
+  const int64_t slices = output.size(0);
+  const int64_t step = kPieceElements / (output.numel() / slices);
+  if (step == 0) return work(output, input);
+  kernels::run_cpu_tasks(kernels::ceil_div(slices, step), [&](int64_t piece) {
+    const int64_t length = std::min(step, slices - piece * step);
+    work(subrange(output, piece * step, length), subrange(input, piece * step, length));
+  });
 }
 
 }  // namespace lacuna::raw
