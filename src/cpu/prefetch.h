@@ -21,11 +21,25 @@ class RowPrefetcher {
   int64_t end() const { return end_; }
   bool is_far() const { return distance_ == kFar; }
 
+  /// For `kCount` positions from this one.
+  template <int64_t kCount = 1>
   [[gnu::always_inline]] void ahead_of(int64_t position, int64_t bytes) const {
-    if (position >= end_) return;
+    if (position + kCount > end_) return;
+    is_far() ? fetch<true, kCount>(position, bytes) : fetch<false, kCount>(position, bytes);
+  }
+
+  /// For a caller that knows the positions to be before `end`.
+  template <bool kIsFar, int64_t kCount = 1>
+  [[gnu::always_inline]] void fetch(int64_t position, int64_t bytes) const {
     // From memory, into the second-level cache only: it tracks far more misses than the first.
-    if (is_far()) return fetch<2>(indices_[position + kFar], bytes);
-    fetch<3>(indices_[position + kNear], bytes);
+    constexpr int kLocality = kIsFar ? 2 : 3;
+#pragma GCC unroll 16
+    for (int64_t k = 0; k < kCount; ++k) {
+      const char* row = array_ + indices_[position + k + (kIsFar ? kFar : kNear)] * row_bytes_;
+      for (int64_t i = 0; i < bytes; i += kLineBytes) __builtin_prefetch(row + i, 0, kLocality);
+      if (bytes > kLineBytes / 2 && row_bytes_ % kLineBytes != 0)
+        __builtin_prefetch(row + bytes - 1, 0, kLocality);
+    }
   }
 
  private:
@@ -38,14 +52,6 @@ class RowPrefetcher {
   /// stream past it.
   static constexpr int64_t kSharedCacheBytes = 24 << 20;
   static constexpr int64_t kBytesPerIndex = 8;
-
-  template <int kLocality>
-  [[gnu::always_inline]] void fetch(Index index, int64_t bytes) const {
-    const char* row = array_ + index * row_bytes_;
-    for (int64_t i = 0; i < bytes; i += kLineBytes) __builtin_prefetch(row + i, 0, kLocality);
-    if (bytes > kLineBytes / 2 && row_bytes_ % kLineBytes != 0)
-      __builtin_prefetch(row + bytes - 1, 0, kLocality);
-  }
 
   const char* array_;
   int64_t row_bytes_;

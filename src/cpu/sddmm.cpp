@@ -64,6 +64,10 @@ class Operands {
   HWY_INLINE void prefetch(int64_t entry, int64_t elements) const {
     prefetcher_.ahead_of(entry, elements * sizeof(T));
   }
+  template <int64_t kCount>
+  HWY_INLINE void prefetch_run(int64_t first, int64_t elements) const {
+    prefetcher_.ahead_of<kCount>(first, elements * sizeof(T));
+  }
   HWY_INLINE void prefetch(int64_t entry) const {
     prefetch(entry, std::min(stride_, kMaxUnrolledPacks * Pack<T>::kLanes));
   }
@@ -83,15 +87,29 @@ void sample_rows(kernels::Sddmm args, int64_t begin, int64_t end) {
   using P = Pack<T>;
   const Operands<T> operands(args);
   const typename P::Part last(args.width - (kPacks - 1) * P::kLanes);
+  const auto dot = [&](int64_t entry) HWY_ATTR {
+    return dot_leaf(operands.x(entry), operands.y(entry), kPacks, last);
+  };
+  T* output = static_cast<T*>(args.output);
+  if constexpr (kPacks <= 2) {
+    // Spelled out in full, short dots stay in registers until they are folded.
+    for (; begin + P::kLanes <= end; begin += P::kLanes) {
+      operands.template prefetch_run<P::kLanes>(begin, kPacks * P::kLanes);
+      Square<T> dots;
+#pragma GCC unroll 16
+      for (int64_t i = 0; i < P::kLanes; ++i) dots[i] = dot(begin + i);
+      fold_each<Sum<T>, T>(dots).store(output + begin);
+    }
+  }
   Square<T> dots{};
   for (; begin < end; begin += P::kLanes) {
     const typename P::Part part(std::min(P::kLanes, end - begin));
 #pragma GCC unroll 2
     for (int64_t i = 0; i < part.count; ++i) {
       operands.prefetch(begin + i, kPacks * P::kLanes);
-      dots[i] = dot_leaf(operands.x(begin + i), operands.y(begin + i), kPacks, last);
+      dots[i] = dot(begin + i);
     }
-    fold_each<Sum<T>, T>(dots).store(static_cast<T*>(args.output) + begin, part);
+    fold_each<Sum<T>, T>(dots).store(output + begin, part);
   }
 }
 

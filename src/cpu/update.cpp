@@ -69,12 +69,14 @@ struct Runs {
     const auto [count, width, rows, skips_others] = *args.listed;
     const int64_t row_bytes = width * element_bytes;
     const int64_t all = args.count / width;
+    const auto prefetcher = [&](const void* array) {
+      return RowPrefetcher(array, array != nullptr ? all : 0, row_bytes, args.listed->rows,
+                           args.listed->count);
+    };
+    const std::array ahead = {prefetcher(args.parameter), prefetcher(args.state[0]),
+                              prefetcher(args.state[1])};
     for (int64_t i = begin; i < end; ++i) {
-      for (const void* array : {args.parameter, args.state[0], args.state[1]}) {
-        if (array == nullptr) break;
-        RowPrefetcher(array, all, row_bytes, rows, count)
-            .ahead_of(i, std::min(row_bytes, kPrefetchedBytes));
-      }
+      for (const auto& array : ahead) array.ahead_of(i, std::min(row_bytes, kPrefetchedBytes));
       if (rows[i] != -1) update(args, rows[i] * width, width, grad_at(i * width));
     }
   }

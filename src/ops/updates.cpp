@@ -1,8 +1,10 @@
 #include "lacuna/ops/updates.h"
 
 #include <algorithm>
+#include <bit>
 #include <cmath>
 #include <optional>
+#include <span>
 
 #include "autograd/in_place.h"
 #include "autograd/meta.h"
@@ -113,19 +115,44 @@ void run_on_copies(const Rule& rule, const Written& written, const Tensor& rows,
   }
 }
 
+/// Replaces with -1 each of `rows` that occurs more than once, and returns their positions. Rows
+/// share the bits that mark them, so that a vast `range` costs nothing, and a few others go along.
+Tensor take_repeats(const Tensor& rows, int64_t range) {
+  constexpr int64_t kWordBits = 64;
+  constexpr int64_t kBitsPerRow = 128;
+  const std::span list(raw::data<int64_t>(rows), rows.numel());
+  const uint64_t words = std::bit_ceil(static_cast<uint64_t>(
+      kernels::ceil_div(std::min(range, kBitsPerRow * rows.numel()), kWordBits)));
+  const Tensor marks = raw::full(2 * static_cast<int64_t>(words), 0, kInt64, kCPU);
+  auto* seen = raw::data<uint64_t>(marks);
+  uint64_t* again = seen + words;
+  const auto word = [words](uint64_t row) { return row / kWordBits & (words - 1); };
+  const auto bit = [](uint64_t row) { return uint64_t{1} << row % kWordBits; };
+  for (const int64_t row : list) {
+    if ((seen[word(row)] & bit(row)) != 0) again[word(row)] |= bit(row);
+    seen[word(row)] |= bit(row);
+  }
+  const Tensor repeats = raw::empty(rows.sizes(), kBool, kCPU);
+  bool* flag = raw::data<bool>(repeats);
+  for (int64_t& row : list) {
+    *flag = (again[word(row)] & bit(row)) != 0;
+    if (*flag++) row = -1;
+  }
+  return raw::find_flags(repeats, kInt32);
+}
+
 /// If few rows of a gradient repeat, steps the others where they lie, and returns the rest of it.
 /// That saves a sorted copy, and each thread finds in its cache the values that it has computed.
 Tensor run_unrepeated(const char* op, const Rule& rule, const Written& written,
                       const Tensor& grad) {
   const Pattern& pattern = *grad.impl().pattern();
-  if (pattern.is_coalesced() || pattern.dim() != 1 || written[0]->dtype() < kFloat32) return grad;
-  const auto [keys, order] = raw::sort(pattern.coordinates(0), pattern.sizes()[0] - 1);
-  const Tensor twins = raw::find_flags(keys.slice(0, 1) == keys.slice(0, 0, -1), kInt32);
-  if (twins.numel() > pattern.nnz() / 8) return grad;
+  if (!grad.is_cpu() || pattern.is_coalesced() || pattern.dim() != 1 ||
+      written[0]->dtype() < kFloat32)
+    return grad;
+  const Tensor rows = raw::copy_of(pattern.coordinates(0), kInt64, kCPU);
+  const Tensor rest = take_repeats(rows, pattern.sizes()[0]);
+  if (rest.numel() > pattern.nnz() / 4) return grad;
 
-  const Tensor rest = unique(raw::gather(order, cat({twins, twins + 1})));
-  const Tensor rows = raw::copy_of(pattern.coordinates(0), kInt64, grad.device());
-  raw::scatter_into(rows, raw::full(rest.sizes(), -1, kInt64, grad.device()), rest, 0);
   const Tensor values = raw::elements(grad);
   run(rule, written, Geometry::packed(op, grad.sizes()), values,
       Listed(rows, product(values.sizes().slice(1)), true));
