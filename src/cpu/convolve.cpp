@@ -1,13 +1,13 @@
 // Float32 convolutions: tiles of a few images and channels on TBB, each one single-threaded call of
 // oneDNN. A tile rearranges its own operands, so they are in its core's cache when it needs them.
 
-#include <dnnl.hpp>
 #include <map>
 #include <memory>
 #include <mutex>
 
 #include "cpu/kernels.h"
 #include "cpu/layers.h"
+#include "cpu/onednn.h"
 #include "cpu/parallel.h"
 #include "cpu/single_thread.h"
 #include "support/check.h"
@@ -21,11 +21,6 @@ using kernels::Convolve;
 using enum kernels::Convolve::Operand;
 
 constexpr memory::data_type kFloat = memory::data_type::f32;
-
-const dnnl::engine& engine() {
-  static const auto& instance = *new dnnl::engine(dnnl::engine::kind::cpu, 0);
-  return instance;
-}
 
 /// A tile has some of the channels that are written: the input's if that is wanted, and otherwise
 /// the output's.
@@ -98,20 +93,6 @@ std::array<Part, 3> parts_of(const Convolve& args, Tile tile) {
           weight,
           Part{{tile.images, out, height.output, width.output},
                packed_strides(args.out_channels, height.output, width.output, args.channels_last)}};
-}
-
-/// oneDNN 3 takes a convolution's description along with the rest, and oneDNN 2 beforehand.
-template <class Primitive, class... Hint, class... Description>
-typename Primitive::primitive_desc describe(const std::tuple<Hint...>& hint,
-                                            const Description&... description) {
-  dnnl::primitive_attr attributes;
-  // So that threads can share a primitive.
-  attributes.set_scratchpad_mode(dnnl::scratchpad_mode::user);
-#if DNNL_VERSION_MAJOR >= 3
-  return {engine(), description..., std::get<Hint>(hint)..., attributes};
-#else
-  return {typename Primitive::desc(description...), attributes, engine(), std::get<Hint>(hint)...};
-#endif
 }
 
 /// oneDNN's code for tiles of one shape.

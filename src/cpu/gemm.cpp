@@ -1,15 +1,17 @@
-// Dense products: tiles on TBB, each one single-threaded call of oneDNN (float32) or CBLAS
-// (float64).
+// Dense products: tiles on TBB, each one single-threaded call of oneDNN (float32 and bfloat16) or
+// CBLAS (float64).
 
 #include <cblas.h>
-#include <dnnl.h>
 
 #include <climits>
 
 #include "cpu/kernels.h"
+#include "cpu/onednn.h"
 #include "cpu/parallel.h"
 #include "cpu/row_functions.h"
 #include "cpu/single_thread.h"
+#include "cpu/tile.h"
+#include "kernels/host.h"
 #include "support/check.h"
 #include "support/sanitizers.h"
 
@@ -61,6 +63,30 @@ void multiply(const Gemm& args, Shape tile, const double* a, const double* b, do
   }
 }
 
+void multiply(const Gemm& args, Shape tile, const BFloat16* a, const BFloat16* b, float* c) try {
+  using dnnl::memory;
+  const auto layout = [](const Gemm::Matrix& matrix, const memory::dims& sizes) {
+    return memory::desc(sizes, memory::data_type::bf16,
+                        matrix.transposed ? memory::dims{1, matrix.row_stride}
+                                          : memory::dims{matrix.row_stride, 1});
+  };
+  const auto description = describe<dnnl::matmul>(
+      std::tuple(), layout(args.a, {tile.m, tile.k}), layout(args.b, {tile.k, tile.n}),
+      memory::desc({tile.m, tile.n}, memory::data_type::f32, memory::dims{args.n, 1}));
+  const kernels::Scratch<std::byte> scratch(allocator(), description.scratchpad_desc().get_size());
+  dnnl::stream stream(engine());
+  dnnl::matmul(description)
+      .execute(
+          stream,
+          {{DNNL_ARG_SRC, {description.src_desc(), engine(), const_cast<BFloat16*>(a)}},
+           {DNNL_ARG_WEIGHTS, {description.weights_desc(), engine(), const_cast<BFloat16*>(b)}},
+           {DNNL_ARG_DST, {description.dst_desc(), engine(), c}},
+           {DNNL_ARG_SCRATCHPAD, {description.scratchpad_desc(), engine(), scratch.data()}}});
+  stream.wait();
+} catch (const dnnl::error& error) {
+  LACUNA_CHECK(false, "matmul: oneDNN {}.", error.what());
+}
+
 /// Halves the longest side while there is work to share. A tile repacks its operands, so tiles stay
 /// large and square. The inner dim is cut only when it dwarfs the others, since that needs a sum.
 Shape choose_tile(const Gemm& args) {
@@ -93,7 +119,7 @@ const T* element(const Gemm::Matrix& matrix, int64_t batch, int64_t row, int64_t
 /// To a tile of the output, while that is still in the cache.
 template <class T>
 void add_bias(const Gemm& args, Shape tile, int64_t column, T* output) {
-  const RowFunction add = row_function(kernels::Function::add, args.dtype);
+  const RowFunction add = row_function(kernels::Function::add, kernels::compute_type(args.dtype));
   for (int64_t row = 0; row < tile.m; ++row, output += args.n) {
     const std::array<RowInput, 2> terms = {
         {{output, false}, {static_cast<const T*>(args.bias) + column, false}}};
@@ -101,7 +127,7 @@ void add_bias(const Gemm& args, Shape tile, int64_t column, T* output) {
   }
 }
 
-template <class T>
+template <class T, class Operand = T>
 void multiply_tiles(const Gemm& args) {
   const Shape tile = choose_tile(args);
   const Shape counts = {ceil_div(args.m, tile.m), ceil_div(args.n, tile.n),
@@ -112,32 +138,33 @@ void multiply_tiles(const Gemm& args) {
   T* const results = counts.k > 1 ? partials.data() : static_cast<T*>(args.output);
 
   const int64_t tiles_per_task = 32 * kTaskElements / tile.k / (tile.m * tile.n + 1024);
-  for_each_range(
-      args.batches * counts.k * counts.m * counts.n, tiles_per_task,
-      [&](int64_t begin, int64_t end) {
-        const SingleOpenMpThread single_thread;
-        for (int64_t index = begin; index < end; ++index) {
-          const int64_t j = index % counts.n * tile.n;
-          const int64_t i = index / counts.n % counts.m * tile.m;
-          const int64_t result = index / (counts.n * counts.m);
-          const int64_t l = result % counts.k * tile.k;
-          const int64_t batch = result / counts.k;
-          const Shape part = {std::min(tile.m, args.m - i), std::min(tile.n, args.n - j),
-                              std::min(tile.k, args.k - l)};
-          T* const output = results + result * area + i * args.n + j;
-          if constexpr (kIsSanitized) {
-            show_read(element<T>(args.a, batch, i + part.m - 1, l + part.k - 1), sizeof(T));
-            show_read(element<T>(args.b, batch, l + part.k - 1, j + part.n - 1), sizeof(T));
-            show_write(output + (part.m - 1) * args.n, part.n * sizeof(T));
-          }
-          multiply(args, part, element<T>(args.a, batch, i, l), element<T>(args.b, batch, l, j),
-                   output);
-          if (args.bias != nullptr && l == 0) add_bias(args, part, j, output);
-        }
-      });
+  for_each_range(args.batches * counts.k * counts.m * counts.n, tiles_per_task,
+                 [&](int64_t begin, int64_t end) {
+                   const SingleOpenMpThread single_thread;
+                   for (int64_t index = begin; index < end; ++index) {
+                     const int64_t j = index % counts.n * tile.n;
+                     const int64_t i = index / counts.n % counts.m * tile.m;
+                     const int64_t result = index / (counts.n * counts.m);
+                     const int64_t l = result % counts.k * tile.k;
+                     const int64_t batch = result / counts.k;
+                     const Shape part = {std::min(tile.m, args.m - i), std::min(tile.n, args.n - j),
+                                         std::min(tile.k, args.k - l)};
+                     T* const output = results + result * area + i * args.n + j;
+                     if constexpr (kIsSanitized) {
+                       show_read(element<Operand>(args.a, batch, i + part.m - 1, l + part.k - 1),
+                                 sizeof(Operand));
+                       show_read(element<Operand>(args.b, batch, l + part.k - 1, j + part.n - 1),
+                                 sizeof(Operand));
+                       show_write(output + (part.m - 1) * args.n, part.n * sizeof(T));
+                     }
+                     multiply(args, part, element<Operand>(args.a, batch, i, l),
+                              element<Operand>(args.b, batch, l, j), output);
+                     if (args.bias != nullptr && l == 0) add_bias(args, part, j, output);
+                   }
+                 });
   if (counts.k > 1) {
     reduce({kernels::Fold::Sum,
-            args.dtype,
+            kernels::compute_type(args.dtype),
             {args.batches, args.batches * counts.k, nullptr, counts.k},
             area,
             results,
@@ -145,10 +172,35 @@ void multiply_tiles(const Gemm& args) {
   }
 }
 
+/// oneDNN reads a transposed `b`, as a linear layer has, a tenth more slowly. Beside a tall `a` it
+/// costs less to turn it first.
+bool gains_by_turning(const Gemm& args) {
+  constexpr int64_t kTall = 1024;
+  return args.dtype == kFloat32 && args.b.transposed && args.batches == 1 && args.m >= kTall &&
+         args.m >= 16 * std::min(args.n, args.k) && args.n * args.k <= 16 * kTaskElements;
+}
+
+void multiply_turned(Gemm args) {
+  const kernels::Scratch<float> rows(allocator(), args.k * args.n);
+  copy_tile({reinterpret_cast<char*>(rows.data()), kFloat32, args.n, 1},
+            {static_cast<char*>(const_cast<void*>(args.b.data)), kFloat32, 1, args.b.row_stride},
+            args.k, args.n);
+  args.b = {rows.data(), false, args.n, 0};
+  multiply_tiles<float>(args);
+}
+
 }  // namespace
 
 void gemm(const Gemm& args) {
+  if (args.dtype == kBFloat16) return multiply_tiles<float, BFloat16>(args);
+  if (gains_by_turning(args)) return multiply_turned(args);
   kernels::visit_floating(args.dtype, [&]<class T>(T) { multiply_tiles<T>(args); });
 }
 
 }  // namespace lacuna::cpu
+
+bool lacuna::kernels::multiplies_bfloat16_on_cpu() {
+  // Each of oneDNN's instruction sets has the bits of those that it includes.
+  constexpr auto kWanted = static_cast<unsigned>(dnnl::cpu_isa::avx512_core_bf16);
+  return (static_cast<unsigned>(dnnl::get_effective_cpu_isa()) & kWanted) == kWanted;
+}

@@ -5,7 +5,6 @@
 #include "cpu/kernels.h"
 #include "cpu/parallel.h"
 #include "cpu/prefetch.h"
-#include "kernels/scatter_lines.h"
 
 namespace lacuna::cpu {
 namespace {
@@ -72,25 +71,5 @@ void move_rows(const kernels::MoveRows& args) {
 
 void gather(const kernels::MoveRows& args) { move_rows<true>(args); }
 void scatter(const kernels::MoveRows& args) { move_rows<false>(args); }
-
-void scatter_lines(const kernels::ScatterLines& args) {
-  static constexpr int64_t kColumns = 64;
-  const int64_t panels = kernels::ceil_div(args.width, kColumns);
-  kernels::visit_compute(args.dtype, [&]<class T>(T) {
-    for_each_range(args.groups * panels,
-                   kTaskElements / 2 / (args.length * std::min(args.width, kColumns)),
-                   [args, panels](int64_t begin, int64_t end) {
-                     for (int64_t panel = begin; panel < end; ++panel) {
-                       const int64_t column = panel % panels * kColumns;
-                       if (args.width == 1) {
-                         kernels::scatter_lines<T>(args, panel, 0, 1);
-                       } else {
-                         kernels::scatter_lines<T>(args, panel / panels, column,
-                                                   std::min(args.width - column, kColumns));
-                       }
-                     }
-                   });
-  });
-}
 
 }  // namespace lacuna::cpu

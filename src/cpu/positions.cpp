@@ -8,6 +8,7 @@
 
 #include "cpu/kernels.h"
 #include "cpu/parallel.h"
+#include "kernels/host.h"
 
 #undef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "cpu/positions.cpp"
@@ -62,7 +63,33 @@ void find_range(const uint8_t* flags, int64_t i, int64_t end, Index* next, const
   }
 }
 
+template <class To, class From>
+bool copy_within(const kernels::CopyIndices& args, int64_t begin, int64_t end) {
+  const From* HWY_RESTRICT from = static_cast<const From*>(args.input);
+  To* HWY_RESTRICT to = static_cast<To*>(args.output);
+  const auto last =
+      static_cast<From>(std::min<int64_t>(args.size - 1, std::numeric_limits<From>::max()));
+  // Signs, unlike comparisons, vectorise on any instruction set.
+  From signs = 0;
+  for (int64_t i = begin; i < end; ++i) {
+    signs |= from[i] | (last - from[i]);
+    to[i] = static_cast<To>(from[i]);
+  }
+  return signs >= 0;
+}
+
 }  // namespace
+
+bool run_copy_indices(const kernels::CopyIndices& args) {
+  const auto copy = kernels::visit_index(args.output_dtype, [&]<class To>(To) {
+    return args.input_dtype == kInt32 ? copy_within<To, int32_t> : copy_within<To, int64_t>;
+  });
+  std::atomic<bool> within = true;
+  for_each_range(args.count, kTaskElements, [&](int64_t begin, int64_t end) {
+    if (!copy(args, begin, end)) within = false;
+  });
+  return within;
+}
 
 int64_t run_count_flags(const bool* flags, int64_t count) {
   std::atomic<int64_t> total = 0;
@@ -116,6 +143,7 @@ HWY_AFTER_NAMESPACE();
 #if HWY_ONCE
 namespace lacuna::cpu {
 
+HWY_EXPORT(run_copy_indices);
 HWY_EXPORT(run_count_flags);
 HWY_EXPORT(run_find_flags);
 HWY_EXPORT(run_expand_offsets);
@@ -144,4 +172,9 @@ void compress_ids(const kernels::CompressIds& args) {
 }
 
 }  // namespace lacuna::cpu
+
+bool lacuna::kernels::copy_indices_on_cpu(const CopyIndices& args) {
+  using namespace cpu;
+  return HWY_DYNAMIC_DISPATCH(run_copy_indices)(args);
+}
 #endif

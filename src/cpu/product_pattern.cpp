@@ -1,10 +1,15 @@
 // The pattern of sparse times sparse, a row at a time through a line of bits.
 
 #include <algorithm>
+#include <atomic>
 #include <bit>
+#include <memory>
+#include <mutex>
+#include <numeric>
 #include <utility>
 #include <vector>
 
+#include "cpu/kernels.h"
 #include "cpu/parallel.h"
 #include "kernels/host.h"
 
@@ -79,30 +84,72 @@ class ColumnSet {
   int64_t used_count_ = 0;
 };
 
-template <class Take>
-void for_each_row(const ProductPattern& args, const Take& take) {
+/// The columns of some consecutive rows, whose number is not known beforehand.
+class Listing {
+ public:
+  int32_t* extend(int64_t more) {
+    if (size_ + more > capacity_) {
+      constexpr int64_t kLeastCapacity = 1 << 14;
+      capacity_ = std::max({kLeastCapacity, 2 * capacity_, size_ + more});
+      auto larger = std::make_unique<Scratch<int32_t>>(cpu::allocator(), capacity_);
+      std::copy_n(data(), size_, larger->data());
+      columns_ = std::move(larger);
+    }
+    return data() + std::exchange(size_, size_ + more);
+  }
+
+  int32_t* data() const { return columns_ ? columns_->data() : nullptr; }
+  int64_t size() const { return size_; }
+
+ private:
+  std::unique_ptr<Scratch<int32_t>> columns_;
+  int64_t size_ = 0;
+  int64_t capacity_ = 0;
+};
+
+template <class Body>
+void for_each_run_of_rows(const ProductPattern& args, const Body& body) {
   constexpr int64_t kMostTasks = 64;
   const int64_t grain = std::max<int64_t>(1024, (args.left.entries + args.rows) / kMostTasks);
-  cpu::for_each_segment_run({args.rows, args.left.entries, args.left.offsets, 0}, grain,
-                            [&](int64_t first, int64_t last) {
-                              ColumnSet set(args.columns);
-                              for (int64_t row = first; row < last; ++row) take(set, row);
-                            });
+  cpu::for_each_segment_run({args.rows, args.left.entries, args.left.offsets, 0}, grain, body);
 }
 
 }  // namespace
 
-void count_product_on_cpu(const ProductPattern& args, int32_t* counts) {
-  for_each_row(args, [&](ColumnSet& set, int64_t row) {
-    counts[row] = set.add_row(args, row);
-    set.clear();
+int64_t count_product_on_cpu(const ProductPattern& args) {
+  std::atomic<int64_t> total = 0;
+  for_each_run_of_rows(args, [&](int64_t first, int64_t last) {
+    ColumnSet set(args.columns);
+    int64_t count = 0;
+    for (int64_t row = first; row < last; ++row) {
+      count += set.add_row(args, row);
+      set.clear();
+    }
+    total += count;
   });
+  return total;
 }
 
-void list_product_on_cpu(const ProductPattern& args, const int32_t* offsets, int32_t* indices) {
-  for_each_row(args, [&](ColumnSet& set, int64_t row) {
-    set.add_row(args, row);
-    set.list_and_clear(indices + offsets[row]);
+void list_product_on_cpu(const ProductPattern& args, int32_t* offsets,
+                         FunctionRef<int32_t*(int64_t)> make_indices) {
+  std::mutex mutex;
+  std::vector<std::pair<int64_t, Listing>> by_first_row;
+  for_each_run_of_rows(args, [&](int64_t first, int64_t last) {
+    ColumnSet set(args.columns);
+    Listing listing;
+    for (int64_t row = first; row < last; ++row) {
+      offsets[row + 1] = set.add_row(args, row);
+      set.list_and_clear(listing.extend(offsets[row + 1]));
+    }
+    const std::lock_guard lock(mutex);
+    by_first_row.emplace_back(first, std::move(listing));
+  });
+  offsets[0] = 0;
+  std::partial_sum(offsets, offsets + args.rows + 1, offsets);
+  int32_t* indices = make_indices(offsets[args.rows]);
+  cpu::run_on_pool(std::ssize(by_first_row), [&](int64_t i) {
+    const auto& [first, listing] = by_first_row[i];
+    std::copy_n(listing.data(), listing.size(), indices + offsets[first]);
   });
 }
 

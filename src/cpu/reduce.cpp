@@ -2,6 +2,7 @@
 
 #include "cpu/kernels.h"
 #include "cpu/parallel.h"
+#include "kernels/host.h"
 
 #undef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "cpu/reduce.cpp"
@@ -19,8 +20,45 @@ constexpr int64_t kLeafRows = 128;
 /// Rows read side by side: few enough for the hardware prefetcher to follow each.
 constexpr int64_t kRowsAtOnce = 8;
 
-template <class T, class Fold>
-void fold_panel(const T* input, int64_t rows, int64_t stride, int64_t columns, T* output) {
+// What is folded. Each of these moves like a pointer, and loads a pack of terms.
+
+template <class T>
+struct Stored {
+  HWY_INLINE Stored operator+(int64_t count) const { return {data + count}; }
+  HWY_INLINE Pack<T> operator()(int64_t i, auto lanes) const {
+    return Pack<T>::load(data + i, lanes);
+  }
+  const T* data;
+};
+
+template <class T>
+struct Products {
+  HWY_INLINE Products operator+(int64_t count) const { return {a + count, b + count}; }
+  HWY_INLINE Pack<T> operator()(int64_t i, auto lanes) const { return a(i, lanes) * b(i, lanes); }
+  Stored<T> a;
+  Stored<T> b;
+};
+
+/// A bfloat16 is the upper half of a float32.
+struct Widened {
+  using P = Pack<float>;
+
+  HWY_INLINE Widened operator+(int64_t count) const { return {data + count}; }
+  HWY_INLINE P operator()(int64_t i, P::Whole) const {
+    const auto halves = hn::LoadU(hn::Rebind<uint16_t, P::Tag>(), data + i);
+    return hn::BitCast(P::Tag(),
+                       hn::ShiftLeft<16>(hn::PromoteTo(hn::RebindToUnsigned<P::Tag>(), halves)));
+  }
+  HWY_INLINE P operator()(int64_t i, const P::Part& part) const {
+    std::array<uint16_t, P::kLanes> lanes{};
+    std::copy_n(data + i, part.count, lanes.data());
+    return Widened{lanes.data()}(0, P::Whole());
+  }
+  const uint16_t* data;
+};
+
+template <class T, class Fold, class Terms>
+void fold_panel(Terms input, int64_t rows, int64_t stride, int64_t columns, T* output) {
   using P = Pack<T>;
   if (rows > kLeafRows) {
     std::array<T, kPanelColumns> upper;
@@ -41,18 +79,16 @@ void fold_panel(const T* input, int64_t rows, int64_t stride, int64_t columns, T
     for_each_pack<T>(columns, [=](int64_t j, auto lanes) HWY_ATTR {
       P total = first == 0 ? Fold::identity() : P::load(output + j, lanes);
       for (int64_t i = first; i < last; ++i)
-        total = Fold::join(total, P::load(input + i * stride + j, lanes));
+        total = Fold::join(total, input(i * stride + j, lanes));
       total.store(output + j, lanes);
     });
   }
 }
 
 /// For a vector. It finishes a pack of segments at once.
-template <class T, class Fold>
-void fold_vector(kernels::Reduce args, int64_t first, int64_t last) {
+template <class T, class Fold, class Terms>
+void fold_vector(kernels::Reduce args, Terms load, int64_t first, int64_t last) {
   using P = Pack<T>;
-  const T* input = static_cast<const T*>(args.input);
-  const auto load = [input](int64_t i, auto lanes) HWY_ATTR { return P::load(input + i, lanes); };
   Square<T> partial{};
   for (; first < last; first += P::kLanes) {
     const typename P::Part part(std::min(P::kLanes, last - first));
@@ -71,39 +107,39 @@ void fold_vector(kernels::Reduce args, int64_t first, int64_t last) {
 }
 
 /// For rows that fit one pack.
-template <class T, class Fold>
-void fold_narrow(kernels::Reduce args, int64_t first, int64_t last) {
+template <class T, class Fold, class Terms>
+void fold_narrow(kernels::Reduce args, Terms terms, int64_t first, int64_t last) {
   using P = Pack<T>;
   const int64_t width = args.width;
   const int64_t side_by_side = P::kLanes / width;
-  const auto fold = [](const T* input, int64_t rows, int64_t columns) HWY_ATTR {
-    const auto load = [input](int64_t i, auto lanes) HWY_ATTR { return P::load(input + i, lanes); };
+  const auto fold = [](auto load, int64_t rows, int64_t columns) HWY_ATTR {
     return rows > 0 ? Strip<T, false>(0, rows, columns, 0).template fold<Fold>(load)
                     : Fold::identity();
   };
   const typename P::Part row(width);
   for (int64_t segment = first; segment < last; ++segment) {
     const int64_t start = args.segments.start(segment);
-    const T* input = static_cast<const T*>(args.input) + start * width;
+    const Terms input = terms + start * width;
     const int64_t rows = args.segments.start(segment + 1) - start;
     // A long segment fills its packs with several rows each.
     const int64_t full = rows > kLeafRows && side_by_side > 1 ? rows / side_by_side : 0;
     P total = fold(input + full * side_by_side * width, rows - full * side_by_side, width);
-    if (full > 0)
-      total = Fold::join(total, fold(lanes_of(fold(input, full, side_by_side * width)).data(),
-                                     side_by_side, width));
+    if (full > 0) {
+      const auto lanes = lanes_of(fold(input, full, side_by_side * width));
+      total = Fold::join(total, fold(Stored<T>{lanes.data()}, side_by_side, width));
+    }
     total.store(static_cast<T*>(args.output) + segment * width, row);
   }
 }
 
-template <class T, class Fold>
-void fold_segments(const kernels::Reduce& args) {
+template <class T, class Fold, class Terms>
+void fold_segments(const kernels::Reduce& args, Terms terms) {
   const kernels::Segments& segments = args.segments;
   const int64_t width = args.width;
   if (width <= Pack<T>::kLanes) {
-    const auto fold = width == 1 ? fold_vector<T, Fold> : fold_narrow<T, Fold>;
+    const auto fold = width == 1 ? fold_vector<T, Fold, Terms> : fold_narrow<T, Fold, Terms>;
     for_each_segment_run(segments, kTaskElements / width,
-                         [&](int64_t first, int64_t last) { fold(args, first, last); });
+                         [&](int64_t first, int64_t last) { fold(args, terms, first, last); });
     return;
   }
   const int64_t panels_per_task = kernels::ceil_div(kTaskElements, segments.rows * kPanelColumns);
@@ -112,9 +148,8 @@ void fold_segments(const kernels::Reduce& args) {
       for (int64_t segment = first; segment < last; ++segment) {
         const int64_t start = segments.start(segment);
         for (int64_t column = begin; column < end; column += kPanelColumns) {
-          fold_panel<T, Fold>(static_cast<const T*>(args.input) + start * width + column,
-                              segments.start(segment + 1) - start, width,
-                              std::min(kPanelColumns, end - column),
+          fold_panel<T, Fold>(terms + (start * width + column), segments.start(segment + 1) - start,
+                              width, std::min(kPanelColumns, end - column),
                               static_cast<T*>(args.output) + segment * width + column);
         }
       }
@@ -124,13 +159,14 @@ void fold_segments(const kernels::Reduce& args) {
 
 template <class T>
 void reduce_type(const kernels::Reduce& args) {
+  const Stored<T> terms = {static_cast<const T*>(args.input)};
   switch (args.fold) {
     case kernels::Fold::Sum:
-      return fold_segments<T, Sum<T>>(args);
+      return fold_segments<T, Sum<T>>(args, terms);
     case kernels::Fold::Max:
-      return fold_segments<T, Extreme<T, true>>(args);
+      return fold_segments<T, Extreme<T, true>>(args, terms);
     case kernels::Fold::Min:
-      return fold_segments<T, Extreme<T, false>>(args);
+      return fold_segments<T, Extreme<T, false>>(args, terms);
   }
 }
 
@@ -174,6 +210,16 @@ void run_reduce(const kernels::Reduce& args) {
   kernels::visit_floating(args.dtype, [&]<class T>(T) { reduce_type<T>(args); });
 }
 
+void run_sum_terms(const kernels::Reduce& args, const void* factors) {
+  if (factors == nullptr)
+    return fold_segments<float, Sum<float>>(args,
+                                            Widened{static_cast<const uint16_t*>(args.input)});
+  kernels::visit_floating(args.dtype, [&]<class T>(T) {
+    fold_segments<T, Sum<T>>(
+        args, Products<T>{{static_cast<const T*>(args.input)}, {static_cast<const T*>(factors)}});
+  });
+}
+
 void run_locate(const kernels::Locate& args) {
   const auto run = args.dtype == kFloat32   ? locate_run<float>
                    : args.dtype == kFloat64 ? locate_run<double>
@@ -189,10 +235,16 @@ HWY_AFTER_NAMESPACE();
 namespace lacuna::cpu {
 
 HWY_EXPORT(run_reduce);
+HWY_EXPORT(run_sum_terms);
 HWY_EXPORT(run_locate);
 
 void reduce(const kernels::Reduce& args) { HWY_DYNAMIC_DISPATCH(run_reduce)(args); }
 void locate(const kernels::Locate& args) { HWY_DYNAMIC_DISPATCH(run_locate)(args); }
 
 }  // namespace lacuna::cpu
+
+void lacuna::kernels::sum_terms_on_cpu(const Reduce& args, const void* factors) {
+  using namespace cpu;
+  HWY_DYNAMIC_DISPATCH(run_sum_terms)(args, factors);
+}
 #endif

@@ -1,5 +1,7 @@
 // Sparse times dense. A panel of each output row stays in registers while its entries stream past.
 
+#include <optional>
+
 #include "cpu/kernels.h"
 #include "cpu/parallel.h"
 #include "cpu/prefetch.h"
@@ -30,11 +32,26 @@ enum class Weights : uint8_t {
   Block,
 };
 
+enum class Ahead : uint8_t { Unknown, None, Near, Far };
+
+/// In a narrow panel, testing at each entry how to prefetch and where the weight lies would double
+/// the time. A loop that knows the first also has one weight for each entry, and no addend.
+struct Known {
+  Ahead ahead = Ahead::Unknown;
+  bool ordered = false;
+};
+
 /// A part of the output: some columns, where heads lie side by side, and some rows of each block.
 struct Window {
   int64_t column;
   int64_t columns;
   int64_t block_row = 0;
+};
+
+/// The rows of one task.
+struct Run {
+  int64_t first;
+  int64_t last;
 };
 
 template <class P, Weights kWeights, int64_t kRows, int64_t kPacks>
@@ -54,6 +71,8 @@ class Panel {
                 window.block_row * block_columns_),
         dense_(static_cast<const T*>(args.dense) + window.column),
         output_(static_cast<T*>(args.output) + window.block_row * stride_ + window.column),
+        addend_(args.addend != nullptr ? static_cast<const T*>(args.addend) + window.column
+                                       : nullptr),
         prefetcher_(dense_, args.dense_rows / block_columns_, block_columns_ * stride_ * sizeof(T),
                     indices_, args.rows.rows),
         value_prefetcher_(values_, args.rows.rows, weights_per_entry_ * sizeof(T), order_,
@@ -74,36 +93,77 @@ class Panel {
     }
   }
 
-  HWY_NOINLINE void multiply_rows(const int32_t* offsets, int64_t first, int64_t last) const {
-    // A copy that the stores below cannot alias, so that its fields stay in registers.
-    const Panel panel = *this;
-    const auto walk = [&]() HWY_ATTR __attribute__((always_inline)) {
-      for (int64_t row = first; row < last; ++row) {
-        const int64_t begin = offsets[row];
-        const int64_t end = offsets[row + 1];
-        if (panel.is_leaf(begin, end)) {
-          panel.store(panel.sum_leaf(begin, end), row);
-        } else {
-          store(sum_pairwise(begin, end), row);
-        }
-      }
-    };
-    // In a narrow panel, testing these at each entry would double the time. Each copy of the loop
-    // knows the answers.
-    constexpr bool kNarrow = kWeights == Weights::One && kPacks <= 3;
-    if (kNarrow && panel.order_ == nullptr && !panel.prefetcher_.is_far()) {
-      walk();
-    } else if (kNarrow && panel.order_ == nullptr) {
-      walk();
-    } else if (kNarrow && !panel.prefetcher_.is_far() && panel.value_prefetcher_.end() == 0) {
-      walk();
-    } else {
-      walk();
+  void multiply_rows(const int32_t* offsets, int64_t first, int64_t last) const {
+    if constexpr (kNarrow) {
+      if (weights_per_entry_ == 1 && addend_ == nullptr) first = walk_plain(offsets, first, last);
     }
+    if (first < last) walk<Known{}>(offsets, first, last);
     if (streams_) hwy::FlushStream();
   }
 
  private:
+  using Walk = void (Panel::*)(const int32_t*, int64_t, int64_t) const;
+
+  static constexpr bool kNarrow = kWeights == Weights::One && kPacks <= 3;
+
+  /// Returns the first row that it left, for having too few entries ahead of it to prefetch.
+  int64_t walk_plain(const int32_t* offsets, int64_t first, int64_t last) const {
+    const bool prefetches = prefetcher_.end() != 0;
+    if (prefetches)
+      last = std::upper_bound(offsets + first + 1, offsets + last + 1, prefetcher_.end()) -
+             offsets - 1;
+    const Walk walk_ahead = !prefetches            ? walk_for<Ahead::None>()
+                            : prefetcher_.is_far() ? walk_for<Ahead::Far>()
+                                                   : walk_for<Ahead::Near>();
+    (this->*walk_ahead)(offsets, first, last);
+    return last;
+  }
+
+  template <Ahead kAhead>
+  Walk walk_for() const {
+    return order_ != nullptr ? &Panel::walk<Known{kAhead, true}>
+                             : &Panel::walk<Known{kAhead, false}>;
+  }
+
+  template <Known kKnown>
+  HWY_NOINLINE void walk(const int32_t* offsets, int64_t first, int64_t last) const {
+    // A copy that the stores below cannot alias, so that its fields stay in registers.
+    const Panel panel = *this;
+    for (int64_t row = first; row < last; ++row) {
+      const int64_t begin = offsets[row];
+      const int64_t end = offsets[row + 1];
+      if (panel.is_leaf(begin, end)) [[likely]] {
+        panel.store<kKnown>(panel.sum_leaf<kKnown>(begin, end), row);
+      } else {
+        finish_long_row(begin, end, row);
+      }
+    }
+  }
+
+  HWY_NOINLINE void finish_long_row(int64_t begin, int64_t end, int64_t row) const {
+    store<Known{}>(sum_pairwise(begin, end), row);
+  }
+
+  /// Where the weights of an entry lie. It also prefetches for a later one.
+  template <Known kKnown>
+  HWY_INLINE const T* weights_of(int64_t entry) const {
+    if constexpr (kKnown.ahead == Ahead::Unknown) {
+      prefetcher_.ahead_of(entry, kPacks * sizeof(P));
+      if (kWeights == Weights::Block || order_ == nullptr)
+        return values_ + entry * weights_per_entry_;
+      value_prefetcher_.ahead_of(entry, sizeof(T));
+      return values_ + order_[entry] * weights_per_entry_;
+    } else {
+      if constexpr (kKnown.ahead != Ahead::None) {
+        constexpr bool kFar = kKnown.ahead == Ahead::Far;
+        prefetcher_.fetch<kFar>(entry, kPacks * sizeof(P));
+        if (kKnown.ordered)
+          RowPrefetcher(values_, 0, sizeof(T), order_, 0).template fetch<kFar>(entry, sizeof(T));
+      }
+      return values_ + (kKnown.ordered ? order_[entry] : entry);
+    }
+  }
+
   struct Heads {
     int64_t first;
     std::array<hwy::MakeSigned<T>, P::kLanes> of_lane;
@@ -114,6 +174,11 @@ class Panel {
   }
   HWY_INLINE bool is_leaf(int64_t begin, int64_t end) const {
     return (end - begin - 1) * block_columns() < kLeafTerms;
+  }
+
+  HWY_INLINE P load(const T* row, int64_t pack) const {
+    const T* from = row + pack * P::kLanes;
+    return pack + 1 < kPacks ? P::load(from) : P::load(from, last_);
   }
 
   HWY_INLINE P weights_at(const T* values, int64_t pack) const {
@@ -127,22 +192,17 @@ class Panel {
     }
   }
 
+  template <Known kKnown>
   HWY_INLINE Sums sum_leaf(int64_t begin, int64_t end) const {
     Sums sums{};
     for (int64_t entry = begin; entry < end; ++entry) {
-      prefetcher_.ahead_of(entry, kPacks * sizeof(P));
-      int64_t stored = entry;
-      if (kWeights != Weights::Block && order_ != nullptr) {
-        if (value_prefetcher_.end() != 0) value_prefetcher_.ahead_of(entry, sizeof(T));
-        stored = order_[entry];
-      }
+      const T* weights = weights_of<kKnown>(entry);
       for (int64_t j = 0; j < block_columns(); ++j) {
         const T* x = dense_ + (indices_[entry] * block_columns() + j) * stride_;
-        const T* values = values_ + stored * weights_per_entry_ + j;
+        const T* values = weights + j;
 #pragma GCC unroll 8
         for (int64_t pack = 0; pack < kPacks; ++pack) {
-          const T* from = x + pack * P::kLanes;
-          const P factors = pack + 1 < kPacks ? P::load(from) : P::load(from, last_);
+          const P factors = load(x, pack);
 #pragma GCC unroll 4
           for (int64_t i = 0; i < kRows; ++i) {
             P& sum = sums[i * kPacks + pack];
@@ -155,7 +215,7 @@ class Panel {
   }
 
   HWY_NOINLINE Sums sum_pairwise(int64_t begin, int64_t end) const {
-    if (is_leaf(begin, end)) return sum_leaf(begin, end);
+    if (is_leaf(begin, end)) return sum_leaf<Known{}>(begin, end);
     const std::array bounds = {begin, (begin + end) / 2, end};
     std::array<Sums, 2> halves;
     for_both_halves((end - begin) * block_columns() * kRows * kPacks, [&](int64_t half) HWY_ATTR {
@@ -165,7 +225,13 @@ class Panel {
     return halves[0];
   }
 
-  HWY_INLINE void store(const Sums& sums, int64_t row) const {
+  template <Known kKnown>
+  HWY_INLINE void store(Sums sums, int64_t row) const {
+    if (kKnown.ahead == Ahead::Unknown && kWeights != Weights::Block && addend_ != nullptr) {
+#pragma GCC unroll 8
+      for (int64_t pack = 0; pack < kPacks; ++pack)
+        sums[pack] = sums[pack] + load(addend_ + row * stride_, pack);
+    }
     T* output = output_ + (kWeights == Weights::Block ? row * block_rows_ : row) * stride_;
 #pragma GCC unroll 16
     for (int64_t i = 0; i < kRows * kPacks; ++i) {
@@ -189,6 +255,7 @@ class Panel {
   const T* values_;
   const T* dense_;
   T* output_;
+  const T* addend_;
   RowPrefetcher<int32_t> prefetcher_;
   RowPrefetcher<int32_t> value_prefetcher_;
   typename P::Part last_;
@@ -196,14 +263,15 @@ class Panel {
   std::array<Heads, kWeights == Weights::ByHead ? kPacks : 0> pack_heads_;
 };
 
-/// Runs the narrowest panel that covers the window.
+/// Runs the narrowest panel that covers the window, by default on all rows.
 template <class P, Weights kWeights, int64_t kRows, int64_t kPacks>
-void multiply_window(const kernels::Spmm& args, Window window) {
+void multiply_window(const kernels::Spmm& args, Window window, std::optional<Run> run) {
   if constexpr (kPacks > 1) {
     if (window.columns <= (kPacks - 1) * P::kLanes)
-      return multiply_window<P, kWeights, kRows, kPacks - 1>(args, window);
+      return multiply_window<P, kWeights, kRows, kPacks - 1>(args, window, run);
   }
   const Panel<P, kWeights, kRows, kPacks> panel(args, window);
+  if (run) return panel.multiply_rows(args.rows.offsets, run->first, run->last);
   for_each_segment_run(
       args.rows, kTaskElements / (4 + args.block_columns * (1 + kRows) * kPacks),
       [&](int64_t first, int64_t last) { panel.multiply_rows(args.rows.offsets, first, last); });
@@ -239,18 +307,16 @@ void multiply_vector(const kernels::Spmm& args) {
   });
 }
 
-/// One window at a time, so that all threads read the same columns of the dense operand.
 template <class T>
-void multiply(const kernels::Spmm& args) {
+void multiply_windows(const kernels::Spmm& args, std::optional<Run> run) {
   // Four rows of this many packs take half of the registers.
   constexpr int64_t kBlockPacks = sizeof(Pack<T>) == 64 ? 4 : 2;
   const bool blocked = args.block_rows * args.block_columns > 1;
   const int64_t total = args.heads * args.width;
   if (!blocked && args.heads == 1) {
-    if (total == 1) return multiply_vector<T>(args);
     if constexpr (sizeof(Pack<T>) >= 32) {
       if (total <= Pack<T, 1>::kLanes)
-        return multiply_window<Pack<T, 1>, Weights::One, 1, 1>(args, {0, total});
+        return multiply_window<Pack<T, 1>, Weights::One, 1, 1>(args, {0, total}, run);
     }
   }
   const int64_t step = (blocked ? kBlockPacks : kMaxPanelPacks) * Pack<T>::kLanes;
@@ -258,17 +324,31 @@ void multiply(const kernels::Spmm& args) {
     Window window = {column, std::min(step, total - column)};
     if (blocked) {
       for (; window.block_row + 4 <= args.block_rows; window.block_row += 4)
-        multiply_window<Pack<T>, Weights::Block, 4, kBlockPacks>(args, window);
+        multiply_window<Pack<T>, Weights::Block, 4, kBlockPacks>(args, window, run);
       for (; window.block_row + 2 <= args.block_rows; window.block_row += 2)
-        multiply_window<Pack<T>, Weights::Block, 2, kBlockPacks>(args, window);
+        multiply_window<Pack<T>, Weights::Block, 2, kBlockPacks>(args, window, run);
       if (window.block_row < args.block_rows)
-        multiply_window<Pack<T>, Weights::Block, 1, kBlockPacks>(args, window);
+        multiply_window<Pack<T>, Weights::Block, 1, kBlockPacks>(args, window, run);
     } else if (column / args.width == (column + window.columns - 1) / args.width) {
-      multiply_window<Pack<T>, Weights::One, 1, kMaxPanelPacks>(args, window);
+      multiply_window<Pack<T>, Weights::One, 1, kMaxPanelPacks>(args, window, run);
     } else {
-      multiply_window<Pack<T>, Weights::ByHead, 1, kMaxPanelPacks>(args, window);
+      multiply_window<Pack<T>, Weights::ByHead, 1, kMaxPanelPacks>(args, window, run);
     }
   }
+}
+
+template <class T>
+void multiply(const kernels::Spmm& args) {
+  const bool blocked = args.block_rows * args.block_columns > 1;
+  const int64_t total = args.heads * args.width;
+  if (!blocked && total == 1 && args.addend == nullptr) return multiply_vector<T>(args);
+  // One window at a time keeps its columns of the dense operand in the cache. That is of no use if
+  // each row is read about once, as in a sum by index.
+  if (blocked || total <= kMaxPanelPacks * Pack<T>::kLanes || args.rows.rows > 2 * args.dense_rows)
+    return multiply_windows<T>(args, std::nullopt);
+  for_each_segment_run(args.rows, kTaskElements / total, [&](int64_t first, int64_t last) {
+    if (first < last) multiply_windows<T>(args, Run{first, last});
+  });
 }
 
 }  // namespace

@@ -19,6 +19,7 @@ const Table& cpu_table() {
       .softmax_backward = cpu::softmax_backward,
       .gather = cpu::gather,
       .scatter = cpu::scatter,
+      .gather_lines = cpu::gather_lines,
       .scatter_lines = cpu::scatter_lines,
       .gemm = cpu::gemm,
       .spmm = cpu::spmm,

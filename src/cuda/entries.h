@@ -22,7 +22,8 @@ void softmax_backward(const kernels::SoftmaxBackward& args);
 
 void gather(const kernels::MoveRows& args);
 void scatter(const kernels::MoveRows& args);
-void scatter_lines(const kernels::ScatterLines& args);
+void gather_lines(const kernels::MoveLines& args);
+void scatter_lines(const kernels::MoveLines& args);
 
 void spmm(const kernels::Spmm& args);
 void sddmm(const kernels::Sddmm& args);

@@ -56,8 +56,19 @@ void move_rows(const MoveRows& args, Direction direction) {
 }
 
 template <class T>
+struct GatherElement {
+  kernels::MoveLines args;
+
+  LACUNA_PORTABLE void operator()(int64_t i) const {
+    const int64_t row = i / (args.length * args.width) * args.range + args.index[i];
+    static_cast<T*>(args.output)[i] =
+        static_cast<const T*>(args.input)[row * args.width + i % args.width];
+  }
+};
+
+template <class T>
 struct ScatterLine {
-  kernels::ScatterLines args;
+  kernels::MoveLines args;
 
   LACUNA_PORTABLE void operator()(int64_t line) const {
     kernels::scatter_lines<T>(args, line / args.width, line % args.width, 1);
@@ -70,7 +81,13 @@ void gather(const MoveRows& args) { move_rows(args, Direction::Gather); }
 
 void scatter(const MoveRows& args) { move_rows(args, Direction::Scatter); }
 
-void scatter_lines(const kernels::ScatterLines& args) {
+void gather_lines(const kernels::MoveLines& args) {
+  kernels::visit_compute(args.dtype, [&]<class T>(T) {
+    launch(args.groups * args.length * args.width, GatherElement<T>{args});
+  });
+}
+
+void scatter_lines(const kernels::MoveLines& args) {
   kernels::visit_compute(
       args.dtype, [&]<class T>(T) { launch(args.groups * args.width, ScatterLine<T>{args}); });
 }

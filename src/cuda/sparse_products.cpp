@@ -47,6 +47,7 @@ struct WeightedRows {
   int64_t heads;
   int64_t packs_per_head;
   const int32_t* order;
+  const P* addend;
 
   LACUNA_PORTABLE static P identity() { return {}; }
   LACUNA_PORTABLE static P merge(P a, P b) {
@@ -61,7 +62,8 @@ struct WeightedRows {
     return pack;
   }
   LACUNA_PORTABLE void finish(int64_t segment, int64_t column, P total) const {
-    output[segment * (heads * packs_per_head) + column] = total;
+    const int64_t place = segment * (heads * packs_per_head) + column;
+    output[place] = addend != nullptr ? merge(total, addend[place]) : total;
   }
 };
 
@@ -162,12 +164,13 @@ void spmm(const kernels::Spmm& args) {
                                   static_cast<P*>(args.output),
                                   args.heads * args.block_rows,
                                   packs,
-                                  args.order};
+                                  args.order,
+                                  static_cast<const P*>(args.addend)};
     if (args.block_rows * args.block_columns == 1)
       return fold_segments(args.rows, rows.heads * packs, rows);
     fold_segments(args.rows, rows.heads * packs, WeightedBlocks<P>{rows, args.block_columns});
   };
-  visit_pack(args.dtype, args.width, multiply, args.dense, args.output);
+  visit_pack(args.dtype, args.width, multiply, args.dense, args.output, args.addend);
 }
 
 void spmm_select(const kernels::SpmmSelect& args) {

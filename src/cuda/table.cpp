@@ -56,6 +56,7 @@ constexpr kernels::Table kTable = {
     .softmax_backward = softmax_backward,
     .gather = gather,
     .scatter = scatter,
+    .gather_lines = gather_lines,
     .scatter_lines = scatter_lines,
     .gemm = gemm,
     .spmm = spmm,

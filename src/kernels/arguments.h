@@ -167,17 +167,20 @@ struct MoveRows {
   void* output;
 };
 
-/// output[positions[i]] = values[i], or +=, in order, for arrays [groups, length, width] of which
-/// only elements in the same line along the middle dim can share a position.
-struct ScatterLines {
+/// Moves elements between a listed array [groups, length, width] and an indexed array
+/// [groups, range, width]. Gather: listed[g, i, j] = indexed[g, index[g, i, j], j]. Scatter: the
+/// reverse, in the order of i, and other elements stay as they are.
+struct MoveLines {
   ScalarType dtype;  ///< one of the four compute types
-  bool accumulate;
   int64_t groups;
   int64_t length;
+  int64_t range;
   int64_t width;
-  const int32_t* positions;
-  const void* values;
+  const int32_t* index;
+  const void* input;
   void* output;
+  /// Whether a scatter adds to what is there.
+  bool accumulate = false;
 };
 
 /// output [batches, m, n] = a [batches, m, k] times b [batches, k, n], with k >= 1.
@@ -192,7 +195,9 @@ struct Gemm {
     int64_t batch_stride;
   };
 
-  ScalarType dtype;  ///< float32 or float64
+  /// float32 or float64. If `multiplies_bfloat16_on_cpu`, also bfloat16, with a float32 output and
+  /// bias.
+  ScalarType dtype;
   int64_t batches;
   int64_t m;
   int64_t n;
@@ -222,6 +227,8 @@ struct Spmm {
   int64_t block_columns = 1;
   /// Without blocks, the values of entry e may be values[order[e]].
   const int32_t* order = nullptr;
+  /// Without blocks, an array like the output that is added to it, or null.
+  const void* addend = nullptr;
 };
 
 /// The rows of a matrix, within each of which `indices` ascends.

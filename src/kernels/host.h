@@ -14,6 +14,25 @@ namespace lacuna::kernels {
 /// stay on its thread, and so find each other's results in its cache.
 void run_cpu_tasks(int64_t count, FunctionRef<void(int64_t)> task);
 
+/// Whether `Gemm` takes bfloat16, which it does where that is faster than float32.
+bool multiplies_bfloat16_on_cpu();
+
+/// As a `Reduce` that sums, for terms that need not be written out first. With `factors`, an array
+/// like the input, they are the products of the two. Without, the input is bfloat16 and the output
+/// float32.
+void sum_terms_on_cpu(const Reduce& args, const void* factors);
+
+/// Copies int32 or int64 indices, and tells whether each is in [0, size).
+struct CopyIndices {
+  int64_t count;
+  int64_t size;
+  ScalarType input_dtype;
+  const void* input;
+  ScalarType output_dtype;
+  void* output;
+};
+bool copy_indices_on_cpu(const CopyIndices& args);
+
 /// As `Sort`, for keys that ascend up to `second_run`, and again from there.
 void merge_on_cpu(const Sort& args, int64_t second_run);
 
@@ -39,9 +58,10 @@ struct ProductPattern {
   Lines left;
   Lines right;
 };
-/// Writes the number of entries in each row.
-void count_product_on_cpu(const ProductPattern& args, int32_t* counts);
-/// Writes each row's ascending columns, from the `offsets` that those counts give.
-void list_product_on_cpu(const ProductPattern& args, const int32_t* offsets, int32_t* indices);
+int64_t count_product_on_cpu(const ProductPattern& args);
+/// For fewer than 2^31 entries. Writes the rows' `offsets`, and their ascending columns to the
+/// array that `make_indices` gives for the number of entries.
+void list_product_on_cpu(const ProductPattern& args, int32_t* offsets,
+                         FunctionRef<int32_t*(int64_t)> make_indices);
 
 }  // namespace lacuna::kernels

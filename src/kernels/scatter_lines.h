@@ -9,14 +9,14 @@ namespace lacuna::kernels {
 
 /// Places the values of some neighbouring lines, in order.
 template <class T>
-LACUNA_PORTABLE void scatter_lines(const ScatterLines& args, int64_t group, int64_t first_column,
+LACUNA_PORTABLE void scatter_lines(MoveLines args, int64_t group, int64_t first_column,
                                    int64_t columns) {
-  const T* values = static_cast<const T*>(args.values);
-  T* output = static_cast<T*>(args.output);
-  for (int64_t step = 0; step < args.length; ++step) {
-    const int64_t first = (group * args.length + step) * args.width + first_column;
-    for (int64_t i = first; i < first + columns; ++i) {
-      T& place = output[args.positions[i]];
+  const T* values = static_cast<const T*>(args.input);
+  T* lines = static_cast<T*>(args.output) + group * args.range * args.width;
+  for (int64_t row = group * args.length; row < (group + 1) * args.length; ++row) {
+    for (int64_t column = first_column; column < first_column + columns; ++column) {
+      const int64_t i = row * args.width + column;
+      T& place = lines[args.index[i] * args.width + column];
       place = args.accumulate ? place + values[i] : values[i];
     }
   }

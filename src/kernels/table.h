@@ -30,7 +30,8 @@ struct Table {
 
   void (*gather)(const MoveRows&);
   void (*scatter)(const MoveRows&);
-  void (*scatter_lines)(const ScatterLines&);
+  void (*gather_lines)(const MoveLines&);
+  void (*scatter_lines)(const MoveLines&);
 
   void (*gemm)(const Gemm&);
   void (*spmm)(const Spmm&);

@@ -1,5 +1,6 @@
 #include "lacuna/nn/losses.h"
 
+#include <algorithm>
 #include <limits>
 #include <numbers>
 #include <ostream>
@@ -57,6 +58,19 @@ Tensor weighted(const char* op, const Tensor& terms, const Tensor& weight) {
   return terms * weight.to(terms.dtype());
 }
 
+/// Which of the int64 targets are not ignored. Undefined if the host can see that none is.
+Tensor counted(const Tensor& column, int64_t ignore_index) {
+  if (column.is_cpu() && column.is_contiguous()) {
+    const int64_t* first = column.data_ptr<int64_t>();
+    if (std::find(first, first + column.numel(), ignore_index) == first + column.numel()) return {};
+  }
+  return column != ignore_index;
+}
+
+Tensor where_counted(const Tensor& counts, const Tensor& tensor) {
+  return counts.defined() ? where(counts, tensor, 0) : tensor;
+}
+
 /// Scores with the classes along dim 1, or along dim 0 if that is the only one.
 class Scores {
  public:
@@ -95,18 +109,18 @@ class Scores {
 
   /// Undefined if the classes have no weights.
   const Tensor& weight() const { return weight_; }
-  /// What each sample counts for.
-  Tensor shares(const Tensor& column, int64_t ignore_index) const {
-    Tensor counts = column != ignore_index;
+  /// What each sample counts for, or undefined if all count alike.
+  Tensor shares(const Tensor& column, const Tensor& counts) const {
     if (!weight_.defined()) return counts;
-    return where(counts, weight_.index_select(0, where(counts, column, 0)), 0);
+    return where_counted(counts, weight_.index_select(0, where_counted(counts, column)));
   }
 
   /// The mean divides by the sum of `shares` if they are defined.
   Tensor finish(const Tensor& terms, const Tensor& shares, Reduction reduction) const {
     if (reduction == kMean && shares.defined())
       return (terms.sum() / shares.sum()).to(input_.dtype());
-    return reduced(terms.view(sample_sizes_), reduction).to(input_.dtype());
+    return reduced(reduction == kNone ? terms.view(sample_sizes_) : terms, reduction)
+        .to(input_.dtype());
   }
 
  private:
@@ -123,11 +137,11 @@ class Scores {
 Tensor nll_loss(const Tensor& input, const Tensor& target, const NLLLossFuncOptions& options) {
   const Scores scores("nll_loss", input, target, options.weight());
   const Tensor column = scores.as_column(target);
-  const Tensor classes =
-      loss_terms::checked_classes("nll_loss", column, scores.classes(), options.ignore_index());
-  const Tensor picked = scores.as_rows(input).gather(1, classes.unsqueeze(1)).squeeze(1);
-  const Tensor terms = where(column != options.ignore_index(), -picked, 0);
-  const Tensor shares = scores.shares(column, options.ignore_index());
+  const Tensor counts = counted(column, options.ignore_index());
+  const Tensor terms = where_counted(
+      counts,
+      -loss_terms::at_targets("nll_loss", scores.as_rows(input), where_counted(counts, column)));
+  const Tensor shares = scores.shares(column, counts);
   return scores.finish(scores.weight().defined() ? terms * shares : terms, shares,
                        options.reduction());
 }
@@ -155,7 +169,7 @@ Tensor cross_entropy(const Tensor& input, const Tensor& target,
   const int64_t ignored = options.ignore_index();
   const bool has_weight = scores.weight().defined();
   Tensor terms = loss_terms::cross_entropy(logits, column, ignored, has_weight ? 0 : smoothing);
-  const Tensor shares = scores.shares(column, ignored);
+  const Tensor shares = scores.shares(column, counted(column, ignored));
   if (has_weight) terms = terms * shares;
   if (has_weight && smoothing > 0) {
     const Tensor counts = column != ignored;

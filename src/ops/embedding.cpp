@@ -144,13 +144,8 @@ struct BagPick {
   /// Where the chosen elements lie in an array that has the row `rows[i]` for read i.
   IndexMapPtr elements(const Tensor& rows, int64_t range) const {
     const int64_t width = chosen.size(1);
-    const Tensor places =
-        raw::empty(chosen.sizes(), raw::index_type(range * width), chosen.device());
-    raw::map_into(places, kernels::Function::add_scaled, places.dtype(),
-                  {raw::iota(width, kInt32, chosen.device()),
-                   raw::reshaped(raw::gather(rows, chosen), chosen.sizes()), raw::number(width)});
-    return std::make_shared<IndexMap>(raw::reshaped(places, places.numel()), range * width, false,
-                                      IndexMap::Lines{chosen.size(0), width});
+    return std::make_shared<IndexMap>(raw::gather(rows, chosen), range * width, false,
+                                      IndexMap::Lines{chosen.size(0), range, width});
   }
 
   Tensor forward(const Tensor& table) const {

@@ -6,6 +6,7 @@
 #include "kernels/cross_entropy.h"
 #include "kernels/layers.h"
 #include "ops/fused_gradient.h"
+#include "sparse/index_ops.h"
 #include "tensor/backend.h"
 #include "tensor/index_checks.h"
 
@@ -126,34 +127,38 @@ ScalarType common_type(const char* op, const Tensor& input, const Tensor& target
   return promote_types(input.dtype(), target.dtype());
 }
 
-Tensor checked_targets(const char* op, const Tensor& target, int64_t classes, int64_t ignored) {
-  return checked_indices(
-      {"{0}: target holds {2}, which is out of range for {3} classes. Classes start at 0.", op},
-      target, classes, kInt64, ignored);
+Complaint bad_target(const char* op) {
+  return {"{0}: target holds {2}, which is out of range for {3} classes. Classes start at 0.", op};
+}
+
+void check_scores(const char* op, const Tensor& scores, const Tensor& target) {
+  check_dense(op, "input", scores);
+  check_floating(op, "input", scores);
+  check_index_type(op, "target", target);
+  check_same_device(op, "input", scores, "target", target);
+  LACUNA_CHECK(scores.dim() == 2 && target.sizes() == scores.size(0),
+               "{}: input has sizes {} and target {}, but they must be [rows, classes] and [rows].",
+               op, scores.sizes(), target.sizes());
 }
 
 }  // namespace
 
-Tensor checked_classes(const char* op, const Tensor& target, int64_t classes,
-                       int64_t ignore_index) {
-  check_index_type(op, "target", target);
-  const Tensor checked = checked_targets(op, target, classes, ignore_index);
-  return where(checked != ignore_index, checked, 0);
+Tensor at_targets(const char* op, const Tensor& scores, const Tensor& target) {
+  check_scores(op, scores, target);
+  const int64_t classes = scores.size(1);
+  const Tensor picks = checked_indices(bad_target(op), target, classes, raw::index_type(classes));
+  return sparse::gather(scores.flatten(), IndexMap::fleeting(picks, scores.numel(), true,
+                                                             IndexMap::Lines{1, classes, 1}));
 }
 
 Tensor cross_entropy(const Tensor& logits, const Tensor& target, int64_t ignore_index,
                      double smoothing) {
   const char* op = CrossEntropy::name;
-  check_dense(op, "input", logits);
-  check_floating(op, "input", logits);
-  check_index_type(op, "target", target);
-  check_same_device(op, "input", logits, "target", target);
-  LACUNA_CHECK(logits.dim() == 2 && target.sizes() == logits.size(0),
-               "{}: input has sizes {} and target {}, but they must be [rows, classes] and [rows].",
-               op, logits.sizes(), target.sizes());
+  check_scores(op, logits, target);
   LACUNA_CHECK(smoothing >= 0 && smoothing <= 1,
                "{}: label_smoothing is {}, but must be from 0 to 1.", op, smoothing);
-  const Tensor classes = checked_targets(op, target, logits.size(1), ignore_index);
+  const Tensor classes =
+      checked_indices(bad_target(op), target, logits.size(1), kInt64, ignore_index);
   const ScalarType compute = kernels::compute_type(logits.dtype());
   const auto per_row = [&] { return raw::empty(target.sizes(), compute, logits.device()); };
   return autograd::apply(CrossEntropy{ignore_index, smoothing, per_row(), per_row()},

@@ -9,7 +9,8 @@ namespace {
 
 using kernels::Function;
 
-IndexMapPtr element_map(IntArrayRef sizes, int64_t dim, const Tensor& index, bool distinct) {
+/// For an index that covers only some of the lines along `dim`.
+Tensor positions_of(IntArrayRef sizes, int64_t dim, const Tensor& index) {
   const DimVector strides = Geometry::packed("gather", sizes).strides;
   const Tensor positions =
       raw::empty(index.sizes(), raw::index_type(product(sizes)), index.device());
@@ -28,9 +29,18 @@ IndexMapPtr element_map(IntArrayRef sizes, int64_t dim, const Tensor& index, boo
   }
   raw::map_into(positions, Function::add_scaled, positions.dtype(),
                 {starts, index, raw::number(strides[dim])});
+  return raw::reshaped(positions, index.numel());
+}
+
+/// `index` is contiguous, and nobody will write it.
+IndexMapPtr element_map(IntArrayRef sizes, int64_t dim, const Tensor& index, bool distinct) {
+  for (int64_t i = 1; i < index.dim(); ++i) {
+    if (i != dim && index.size(i) != sizes[i])
+      return IndexMap::fleeting(positions_of(sizes, dim, index), product(sizes), distinct);
+  }
   return IndexMap::fleeting(
-      raw::reshaped(positions, index.numel()), product(sizes), distinct,
-      IndexMap::Lines{index.size(dim), product(index.sizes().slice(dim + 1))});
+      raw::reshaped(index, index.numel()), product(sizes), distinct,
+      IndexMap::Lines{index.size(dim), sizes[dim], product(sizes.slice(dim + 1))});
 }
 
 /// A copy of `index`, which must hold integers in [0, size) for `dim` of `input`, on its device.
@@ -60,7 +70,7 @@ IndexMapPtr slices_at(const char* op, const Tensor& input, int64_t dim, const Te
   const Tensor picks = with_a_dim(op, "index", index);
   LACUNA_CHECK(picks.dim() == 1, "{}: index has sizes {}, but must be a vector. Flatten it.", op,
                index.sizes());
-  return IndexMap::fleeting(checked(op, input, dim, picks), input.size(dim));
+  return element_map(input.size(dim), 0, checked(op, input, dim, picks), false);
 }
 
 IndexMapPtr elements_at(const char* op, const Tensor& input, int64_t dim, const Tensor& index) {
@@ -87,9 +97,9 @@ Tensor as_slice_index(const Tensor& input, int64_t dim, const Tensor& index) {
 
 Tensor gather_distinct(const Tensor& input, int64_t dim, const Tensor& index) {
   if (input.dim() == 0) return input.clone();
-  return sparse::gather(
-             input.flatten(),
-             element_map(input.sizes(), wrap_dim("gather", dim, input.dim()), index, true))
+  dim = wrap_dim("gather", dim, input.dim());
+  const Tensor picks = raw::copy_of(index, raw::index_type(input.size(dim)), index.device());
+  return sparse::gather(input.flatten(), element_map(input.sizes(), dim, picks, true))
       .view(index.sizes());
 }
 

@@ -1,6 +1,7 @@
 #include "sparse/products.h"
 
 #include "autograd/op.h"
+#include "kernels/host.h"
 #include "ops/sums.h"
 #include "ops/write.h"
 #include "tensor/backend.h"
@@ -21,9 +22,22 @@ bool is_column_major(const Tensor& tensor) {
   return !is_gemm_matrix(tensor, false) && is_gemm_matrix(tensor, true);
 }
 
+/// The dtype in which the kernel is to read both operands.
+ScalarType gemm_type(const Tensor& a, const Tensor& b) {
+  // Code for bfloat16 is generated for each shape, which only a large product repays.
+  constexpr double kLeastWork = 1 << 26;
+  constexpr int64_t kLeastSide = 64;
+  const bool stays_narrow =
+      a.dtype() == kBFloat16 && a.is_cpu() &&
+      static_cast<double>(a.numel()) * static_cast<double>(b.size(-1)) >= kLeastWork &&
+      std::min({a.size(-2), a.size(-1), b.size(-1)}) >= kLeastSide &&
+      kernels::multiplies_bfloat16_on_cpu();
+  return stays_narrow ? kBFloat16 : kernels::compute_type(a.dtype());
+}
+
 Tensor for_gemm(const Tensor& tensor) {
-  const Tensor wide = tensor.to(kernels::compute_type(tensor.dtype()));
-  return is_gemm_matrix(wide, false) || is_gemm_matrix(wide, true) ? wide : wide.contiguous();
+  return is_gemm_matrix(tensor, false) || is_gemm_matrix(tensor, true) ? tensor
+                                                                       : tensor.contiguous();
 }
 
 kernels::Gemm::Matrix describe(const Tensor& tensor) {
@@ -45,7 +59,7 @@ struct Matmul {
   static Tensor forward(const Tensor& a, const Tensor& b, const void* bias = nullptr) {
     const DimVector sizes = joined(a.sizes().slice(0, a.dim() - 1), b.size(-1));
     if (a.numel() == 0 || b.numel() == 0) return raw::full(sizes, 0, a.dtype(), a.device());
-    Tensor output = raw::empty(sizes, a.dtype(), a.device());
+    Tensor output = raw::empty(sizes, kernels::compute_type(a.dtype()), a.device());
     if (a.size(-1) == 1 && bias == nullptr) {
       // With nothing to sum, a library's packing is all cost.
       raw::map_into(output, Function::mul, a.dtype(), {a, b});
@@ -54,7 +68,7 @@ struct Matmul {
     Backend(a.device())
         ->gemm({a.dtype(), a.dim() == 3 ? a.size(0) : 1, a.size(-2), b.size(-1), a.size(-1),
                 describe(for_gemm(a)), describe(for_gemm(b)), raw::data(output), bias});
-    return output;
+    return output.to(a.dtype());
   }
 
   static Saves saves(size_t input) { return Saves::input(1 - input); }
@@ -76,7 +90,7 @@ struct Affine {
   Matmul matmul;
 
   static Tensor forward(const Tensor& a, const Tensor& b, const Tensor& bias) {
-    return Matmul::forward(a, b, raw::data(raw::packed(bias)));
+    return Matmul::forward(a, b, raw::data(raw::packed(bias, kernels::compute_type(a.dtype()))));
   }
 
   static Saves saves(size_t input) { return input == 2 ? Saves() : Matmul::saves(input); }
@@ -103,8 +117,9 @@ Tensor affine(const Tensor& a, const Tensor& b, const Tensor& bias) {
     const IntArrayRef leading = a.sizes().slice(0, a.dim() - 1);
     return affine(a.reshape({-1, a.size(-1)}), b, bias).view(joined(leading, b.size(1)));
   }
-  const Tensor left = for_gemm(a);
-  const Tensor right = for_gemm(b);
+  const ScalarType dtype = gemm_type(a, b);
+  const Tensor left = for_gemm(a.to(dtype));
+  const Tensor right = for_gemm(b.to(dtype));
   return autograd::apply(Affine{{{is_column_major(left), is_column_major(right)}}}, left, right,
                          bias.to(left.dtype()))
       .to(a.dtype());
@@ -125,8 +140,9 @@ Tensor integer_product(const Tensor& a, const Tensor& b) {
 
 Tensor dense_product(const Tensor& a, const Tensor& b) {
   if (!a.is_floating_point()) return integer_product(a, b);
-  const Tensor left = for_gemm(a);
-  const Tensor right = for_gemm(b);
+  const ScalarType dtype = gemm_type(a, b);
+  const Tensor left = for_gemm(a.to(dtype));
+  const Tensor right = for_gemm(b.to(dtype));
   return autograd::apply(Matmul{{is_column_major(left), is_column_major(right)}}, left, right)
       .to(a.dtype());
 }

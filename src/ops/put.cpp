@@ -34,6 +34,28 @@ struct Put {
   }
 };
 
+/// The same for a map that `places_in_order`, whose targets may repeat: the last value stays.
+struct PutInOrder {
+  static constexpr const char* name = "scatter";
+  static constexpr ForwardRule forward_rule = ForwardRule::Linear;
+  IndexMapPtr map;
+
+  Tensor forward(const Tensor& input, const Tensor& values) const {
+    Tensor output = raw::copy_of(input, input.dtype(), input.device());
+    map->place_in_order(output, values, false);
+    return output;
+  }
+
+  Tensor backward(const Saved&, const Tensor& grad, size_t input) const {
+    if (input == 0)
+      return autograd::apply(*this, grad, raw::full(map->count(), 0, grad.dtype(), grad.device()));
+    const Tensor sources = raw::iota(map->count(), kInt32, grad.device());
+    const Tensor winners = raw::empty(map->range(), kInt32, grad.device());
+    map->place_in_order(winners, sources, false);
+    return where(map->gather(winners, 0) == sources, sparse::gather(grad, map), 0);
+  }
+};
+
 /// Finding which slices are touched would make the host wait, so a GPU adds to all of them.
 bool adds_every_slice(const Placement& placement) {
   return placement.accumulate && placement.map->sums_without_waiting() &&
@@ -138,22 +160,16 @@ Tensor values_for(const char* op, const Tensor& target, const Operand& source) {
 
 Tensor Placement::applied_to(const Tensor& input) const {
   const Tensor target = input.reshape(sizes);
-  if (map->has_short_lines(input.dtype()) && !autograd::tracking_of({input, values})) {
-    Tensor output = raw::copy_of(input, input.dtype(), input.device());
-    map->place_in_order(output, values, accumulate);
-    return output;
-  }
+  const bool in_order = values.dtype() == input.dtype() && map->places_in_order(values);
+  if (in_order && !accumulate)
+    return autograd::apply(PutInOrder{map}, target, values).view(input.sizes());
   // Where most slices change, adding zeros to the rest costs less than picking those out.
-  if (accumulate && (map->has_short_lines(input.dtype()) || 2 * map->count() > map->range())) {
+  if (accumulate && (in_order || adds_every_slice(*this) || 2 * map->count() > map->range())) {
     const ScalarType wide =
         input.is_floating_point() ? raw::fold_type(input.dtype()) : values.dtype();
-    return (target.contiguous() + sparse::sum_by_target(values.to(wide), map, dim))
+    return sparse::add_by_target(target, values.to(wide), map, dim)
         .to(input.dtype())
         .view(input.sizes());
-  }
-  if (adds_every_slice(*this)) {
-    const Tensor sums = sparse::sum_by_target(values.to(raw::fold_type(input.dtype())), map, dim);
-    return (target + sums).to(input.dtype()).contiguous().view(input.sizes());
   }
   const auto [places, slices] = merge(*this, target);
   return autograd::apply(Put{places, dim}, target, slices).view(input.sizes());
@@ -167,7 +183,7 @@ void Placement::write_into(const char* op, const Tensor& self) const {
     return autograd::overwrite(op, self, applied_to(self));
   }
   const Tensor target = raw::reshaped(self, sizes);
-  if (map->has_short_lines(self.dtype())) {
+  if (values.dtype() == self.dtype() && map->places_in_order(values)) {
     map->place_in_order(target, values, accumulate);
   } else {
     const auto [places, slices] = merge(*this, target);
@@ -186,8 +202,14 @@ const Tensor& Tensor::index_copy_(int64_t dim, const Tensor& index, const Tensor
 }
 
 Tensor index_fill(const Tensor& input, int64_t dim, const Tensor& index, const Operand& value) {
-  return in_format_of(input,
-                      at_slices("index_fill", input, dim, index, value, false).applied_to(input));
+  const Placement placement = at_slices("index_fill", input, dim, index, value, false);
+  if (value.tensor().dim() > 0 || input.dim() == 0)
+    return in_format_of(input, placement.applied_to(input));
+  // With one value for all, it does not matter which of equal indices comes last.
+  const IndexMap& map = *placement.map;
+  const Tensor hits = map.sum_by_target(raw::full(map.count(), 1, kFloat32, input.device()), 0);
+  const DimVector sizes = joined(map.range(), DimVector(input.dim() - 1 - placement.dim, 1));
+  return where(raw::reshaped(hits, sizes) != 0, values_for("index_fill", input, value), input);
 }
 
 const Tensor& Tensor::index_fill_(int64_t dim, const Tensor& index, const Operand& value) const {

@@ -30,6 +30,20 @@ struct SumByTarget {
   Tensor backward(const Saved&, const Tensor& grad, size_t) const { return gather(grad, map, dim); }
 };
 
+struct AddByTarget {
+  static constexpr const char* name = "index_add";
+  static constexpr ForwardRule forward_rule = ForwardRule::Linear;
+  IndexMapPtr map;
+  int64_t dim;
+
+  Tensor forward(const Tensor& base, const Tensor& input) const {
+    return map->added_to(base, input, dim);
+  }
+  Tensor backward(const Saved&, const Tensor& grad, size_t input) const {
+    return input == 0 ? grad : gather(grad, map, dim);
+  }
+};
+
 /// Both directions gather, since random reads cost less than random writes.
 struct Reorder {
   static constexpr const char* name = "reorder";
@@ -58,6 +72,10 @@ Tensor gather(const Tensor& input, IndexMapPtr map, int64_t dim) {
 
 Tensor sum_by_target(const Tensor& input, IndexMapPtr map, int64_t dim) {
   return autograd::apply(SumByTarget{std::move(map), dim}, input);
+}
+
+Tensor add_by_target(const Tensor& base, const Tensor& input, IndexMapPtr map, int64_t dim) {
+  return autograd::apply(AddByTarget{std::move(map), dim}, base, input);
 }
 
 const IndexMapPtr& coordinate_map(const Pattern& pattern, int64_t dim) {

@@ -15,6 +15,8 @@ namespace lacuna::sparse {
 Tensor gather(const Tensor& input, IndexMapPtr map, int64_t dim = 0);
 /// result[t] = the sum of input[i] over the sources i of t, along `dim`.
 Tensor sum_by_target(const Tensor& input, IndexMapPtr map, int64_t dim = 0);
+/// `base` plus those sums.
+Tensor add_by_target(const Tensor& base, const Tensor& input, IndexMapPtr map, int64_t dim);
 
 /// From each entry to its coordinate in `dim`. It is cached.
 const IndexMapPtr& coordinate_map(const Pattern& pattern, int64_t dim);

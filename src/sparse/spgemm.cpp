@@ -114,13 +114,16 @@ PatternPtr mark_columns(const Pattern& left, const Pattern& right) {
   const DimVector sizes = {left.sizes()[0], right.sizes()[1]};
   const kernels::ProductPattern args = {sizes[0], sizes[1], for_kernel(left.compressed(0)),
                                         for_kernel(right.compressed(0))};
-  const Tensor counts = raw::full(sizes[0] + 1, 0, kInt32, kCPU);
-  kernels::count_product_on_cpu(args, raw::data<int32_t>(counts) + 1);
-  const auto nnz = counts.sum().item<int64_t>();
-  Pattern::check_entry_count(nnz);
-  const Tensor offsets = counts.cumsum(0, kInt32);
-  const Tensor columns = raw::empty(nnz, kInt32, kCPU);
-  kernels::list_product_on_cpu(args, raw::data<int32_t>(offsets), raw::data<int32_t>(columns));
+  const Tensor pairs = raw::gather(run_lengths(right.compressed(0).offsets), left.coordinates(1));
+  if (pairs.sum().item<int64_t>() > Pattern::kMaxEntries)
+    Pattern::check_entry_count(kernels::count_product_on_cpu(args));
+  const Tensor offsets = raw::empty(sizes[0] + 1, kInt32, kCPU);
+  Tensor columns;
+  kernels::list_product_on_cpu(args, raw::data<int32_t>(offsets), [&](int64_t entries) {
+    columns = raw::empty(entries, kInt32, kCPU);
+    return raw::data<int32_t>(columns);
+  });
+  const int64_t nnz = columns.numel();
   return std::make_shared<Pattern>(
       sizes, nnz, std::vector{raw::expand_offsets(offsets, nnz), columns}, kCPU, true);
 }

@@ -1,8 +1,5 @@
 #include "tensor/index_checks.h"
 
-#include <algorithm>
-#include <atomic>
-
 #include "kernels/driver.h"
 #include "kernels/host.h"
 #include "tensor/backend.h"
@@ -21,35 +18,13 @@ void check_now(const Complaint& complaint, const Tensor& index, int64_t size,
   if (bad) kernels::Fault{complaint, bad->position, bad->value, size}.raise();
 }
 
-/// Copies, and tells whether every element is in [0, size), in one pass.
-template <class To, class From>
-bool copy_within(To* to, const From* from, int64_t count, int64_t size) {
-  constexpr int64_t kTaskIndices = 1 << 15;
-  std::atomic<bool> within = true;
-  kernels::run_cpu_tasks(kernels::ceil_div(count, kTaskIndices), [=, &within](int64_t task) {
-    const int64_t end = std::min(count, (task + 1) * kTaskIndices);
-    const int64_t last = size - 1;
-    // Signs, unlike comparisons, vectorise on any instruction set.
-    int64_t signs = 0;
-    for (int64_t i = task * kTaskIndices; i < end; ++i) {
-      signs |= from[i] | (last - from[i]);
-      to[i] = static_cast<To>(from[i]);
-    }
-    if (signs < 0) within = false;
-  });
-  return within;
-}
-
 /// For the usual index, on the CPU. False if it is another, or has an element out of range.
 bool copy_within(const Tensor& copy, const Tensor& index, int64_t size) {
   if (index.numel() == 0 || !index.is_cpu() || !index.is_contiguous() ||
       (index.dtype() != kInt64 && index.dtype() != kInt32))
     return false;
-  return kernels::visit_index(copy.dtype(), [&]<class To>(To) {
-    return kernels::visit_index(index.dtype(), [&]<class From>(From) {
-      return copy_within(raw::data<To>(copy), raw::data<From>(index), index.numel(), size);
-    });
-  });
+  return kernels::copy_indices_on_cpu(
+      {index.numel(), size, index.dtype(), raw::data(index), copy.dtype(), raw::data(copy)});
 }
 
 void guard(const Complaint& complaint, const Tensor& index, int64_t size,

@@ -30,27 +30,36 @@ Tensor first_of_each(const IndexMap::Groups& groups) {
   return groups.order.defined() ? raw::gather(groups.order, starts) : starts;
 }
 
-/// A group for every target, even an empty one.
-IndexMap::Groups group_all(const Tensor& targets, int64_t range) {
-  const auto [keys, order] = raw::sort(raw::packed(targets, kInt32), range - 1);
-  return {order, raw::compress_ids(keys, range), Tensor()};
+/// As a product with a matrix of ones, a sum of rows needs no sorted copy of them.
+Tensor sum_as_product(const IndexMap::Groups& groups, const Tensor& input,
+                      const void* addend = nullptr) {
+  const IntArrayRef sizes = input.sizes();
+  const raw::Runs runs = raw::Runs::between(groups.offsets, sizes);
+  Tensor sums = raw::empty(joined(groups.size(), sizes.slice(1)), input.dtype(), input.device());
+  const Tensor ones = raw::full(sizes[0], 1, input.dtype(), input.device());
+  const Tensor rows = raw::packed(input);
+  Backend(input.device())
+      ->spmm({.dtype = input.dtype(),
+              .rows = runs.segments,
+              .columns = raw::data<int32_t>(groups.order),
+              .dense_rows = sizes[0],
+              .heads = 1,
+              .width = runs.width,
+              .values = raw::data(ones),
+              .dense = raw::data(rows),
+              .output = raw::data(sums),
+              .addend = addend});
+  return sums;
 }
 
 /// One row for each group. On a GPU, or in a sum, groups may be empty.
 Tensor fold_runs(kernels::Fold fold, const IndexMap::Groups& groups, const Tensor& input) {
-  const IntArrayRef sizes = input.sizes();
-  const raw::Runs runs = raw::Runs::between(groups.offsets, sizes);
-  const DimVector folded = joined(groups.size(), sizes.slice(1));
-  if (!groups.order.defined()) return raw::reduce(fold, input, runs, folded, input.dtype());
-  if (fold != kernels::Fold::Sum || runs.width < kWideRow || input.dtype() < kFloat32)
-    return raw::reduce(fold, raw::gather(input, groups.order), runs, folded, input.dtype());
-  // As a product with a matrix of ones, the sum needs no sorted copy of the rows.
-  Tensor sums = raw::empty(folded, input.dtype(), input.device());
-  const Tensor ones = raw::full(sizes[0], 1, input.dtype(), input.device());
-  Backend(input.device())
-      ->spmm({input.dtype(), runs.segments, raw::data<int32_t>(groups.order), sizes[0], 1,
-              runs.width, raw::data(ones), raw::data(raw::packed(input)), raw::data(sums)});
-  return sums;
+  const raw::Runs runs = raw::Runs::between(groups.offsets, input.sizes());
+  const bool reorders = groups.order.defined();
+  if (reorders && fold == kernels::Fold::Sum && runs.width >= kWideRow && input.dtype() >= kFloat32)
+    return sum_as_product(groups, input);
+  return raw::reduce(fold, reorders ? raw::gather(input, groups.order) : input, runs,
+                     joined(groups.size(), input.sizes().slice(1)), input.dtype());
 }
 
 /// The same without empty groups; `input` itself if it has one row for each, in order.
@@ -84,24 +93,23 @@ Tensor run_offsets(const Tensor& keys) {
   return raw::find_flags(starts, kInt32);
 }
 
-IndexMap::IndexMap(const Tensor& targets, int64_t range, bool distinct, std::optional<Lines> lines)
-    : count_(targets.numel()),
+IndexMap::IndexMap(const Tensor& picks, int64_t range, bool distinct, std::optional<Lines> lines)
+    : count_(picks.numel()),
       range_(range),
       distinct_(distinct || count_ <= 1),
       grouped_(false),
-      lines_(lines) {
-  targets_.get([&] { return targets; });
-}
+      lines_(count_ > 0 ? lines : std::nullopt),
+      picks_(picks) {}
 
 IndexMap::IndexMap(Groups groups, int64_t count)
     : count_(count), range_(groups.size()), distinct_(range_ == count), grouped_(true) {
   groups_.get([&] { return std::move(groups); });
 }
 
-IndexMapPtr IndexMap::fleeting(const Tensor& targets, int64_t range, bool distinct,
+IndexMapPtr IndexMap::fleeting(const Tensor& picks, int64_t range, bool distinct,
                                std::optional<Lines> lines) {
-  auto map = std::make_shared<IndexMap>(targets, range, distinct, lines);
-  map->fleeting_ = targets.is_cuda() && map->count_ > 0 && std::max(map->count_, range) < INT32_MAX;
+  auto map = std::make_shared<IndexMap>(picks, range, distinct, lines);
+  map->fleeting_ = picks.is_cuda() && map->count_ > 0 && std::max(map->count_, range) < INT32_MAX;
   return map;
 }
 
@@ -109,8 +117,27 @@ IndexMapPtr IndexMap::ranking(const Tensor& keys, int64_t largest) {
   return std::make_shared<IndexMap>(group_equal(keys, largest), keys.numel());
 }
 
+Tensor IndexMap::targets_from_lines() const {
+  const auto [length, range, width] = *lines_;
+  const int64_t groups = count_ / (length * width);
+  const ScalarType dtype = raw::index_type(range_);
+  const Device device = picks_.device();
+  // Where each line starts is a small array, so the picks are walked only once.
+  const Tensor starts = raw::empty({groups, 1, width}, dtype, device);
+  raw::map_into(starts, Function::add_scaled, dtype,
+                {raw::iota(width, dtype, device),
+                 raw::reshaped(raw::iota(groups, dtype, device), {groups, 1, 1}),
+                 raw::number(range * width)});
+  const Tensor targets = raw::empty({groups, length, width}, dtype, device);
+  raw::map_into(targets, Function::add_scaled, dtype,
+                {starts, raw::reshaped(picks_, targets.sizes()), raw::number(width)});
+  return raw::reshaped(targets, count_);
+}
+
 const Tensor& IndexMap::targets() const {
+  if (!grouped_ && (!lines_ || (lines_->length == count_ && lines_->width == 1))) return picks_;
   return targets_.get([this] {
+    if (lines_) return targets_from_lines();
     const Groups& known = groups();
     const Tensor in_order = raw::expand_offsets(known.offsets, count_);
     return known.order.defined() ? raw::scatter(in_order, known.order, count_) : in_order;
@@ -127,10 +154,14 @@ const IndexMap::Groups& IndexMap::groups() const {
   });
 }
 
-const IndexMap::Groups& IndexMap::runs() const {
-  if (!fleeting_) return groups();
-  return all_groups_.get([this] { return group_all(targets(), range_); });
+const IndexMap::Groups& IndexMap::all_groups() const {
+  return all_groups_.get([this] {
+    const auto [keys, order] = raw::sort(raw::packed(targets(), kInt32), range_ - 1);
+    return Groups{order, raw::compress_ids(keys, range_), Tensor()};
+  });
 }
+
+const IndexMap::Groups& IndexMap::runs() const { return fleeting_ ? all_groups() : groups(); }
 
 const Tensor& IndexMap::places() const {
   return places_.get([this] {
@@ -141,23 +172,52 @@ const Tensor& IndexMap::places() const {
 
 Tensor IndexMap::first_sources() const { return first_of_each(groups()); }
 
-Tensor IndexMap::gather(const Tensor& input, int64_t dim) const {
-  return raw::gather(input, targets(), dim);
+bool IndexMap::moves_by_lines(const Tensor& input) const {
+  return lines_ && picks_.dtype() == kInt32 && input.dim() == 1 &&
+         input.dtype() == kernels::compute_type(input.dtype());
 }
 
-bool IndexMap::has_short_lines(ScalarType dtype) const {
+kernels::MoveLines IndexMap::line_arguments(const Tensor& output, const Tensor& input) const {
+  const auto [length, range, width] = *lines_;
+  return {input.dtype(), count_ / (length * width),  length,           range,
+          width,         raw::data<int32_t>(picks_), raw::data(input), raw::data(output)};
+}
+
+Tensor IndexMap::gather(const Tensor& input, int64_t dim) const {
+  // One line alone may be long, and the kernel for rows prefetches.
+  if (!moves_by_lines(input) || lines_->length == count_) return raw::gather(input, targets(), dim);
+  Tensor output = raw::empty(count_, input.dtype(), input.device());
+  Backend(input.device())->gather_lines(line_arguments(output, raw::packed(input)));
+  return output;
+}
+
+bool IndexMap::places_in_order(const Tensor& input) const {
   // A longer line would drift as a running sum, and be too much for one thread.
   constexpr int64_t kLongest = 1024;
-  return lines_ && lines_->length <= kLongest && count_ > 0 && targets().dtype() == kInt32 &&
-         dtype == kernels::compute_type(dtype);
+  return moves_by_lines(input) && lines_->length <= kLongest && count_ <= INT32_MAX;
 }
 
 void IndexMap::place_in_order(const Tensor& output, const Tensor& input, bool accumulate) const {
-  const auto [length, width] = *lines_;
-  Backend(input.device())
-      ->scatter_lines({input.dtype(), accumulate, count_ / (length * width), length, width,
-                       raw::data<int32_t>(targets()), raw::data(raw::packed(input)),
-                       raw::data(output)});
+  const Tensor values = raw::packed(input);
+  kernels::MoveLines args = line_arguments(output, values);
+  args.accumulate = accumulate;
+  Backend(input.device())->scatter_lines(args);
+}
+
+bool IndexMap::sums_as_product(const Tensor& input) const {
+  return !grouped_ && count_ > 0 && range_ <= std::min<int64_t>(4 * count_, INT32_MAX - 1) &&
+         input.numel() >= kWideRow * count_ && input.dtype() >= kFloat32;
+}
+
+Tensor IndexMap::added_to(const Tensor& base, const Tensor& input, int64_t dim) const {
+  if (base.dtype() == input.dtype() && places_in_order(input)) {
+    Tensor sums = raw::copy_of(base, base.dtype(), base.device());
+    place_in_order(sums, input, true);
+    return sums;
+  }
+  if (base.dtype() == input.dtype() && dim == 0 && sums_as_product(input))
+    return sum_as_product(all_groups(), input, raw::data(raw::packed(base)));
+  return raw::packed(base) + sum_by_target(input, dim);
 }
 
 bool IndexMap::folds_unsorted(const Tensor& input) const {
@@ -183,12 +243,12 @@ Tensor IndexMap::counts() const {
 }
 
 Tensor IndexMap::fold_by_target(kernels::Fold fold, const Tensor& input, int64_t dim) const {
-  if (distinct_ && !grouped_) return raw::scatter(input, targets(), range_, dim);
-  if (fold == kernels::Fold::Sum && input.dim() == 1 && has_short_lines(input.dtype())) {
+  if (fold == kernels::Fold::Sum && places_in_order(input)) {
     Tensor sums = raw::full(range_, 0, input.dtype(), input.device());
-    place_in_order(sums, input, true);
+    place_in_order(sums, input, !distinct_);
     return sums;
   }
+  if (distinct_ && !grouped_) return raw::scatter(input, targets(), range_, dim);
   if (fold == kernels::Fold::Sum && folds_unsorted(input)) return fold_unsorted(input, false);
   // Sorting gives each target one writer, so the sum needs no atomics and always rounds alike.
   if (dim != 0)
@@ -199,12 +259,8 @@ Tensor IndexMap::fold_by_target(kernels::Fold fold, const Tensor& input, int64_t
     return folded.masked_fill((counts() == 0).view(joined(range_, DimVector(input.dim() - 1, 1))),
                               0);
   }
-  if (fold == kernels::Fold::Sum && !grouped_ &&
-      range_ <= std::min<int64_t>(4 * count_, INT32_MAX - 1) &&
-      input.numel() >= kWideRow * count_ && input.dtype() >= kFloat32) {
-    // Where few groups are empty, having them puts long rows straight in their places.
-    return fold_runs(fold, all_groups_.get([this] { return group_all(targets(), range_); }), input);
-  }
+  if (fold == kernels::Fold::Sum && sums_as_product(input))
+    return sum_as_product(all_groups(), input);
   const Groups& known = groups();
   Tensor sums = fold_groups(fold, known, input);
   if (known.targets.defined()) return raw::scatter(sums, known.targets, range_);

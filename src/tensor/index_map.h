@@ -42,22 +42,24 @@ class IndexMap {
     int64_t size() const { return offsets.numel() - 1; }
   };
 
-  /// Says that the sources form an array [groups, length, width], in which only those of one line
-  /// along the middle dim can share a target.
+  /// Says that the sources form an array [groups, length, width] and the targets one
+  /// [groups or more, range, width], and that each source picks within its line along the middle
+  /// dim.
   struct Lines {
     int64_t length;
+    int64_t range;
     int64_t width;
   };
 
-  /// `targets` is a contiguous int32 or int64 vector in [0, range), which nobody will write.
-  /// `distinct` promises that none repeats.
-  IndexMap(const Tensor& targets, int64_t range, bool distinct,
+  /// `picks` is a contiguous int32 or int64 vector, which nobody will write. It holds the targets,
+  /// or with `lines` their places within those. `distinct` promises that no target repeats.
+  IndexMap(const Tensor& picks, int64_t range, bool distinct,
            std::optional<Lines> lines = std::nullopt);
   /// Maps each source to the number of its group.
   IndexMap(Groups groups, int64_t count);
 
   /// A map for one use, from a caller's index. On a GPU it `sums_without_waiting`.
-  static IndexMapPtr fleeting(const Tensor& targets, int64_t range, bool distinct = false,
+  static IndexMapPtr fleeting(const Tensor& picks, int64_t range, bool distinct = false,
                               std::optional<Lines> lines = std::nullopt);
   /// Maps each key, from 0 to `largest`, to its rank among the distinct keys.
   static IndexMapPtr ranking(const Tensor& keys, int64_t largest);
@@ -84,8 +86,10 @@ class IndexMap {
   Tensor sum_by_target(const Tensor& input, int64_t dim) const {
     return fold_by_target(kernels::Fold::Sum, input, dim);
   }
+  /// `base + sum_by_target(input, dim)`, in one pass where that can be done.
+  Tensor added_to(const Tensor& base, const Tensor& input, int64_t dim) const;
   /// Whether `place_in_order` can serve, which is many times faster than finding the groups.
-  bool has_short_lines(ScalarType dtype) const;
+  bool places_in_order(const Tensor& input) const;
   /// output[target of i] = input[i], or +=, for vectors of one dtype.
   void place_in_order(const Tensor& output, const Tensor& input, bool accumulate) const;
   /// Whether `fold_unsorted` can serve, and is faster than bringing `input` into the groups' order.
@@ -96,6 +100,13 @@ class IndexMap {
   Tensor counts() const;
 
  private:
+  bool moves_by_lines(const Tensor& input) const;
+  kernels::MoveLines line_arguments(const Tensor& output, const Tensor& input) const;
+  Tensor targets_from_lines() const;
+  /// Whether few groups are empty and rows are long, so that a product puts sums straight in place.
+  bool sums_as_product(const Tensor& input) const;
+  const Groups& all_groups() const;
+
   int64_t count_;
   int64_t range_;
   bool distinct_;
@@ -103,6 +114,7 @@ class IndexMap {
   bool grouped_;
   bool fleeting_ = false;
   std::optional<Lines> lines_;
+  Tensor picks_;
   Lazy<Tensor> targets_;
   Lazy<Groups> groups_;
   Lazy<Groups> all_groups_;

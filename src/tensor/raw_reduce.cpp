@@ -100,6 +100,19 @@ Tensor reduce_in_blocks(Fold fold, Function function, Inputs inputs, const Runs&
   return reduce(fold, partial, {{count, count * pieces, nullptr, pieces}, width}, sizes, dtype);
 }
 
+/// Whether the CPU's kernel can make the terms of a sum as it goes.
+bool sums_as_read(Function function, Inputs inputs, const Runs& runs, ScalarType type) {
+  const auto all_are = [&](ScalarType dtype) {
+    return std::ranges::all_of(inputs, [=](const Tensor& input) { return input.dtype() == dtype; });
+  };
+  if (function == Function::mul || function == Function::square)
+    return isFloatingType(type) && all_are(type);
+  // A part of a pack is slow to widen, so lines must be long.
+  constexpr int64_t kLongLine = 128;
+  return function == Function::copy && type == kFloat32 && all_are(kBFloat16) &&
+         (runs.width > 1 ? runs.width : runs.segments.length) >= kLongLine;
+}
+
 }  // namespace
 
 Runs Runs::along(IntArrayRef sizes, int64_t dim) {
@@ -142,6 +155,13 @@ Tensor reduce_mapped(Fold fold, Function function, Inputs inputs, DimSet dims, b
   if (input.is_cpu() && std::ranges::all_of(inputs, is_in_place)) {
     if (is_copy && fold == Fold::Sum && input.dtype() == kBool && product(sizes) == 1)
       return full(sizes, count_flags(input), dtype, kCPU);
+    if (fold == Fold::Sum && sums_as_read(function, inputs, arranged.runs, type)) {
+      const Tensor sums = empty(sizes, type, kCPU);
+      kernels::sum_terms_on_cpu(
+          {fold, type, arranged.runs.segments, arranged.runs.width, data(input), data(sums)},
+          is_copy ? nullptr : data(inputs[inputs.size() - 1]));
+      return packed(sums, dtype);
+    }
     if ((!is_copy || input.dtype() != type) && geometry.numel() > block_terms(type) &&
         arranged.runs.width <= block_terms(type) / kFewestRows)
       return reduce_in_blocks(fold, function, inputs, arranged.runs, sizes, dtype);

@@ -100,13 +100,19 @@ TEST_P(DenseKernels, SumsOfConvertedAndSquaredTermsCoverEveryBlock) {
     EXPECT_DENSE(dense(x, kFloat16).amax({1}), ref::reduce(x, {1}, false, ref::max), kExact);
     EXPECT_DENSE(input.norm(2, {1}).square().round(), ref::reduce(squares, {1}, false, ref::sum),
                  kExact);
-    EXPECT_DENSE(input.flatten().dot(input.flatten()), ref::sum(squares.values), kExact);
+    EXPECT_DENSE(dense(x, kBFloat16).sum({1}),
+                 rounded(ref::reduce(x, {1}, false, ref::sum), kBFloat16), kExact);
+    const Array y = whole(sizes, 2);
+    for (const ScalarType dtype : kWideFloats) {
+      EXPECT_DENSE(dense(x, dtype).flatten().dot(dense(y, dtype).flatten()),
+                   ref::sum(ref::zip(x, y, std::multiplies()).values), kExact);
+    }
   }
 }
 
 /// Matrices that are short and tall at every width, and two with one very long dim.
 std::vector<Shape> reduction_sizes() {
-  std::vector<Shape> all = {{2, 70'001}, {70'001, 2}, {13, 67, 19}};
+  std::vector<Shape> all = {{2, 70'001}, {70'001, 2}, {13, 67, 19}, {2, 65, 257}};
   for (const int64_t width : kWidths) all.insert(all.end(), {{5, width}, {131, width}});
   return all;
 }
@@ -166,7 +172,7 @@ TEST_P(DenseKernels, SoftmaxAndItsGradientMatchAlongEachDim) {
 TEST_P(DenseKernels, GemmCoversTilesLongInnerDimsAndTransposes) {
   const std::vector<Shape> problems = {{1, 1, 1},      {7, 17, 3},     {129, 100, 67},
                                        {530, 33, 270}, {3, 20'001, 5}, {40, 2100, 17},
-                                       {2001, 16, 1},  {1, 7, 2001}};
+                                       {2001, 16, 1},  {1, 7, 2001},   {1030, 19, 37}};
   for (const Shape& mkn : problems) {
     const Array a = whole({mkn[0], mkn[1]}, 1);
     const Array b = whole({mkn[1], mkn[2]}, 2);
@@ -186,6 +192,25 @@ TEST_P(DenseKernels, GemmCoversTilesLongInnerDimsAndTransposes) {
       }
     }
   }
+}
+
+TEST_P(DenseKernels, LargeBfloat16ProductsAreSummedInFloat32AndRoundedOnce) {
+  // The emulated GPU would take seconds, and widens at any size.
+  const Shape mkn = device().is_cpu() ? Shape{530, 490, 270} : Shape{53, 49, 27};
+  const Tensor a = dense(whole({mkn[0], mkn[1]}, 1));
+  const Tensor b = dense(whole({mkn[2], mkn[1]}, 2));
+  const Tensor bias = dense(whole({mkn[2]}, 3));
+  const Tensor incoming = dense(whole({mkn[0], mkn[2]}, 4));
+  const auto narrow = [](const Tensor& tensor) { return tensor.to(kBFloat16); };
+  const Tensor input = narrow(a).requires_grad_();
+  const Tensor weight = narrow(b).requires_grad_();
+
+  const Tensor output = linear(input, weight, narrow(bias));
+  output.backward(narrow(incoming));
+
+  EXPECT_TRUE(equal(output, narrow(a.mm(b.t()) + bias)));
+  EXPECT_TRUE(equal(input.grad(), narrow(incoming.mm(b))));
+  EXPECT_TRUE(equal(weight.grad(), narrow(incoming.t().mm(a))));
 }
 
 TEST_P(DenseKernels, GemmTakesBatchesAndPaddedRows) {
@@ -214,7 +239,78 @@ TEST_P(DenseKernels, IndexSelectMovesAndAccumulatesRowsOfAnyWidth) {
     const Tensor input = dense(x, kFloat32).requires_grad_();
     input.index_select(0, longs(index)).backward(dense(incoming, kFloat32));
     EXPECT_DENSE(input.grad(), gradient, kExact) << width;
+    EXPECT_DENSE(input.index_add(0, longs(index), dense(incoming, kFloat32)),
+                 ref::zip(x, gradient, std::plus()), kExact)
+        << width;
   }
+}
+
+TEST_P(DenseKernels, GatherAndScatterFollowTheirLinesAcrossTasks) {
+  const Array x = whole({3, 70, 131}, 1);
+  // Indices that span all lines along their dim, those of the first groups, and only some.
+  const std::vector<std::pair<Shape, int64_t>> problems = {{{3, 90, 131}, 1}, {{3, 70, 200}, 2},
+                                                           {{5, 70, 131}, 0}, {{2, 70, 9}, 2},
+                                                           {{3, 69, 9}, 2},   {{1, 1030, 131}, 1}};
+  for (const auto& [sizes, along] : problems) {
+    SCOPED_TRACE(trace(joined(sizes, {along}), kFloat32));
+    const Array index = Array::integers(sizes, 0, x.size(along) - 1, 2);
+    const Array source = whole(sizes, 3);
+    Array sums = x;
+    Array replaced = x;
+    Array winners = Array::full(x.sizes, -1);
+    for_each_position(sizes, [&, dim = along](Shape at) {
+      const int64_t from = index.offset(at);
+      at[dim] = static_cast<int64_t>(index.values[from]);
+      sums.add(at, source.values[from]);
+      replaced.values[x.offset(at)] = source.values[from];
+      winners.values[x.offset(at)] = static_cast<double>(from);
+    });
+    Array won = Array::full(sizes, 0);
+    for (int64_t i = 0; i < x.numel(); ++i) {
+      if (winners.values[i] >= 0) won.values[static_cast<size_t>(winners.values[i])] = x.values[i];
+    }
+    const Tensor input = dense(x, kFloat32);
+    const Tensor values = dense(source, kFloat32).requires_grad_();
+
+    const Tensor scattered = input.scatter(along, longs(index), values);
+    scattered.backward(input);
+
+    EXPECT_DENSE(input.gather(along, longs(index)), ref::gather(x, along, index), kExact);
+    EXPECT_DENSE(input.scatter_add(along, longs(index), values), sums, kExact);
+    EXPECT_DENSE(scattered, replaced, kExact);
+    EXPECT_DENSE(values.grad(), won, kExact);
+  }
+}
+
+TEST_P(DenseKernels, PadAndRollCoverEveryPiece) {
+  const Array x = whole({23, 61, 53}, 1);
+  const auto reflected = [](Shape at) {
+    at[2] = 52 - std::abs(52 - std::abs(at[2] - 2));
+    return at;
+  };
+  const Array padded = ref::rearrange(x, {23, 61, 58}, reflected);
+  Array gradient = Array::full(x.sizes, 0);
+  for_each_position(padded.sizes,
+                    [&](const Shape& at) { gradient.add(reflected(at), padded(at)); });
+  const Tensor input = leaf(x);
+
+  const Tensor output = pad(input, {2, 3}, "reflect");
+  output.backward(dense(padded));
+
+  EXPECT_DENSE(output, padded, kExact);
+  EXPECT_DENSE(input.grad(), gradient, kExact);
+  EXPECT_DENSE(input.roll(5, 1), ref::cat({ref::slice(x, 1, 56, 5), ref::slice(x, 1, 0, 56)}, 1),
+               kExact);
+}
+
+TEST_P(DenseKernels, Int32DivisionIsExactUpToItsEnds) {
+  const Numbers ends = {INT32_MIN + 1, INT32_MIN + 2, -46'341,       -7,       -1, 1, 2, 3, 7,
+                        46'341,        1 << 30,       INT32_MAX - 1, INT32_MAX};
+  const Array a = ref::expand(Array::of({13, 1, 1}, ends), {13, 5, 13});
+  const Array b = Array::of({13}, ends);
+
+  EXPECT_DENSE(floor_divide(dense(a, kInt32), dense(b, kInt32)), ref::zip(a, b, ref::floor_divide));
+  EXPECT_DENSE(dense(a, kInt32).remainder(dense(b, kInt32)), ref::zip(a, b, ref::remainder));
 }
 
 TEST_P(DenseKernels, NonzeroKeepsOrderAcrossTasks) {

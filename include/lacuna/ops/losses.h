@@ -23,8 +23,8 @@ Tensor half_squared_error(const Tensor& input, const Tensor& target);
 /// The same up to `delta`, and linear beyond.
 Tensor huber(const Tensor& input, const Tensor& target, double delta);
 
-/// `target` as valid int64 classes. Raises, naming `op`, on one out of range, unless it is
-/// `ignore_index`: that becomes 0.
-Tensor checked_classes(const char* op, const Tensor& target, int64_t classes, int64_t ignore_index);
+/// The element of each row of `scores` [rows, classes] at its int64 `target` [rows]. Errors name
+/// `op`.
+Tensor at_targets(const char* op, const Tensor& scores, const Tensor& target);
 
 }  // namespace lacuna::loss_terms

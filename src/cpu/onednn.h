@@ -1,0 +1,29 @@
+#pragma once
+
+#include <dnnl.hpp>
+#include <tuple>
+
+// What all callers of oneDNN's primitives share, and the one place that knows its versions apart.
+
+namespace lacuna::cpu {
+
+inline const dnnl::engine& engine() {
+  static const auto& instance = *new dnnl::engine(dnnl::engine::kind::cpu, 0);
+  return instance;
+}
+
+/// oneDNN 3 takes a primitive's description along with the rest, and oneDNN 2 beforehand.
+template <class Primitive, class... Hint, class... Description>
+typename Primitive::primitive_desc describe(const std::tuple<Hint...>& hint,
+                                            const Description&... description) {
+  dnnl::primitive_attr attributes;
+  // So that threads can share a primitive.
+  attributes.set_scratchpad_mode(dnnl::scratchpad_mode::user);
+#if DNNL_VERSION_MAJOR >= 3
+  return {engine(), description..., std::get<Hint>(hint)..., attributes};
+#else
+  return {typename Primitive::desc(description...), attributes, engine(), std::get<Hint>(hint)...};
+#endif
+}
+
+}  // namespace lacuna::cpu
