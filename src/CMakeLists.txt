@@ -30,15 +30,16 @@ target_link_libraries(lacuna PRIVATE
   Threads::Threads TBB::tbb hwy::hwy fmt::fmt OpenMP::OpenMP_CXX lacuna::DNNL lacuna::CBLAS
   ZLIB::ZLIB lacuna::ZIP)
 
-# Integer tensors wrap on overflow. The other two flags let loops with a select or a square root
-# vectorise, and change no result.
+# Integer tensors wrap on overflow, and NaN keeps its meaning whatever flags a parent project sets.
+# The last two let loops with a select or a square root vectorise, and change no result.
 target_compile_options(lacuna PRIVATE
-  "$<$<COMPILE_LANGUAGE:CXX>:-fwrapv;-fno-math-errno;-fno-trapping-math>"
+  "$<$<COMPILE_LANGUAGE:CXX>:-fwrapv;-fno-fast-math;-fno-math-errno;-fno-trapping-math>"
   "$<$<COMPILE_LANG_AND_ID:CXX,GNU>:-fno-semantic-interposition>")
-# Kernels are built for AVX-512, AVX2 and NEON, and for plain scalars as the fallback.
-set(skipped_targets "HWY_SSSE3|HWY_SSE4|HWY_AVX3_DL|HWY_SVE|HWY_SVE2|HWY_SVE_256|HWY_SVE2_128")
+# Kernels are built for AVX-512, AVX2 and NEON, and for plain scalars as the fallback. Highway's
+# other fallback, EMU128, gives 0 for a division by 0.
+set(simd_targets "HWY_AVX3|HWY_AVX2|HWY_NEON|HWY_SCALAR")
 target_compile_definitions(lacuna PRIVATE
-  "$<$<COMPILE_LANGUAGE:CXX>:HWY_DISABLED_TARGETS=(${skipped_targets})>")
+  "$<$<COMPILE_LANGUAGE:CXX>:HWY_BROKEN_EMU128=1;HWY_DISABLED_TARGETS=(~(${simd_targets}))>")
 set_target_properties(lacuna PROPERTIES
   POSITION_INDEPENDENT_CODE ON
   # Static and shared builds have the same objects.

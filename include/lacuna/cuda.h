@@ -58,6 +58,7 @@ class CUDAStream {
 };
 
 CUDAStream getDefaultCUDAStream(int device_index = -1);
+/// Where this thread's ops go.
 CUDAStream getCurrentCUDAStream(int device_index = -1);
 /// One of 32 per GPU and priority, in turn. They are not ordered with the default stream.
 CUDAStream getStreamFromPool(bool high_priority = false, int device_index = -1);

@@ -21,6 +21,7 @@ Tensor from_edge_index(const Tensor& edge_index, int64_t nodes, const Tensor& va
 /// Gives each target that lacks an edge from itself one with the value `fill`. The new pattern is
 /// cached on the old.
 Tensor add_self_loops(const Tensor& adjacency, double fill = 1);
+/// Drops the entries on the diagonal.
 Tensor remove_self_loops(const Tensor& adjacency);
 
 /// Divides each weight (i, j) by the square roots of the sums of rows i and j, as a GCN does. Where

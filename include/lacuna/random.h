@@ -13,6 +13,7 @@ struct RandomState {
   bool operator==(const RandomState&) const = default;
 };
 
+/// The present place, from which `set_rng_state` makes the same draws follow again.
 RandomState get_rng_state();
 void set_rng_state(RandomState state);
 

@@ -25,6 +25,11 @@ Tensor sparse_coo_tensor(const Tensor& indices, const Tensor& values,
 /// A COO tensor without entries.
 Tensor sparse_coo_tensor(IntArrayRef sizes, const TensorOptions& options = {});
 
+#define LACUNA_DECLARE(name)                                                       \
+  Tensor name(const Tensor& compressed, const Tensor& plain, const Tensor& values, \
+              IntArrayRef sizes, const TensorOptions& options = {});               \
+  Tensor name(const Tensor& compressed, const Tensor& plain, const Tensor& values, \
+              const TensorOptions& options = {});
 /// A matrix, or a batch of them, in a compressed layout. For CSR, row i holds entries
 /// `compressed[i]` up to `compressed[i + 1]`, whose columns in `plain` must ascend; CSC swaps rows
 /// and columns. `values` is [nnz, dense sizes...], and is shared as in `sparse_coo_tensor`.
@@ -35,11 +40,6 @@ Tensor sparse_coo_tensor(IntArrayRef sizes, const TensorOptions& options = {});
 /// In a batch `compressed` is [batch..., lines + 1], each starting at 0. If all matrices have nnz
 /// entries, `plain` and `values` start with [batch..., nnz]; otherwise they list the entries of one
 /// matrix after another. The constructors take either form.
-#define LACUNA_DECLARE(name)                                                       \
-  Tensor name(const Tensor& compressed, const Tensor& plain, const Tensor& values, \
-              IntArrayRef sizes, const TensorOptions& options = {});               \
-  Tensor name(const Tensor& compressed, const Tensor& plain, const Tensor& values, \
-              const TensorOptions& options = {});
 LACUNA_DECLARE(sparse_csr_tensor)
 LACUNA_DECLARE(sparse_csc_tensor)
 LACUNA_DECLARE(sparse_bsr_tensor)

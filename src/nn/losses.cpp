@@ -320,3 +320,22 @@ Tensor normalize(const Tensor& input, const NormalizeFuncOptions& options) {
 
 }  // namespace functional
 }  // namespace lacuna::nn
+
+namespace lacuna {
+
+Tensor nll_loss(const Tensor& input, const Tensor& target, const std::optional<Tensor>& weight,
+                Reduction reduction, int64_t ignore_index) {
+  nn::NLLLossOptions options;
+  options.weight(weight.value_or(Tensor())).reduction(reduction).ignore_index(ignore_index);
+  return nn::functional::nll_loss(input, target, options);
+}
+
+Tensor cross_entropy_loss(const Tensor& input, const Tensor& target,
+                          const std::optional<Tensor>& weight, Reduction reduction,
+                          int64_t ignore_index, double label_smoothing) {
+  nn::CrossEntropyLossOptions options;
+  options.weight(weight.value_or(Tensor())).reduction(reduction).ignore_index(ignore_index);
+  return nn::functional::cross_entropy(input, target, options.label_smoothing(label_smoothing));
+}
+
+}  // namespace lacuna

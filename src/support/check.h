@@ -23,11 +23,14 @@ inline std::string printable(Device device) { return device.str(); }
 inline std::string printable(ScalarType dtype) { return toString(dtype); }
 inline std::string printable(Layout layout) { return toString(layout); }
 
+/// `fmt::vformat`, which since fmt 12 needs a header that is slow to compile.
+std::string fill_in(const char* format, fmt::format_args args);
+
 /// `fmt::format` for arguments that may be sizes, devices, dtypes or layouts.
 template <class... Args>
 std::string message(const char* format, const Args&... args) {
   return [format](const auto&... printed) {
-    return fmt::vformat(format, fmt::make_format_args(printed...));
+    return fill_in(format, fmt::make_format_args(printed...));
   }(printable(args)...);
 }
 

@@ -1,6 +1,7 @@
 // How sizes, dtypes, layouts and devices are spelled in text.
 
 #include <fmt/format.h>
+#include <fmt/ranges.h>
 
 #include <array>
 #include <charconv>
@@ -10,6 +11,10 @@
 #include "support/check.h"
 
 namespace lacuna {
+
+std::string fill_in(const char* format, fmt::format_args args) {
+  return fmt::vformat(format, args);
+}
 
 std::string printable(IntArrayRef values) { return fmt::format("[{}]", fmt::join(values, ", ")); }
 

@@ -1,5 +1,7 @@
 // Spellings that libtorch programs use, and numbers that do not fit their type.
 
+#include <cmath>
+
 #include "harness/fixture.h"
 
 namespace lacuna::test {
@@ -27,6 +29,26 @@ TEST_P(Idioms, CatStartsFromAnEmptyVector) {
 TEST_P(Idioms, ATensorIndexesOrFillsAsANumberDoes) {
   EXPECT_DENSE(matrix_x()[longs(2)], {5, 6});
   EXPECT_DENSE(zeros(2, on()).fill_(dense(7)), {7, 7});
+}
+
+TEST_P(Idioms, LossesTakeTheirOptionsAsArguments) {
+  const Tensor target = longs({1, 0, 1});
+
+  EXPECT_DENSE(lacuna::nll_loss(matrix_x(), target), -11.0 / 3);
+  EXPECT_DENSE(lacuna::nll_loss(matrix_x(), target, {}, Reduction::Sum), -11);
+  EXPECT_DENSE(lacuna::nll_loss(matrix_x(), target, dense({1, 10}), Reduction::Sum, 0), -80);
+  EXPECT_DENSE(lacuna::mse_loss(dense({1, 2}), dense({0, 5}), Reduction::Sum), 10);
+  // Each row's logits differ by 1, and smoothing moves a quarter of the target to the smaller.
+  EXPECT_DENSE(cross_entropy_loss(matrix_x(), target, {}, Reduction::Sum, 0, 0.5),
+               2 * (std::log1p(std::exp(-1.0)) + 0.25));
+}
+
+TEST_P(Idioms, AnOptionCanBeChangedThroughItsGetter) {
+  optim::SGDOptions options(0.5);
+
+  options.lr() *= 0.5;
+
+  EXPECT_EQ(options.get_lr(), 0.25);
 }
 
 TEST_P(Idioms, ANumberBeyondItsIntegerTypeRaises) {

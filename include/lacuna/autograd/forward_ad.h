@@ -14,6 +14,7 @@ struct Dual {
   Tensor tangent;
 };
 
+/// The value of a tensor and the tangent that it carries.
 Dual unpack_dual(const Tensor& tensor);
 
 }  // namespace lacuna::autograd::forward_ad

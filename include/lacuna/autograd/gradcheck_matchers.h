@@ -28,11 +28,13 @@ struct GradcheckMatcher {
   GradcheckOptions options;
 };
 
+/// Matches a function that passes `gradcheck` at `inputs`, and otherwise prints the verdict.
 inline GradcheckMatcher PassesGradcheck(variable_list inputs,
                                         const GradcheckOptions& options = {}) {
   return {"gradcheck", gradcheck, std::move(inputs), options};
 }
 
+/// The same with `gradgradcheck`.
 inline GradcheckMatcher PassesGradgradcheck(variable_list inputs,
                                             const GradcheckOptions& options = {}) {
   return {"gradgradcheck", gradgradcheck, std::move(inputs), options};

@@ -30,6 +30,7 @@ struct Coloring {
   Tensor colors;
 };
 
+/// The colouring that `sparse_jacobian` uses for `pattern`.
 Coloring jacobian_coloring(const Tensor& pattern, JacobianMode mode = JacobianMode::Auto);
 /// Uses symmetry, so that a full row and column cost one colour between them.
 Coloring hessian_coloring(const Tensor& pattern);

@@ -2,9 +2,9 @@
 
 #include <utility>
 
+// NOLINTBEGIN(bugprone-macro-parentheses): a type cannot be parenthesised
 /// Declares a field of an options struct with a getter and a chaining setter of the same name:
 /// `LACUNA_OPTION(double, momentum) = 0;`
-// NOLINTBEGIN(bugprone-macro-parentheses): a type cannot be parenthesised
 #define LACUNA_OPTION(Type, name)              \
  public:                                       \
   auto name(Type value)->decltype(*this) {     \
@@ -12,6 +12,7 @@
     return *this;                              \
   }                                            \
   const Type& name() const { return name##_; } \
+  Type& name() { return name##_; }             \
                                                \
  private:                                      \
   Type name##_

@@ -104,6 +104,7 @@ class TensorOptions {
   std::optional<bool> pinned_memory_;
 };
 
+/// These start a chain of options, as in `dtype(kFloat64).device(kCUDA)`.
 inline TensorOptions dtype(ScalarType value) { return value; }
 inline TensorOptions device(Device value) { return value; }
 inline TensorOptions layout(Layout value) { return value; }

@@ -21,7 +21,9 @@ struct MemoryStats {
   size_t cached = 0;     ///< Free, and kept for reuse.
 };
 
+/// Counts tensors and the temporary arrays of kernels, over all threads.
 MemoryStats memory_stats(Device device = kCPU);
+/// Starts `MemoryStats::peak` again from what is allocated now.
 void reset_peak_memory(Device device = kCPU);
 /// Returns cached memory to the system.
 void empty_cache(Device device = kCPU);

@@ -78,6 +78,7 @@ inline constexpr ScalarType kDtypeOf = [] {
   return found;
 }();
 
+/// In bytes.
 constexpr size_t elementSize(ScalarType dtype) {
   return visit_dtype(dtype, [](auto element) { return sizeof(element); });
 }

@@ -11,6 +11,7 @@
 
 namespace lacuna::data::transforms {
 
+/// The base of a transform of whole batches.
 template <class InputBatch, class OutputBatch>
 class BatchTransform {
  public:
@@ -44,6 +45,7 @@ class TensorTransform : public Transform<Example<Tensor, Target>, Example<Tensor
   }
 };
 
+/// Applies a function to each sample's `data`.
 template <class Target = Tensor>
 class TensorLambda : public TensorTransform<Target> {
  public:
@@ -56,6 +58,7 @@ class TensorLambda : public TensorTransform<Target> {
   std::function<Tensor(Tensor)> function_;
 };
 
+/// Applies a function to each sample.
 template <class Input, class Output = Input>
 class Lambda : public Transform<Input, Output> {
  public:
@@ -68,6 +71,7 @@ class Lambda : public Transform<Input, Output> {
   std::function<Output(Input)> function_;
 };
 
+/// Applies a function to each batch.
 template <class InputBatch, class OutputBatch = InputBatch>
 class BatchLambda : public BatchTransform<InputBatch, OutputBatch> {
  public:

@@ -113,10 +113,13 @@ Tensor hardtanh(const Tensor& input, const HardtanhFuncOptions& options);
 Tensor softplus(const Tensor& input, const SoftplusFuncOptions& options);
 Tensor softmax(const Tensor& input, const SoftmaxFuncOptions& options);
 Tensor log_softmax(const Tensor& input, const LogSoftmaxFuncOptions& options);
+/// `softmax` of `-input`.
 Tensor softmin(const Tensor& input, const SoftminFuncOptions& options);
 Tensor glu(const Tensor& input, const GLUFuncOptions& options);
 Tensor logsigmoid(const Tensor& input);
+/// `input / (1 + abs(input))`.
 Tensor softsign(const Tensor& input);
+/// `input - tanh(input)`.
 Tensor tanhshrink(const Tensor& input);
 
 }  // namespace functional
@@ -187,6 +190,7 @@ class UnflattenImpl : public detail::Stateless<UnflattenImpl, UnflattenOptions> 
 };
 LACUNA_MODULE(Unflatten);
 
+/// `prelu` with learned slopes.
 class PReLUImpl : public Cloneable<PReLUImpl> {
  public:
   explicit PReLUImpl(const PReLUOptions& prelu_options = {});

@@ -50,6 +50,7 @@ struct MultiheadAttentionOptions {
   LACUNA_OPTION(bool, batch_first) = false;
 };
 
+/// Projects queries, keys and values, attends with each head, and projects the joined heads.
 class MultiheadAttentionImpl : public Cloneable<MultiheadAttentionImpl> {
  public:
   MultiheadAttentionImpl(int64_t embed_dim, int64_t num_heads)

@@ -11,10 +11,12 @@
 
 namespace lacuna {
 
+/// Whether to keep the variance in the forward pass, or in the backward one.
 enum class FanMode : uint8_t { In, Out };
 inline constexpr FanMode kFanIn = FanMode::In;
 inline constexpr FanMode kFanOut = FanMode::Out;
 
+/// What follows a layer, for `calculate_gain`.
 enum class Nonlinearity : uint8_t { Linear, Sigmoid, Tanh, ReLU, LeakyReLU, SELU };
 inline constexpr Nonlinearity kLinear = Nonlinearity::Linear, kConv1D = kLinear, kConv2D = kLinear,
                               kConv3D = kLinear, kConvTranspose1D = kLinear,
@@ -58,6 +60,7 @@ Tensor kaiming_normal_(const Tensor& tensor, double a = 0, FanMode mode = kFanIn
 /// The rows of [out, everything else], or the columns if they are fewer, get length `gain` and
 /// stand at right angles.
 Tensor orthogonal_(const Tensor& tensor, double gain = 1);
+/// The identity matrix.
 Tensor eye_(const Tensor& matrix);
 /// A convolution weight that passes each channel through.
 Tensor dirac_(const Tensor& tensor, int64_t groups = 1);

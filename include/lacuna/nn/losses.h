@@ -140,7 +140,9 @@ using TripletMarginLossFuncOptions = TripletMarginLossOptions;
 using CosineSimilarityFuncOptions = CosineSimilarityOptions;
 using PairwiseDistanceFuncOptions = PairwiseDistanceOptions;
 
+/// The squared differences.
 Tensor mse_loss(const Tensor& input, const Tensor& target, const MSELossFuncOptions& options = {});
+/// The absolute differences.
 Tensor l1_loss(const Tensor& input, const Tensor& target, const L1LossFuncOptions& options = {});
 /// `huber_loss` divided by `beta`, which at 0 is `l1_loss`.
 Tensor smooth_l1_loss(const Tensor& input, const Tensor& target,
@@ -164,22 +166,28 @@ Tensor binary_cross_entropy_with_logits(
     const BinaryCrossEntropyWithLogitsFuncOptions& options = {});
 /// `target * (log(target) - input)`. With `kBatchMean` it is the mean divergence.
 Tensor kl_div(const Tensor& input, const Tensor& target, const KLDivFuncOptions& options = {});
+/// `exp(input) - target * input`, or without `log_input`, `input - target * log(input + eps)`.
 Tensor poisson_nll_loss(const Tensor& input, const Tensor& target,
                         const PoissonNLLLossFuncOptions& options = {});
-/// In this and the next three, `target` holds 1 or -1.
+/// `-log_sigmoid(input * target)`. In this and the next three, `target` holds 1 or -1.
 Tensor soft_margin_loss(const Tensor& input, const Tensor& target,
                         const SoftMarginLossFuncOptions& options = {});
+/// `input` where `target` is 1, else `relu(margin - input)`.
 Tensor hinge_embedding_loss(const Tensor& input, const Tensor& target,
                             const HingeEmbeddingLossFuncOptions& options = {});
+/// `relu(target * (input2 - input1) + margin)`.
 Tensor margin_ranking_loss(const Tensor& input1, const Tensor& input2, const Tensor& target,
                            const MarginRankingLossFuncOptions& options = {});
+/// For each pair of vectors, `1 - cosine` where `target` is 1, else `relu(cosine - margin)`.
 Tensor cosine_embedding_loss(const Tensor& input1, const Tensor& input2, const Tensor& target,
                              const CosineEmbeddingLossFuncOptions& options = {});
+/// `relu(d(anchor, positive) - d(anchor, negative) + margin)`, where d is `pairwise_distance`.
 Tensor triplet_margin_loss(const Tensor& anchor, const Tensor& positive, const Tensor& negative,
                            const TripletMarginLossFuncOptions& options = {});
-/// These two broadcast.
+/// The cosine of the angle between vectors along `dim`. The inputs broadcast.
 Tensor cosine_similarity(const Tensor& x1, const Tensor& x2,
                          const CosineSimilarityFuncOptions& options = {});
+/// The p-norm of `x1 - x2 + eps` along the last dim. The inputs broadcast.
 Tensor pairwise_distance(const Tensor& x1, const Tensor& x2,
                          const PairwiseDistanceFuncOptions& options = {});
 
@@ -255,4 +263,17 @@ LACUNA_CRITERION(PairwiseDistance, pairwise_distance);
 #undef LACUNA_CRITERION
 
 }  // namespace nn
+
+using nn::functional::binary_cross_entropy, nn::functional::binary_cross_entropy_with_logits,
+    nn::functional::l1_loss, nn::functional::mse_loss, nn::functional::nll_loss,
+    nn::functional::smooth_l1_loss;
+
+/// These two take the options of `nn::functional::nll_loss` and `cross_entropy` as arguments.
+Tensor nll_loss(const Tensor& input, const Tensor& target, const std::optional<Tensor>& weight,
+                Reduction reduction = kMean, int64_t ignore_index = -100);
+Tensor cross_entropy_loss(const Tensor& input, const Tensor& target,
+                          const std::optional<Tensor>& weight = std::nullopt,
+                          Reduction reduction = kMean, int64_t ignore_index = -100,
+                          double label_smoothing = 0);
+
 }  // namespace lacuna

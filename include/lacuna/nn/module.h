@@ -226,8 +226,8 @@ std::ostream& operator<<(std::ostream& stream, const ModuleHolder<Impl>& module)
 
 }  // namespace lacuna::nn
 
-/// Defines the holder `Name` for the module class `Impl`.
 // NOLINTBEGIN(bugprone-macro-parentheses): a class name cannot be parenthesised
+/// Defines the holder `Name` for the module class `Impl`.
 #define LACUNA_MODULE_IMPL(Name, Impl)                    \
   class Name : public ::lacuna::nn::ModuleHolder<Impl> {  \
    public:                                                \

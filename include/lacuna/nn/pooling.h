@@ -27,6 +27,7 @@ struct MaxPoolOptions {
 using MaxPool1dOptions = MaxPoolOptions<1>;
 using MaxPool2dOptions = MaxPoolOptions<2>;
 
+/// `max_pool1d` or `max_pool2d` as a layer.
 template <size_t kDims>
 class MaxPoolImpl : public Cloneable<MaxPoolImpl<kDims>> {
  public:
@@ -62,6 +63,7 @@ struct AvgPoolOptions {
 using AvgPool1dOptions = AvgPoolOptions<1>;
 using AvgPool2dOptions = AvgPoolOptions<2>;
 
+/// `avg_pool1d` or `avg_pool2d` as a layer.
 template <size_t kDims>
 class AvgPoolImpl : public Cloneable<AvgPoolImpl<kDims>> {
  public:
@@ -92,6 +94,7 @@ struct AdaptiveAvgPoolOptions {
 using AdaptiveAvgPool1dOptions = AdaptiveAvgPoolOptions<1>;
 using AdaptiveAvgPool2dOptions = AdaptiveAvgPoolOptions<2>;
 
+/// `adaptive_avg_pool1d` or `adaptive_avg_pool2d` as a layer.
 template <size_t kDims>
 class AdaptiveAvgPoolImpl : public Cloneable<AdaptiveAvgPoolImpl<kDims>> {
  public:

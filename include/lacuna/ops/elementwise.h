@@ -98,7 +98,9 @@ Tensor nan_to_num(const Tensor& input, std::optional<double> nan = std::nullopt,
                   std::optional<double> neginf = std::nullopt);
 
 // A sparse input to these keeps its coalesced pattern.
+/// `input` above 0, else `negative_slope * input`.
 Tensor leaky_relu(const Tensor& input, Scalar negative_slope = 0.01);
+/// `input` above 0, else `alpha * expm1(input)`.
 Tensor elu(const Tensor& input, Scalar alpha = 1);
 /// While `train` is set, zeroes each element with probability `p` and scales the rest by
 /// 1 / (1 - p). Dropped entries of a sparse input stay, as stored zeros.

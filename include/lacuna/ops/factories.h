@@ -76,6 +76,7 @@ Tensor linspace(Scalar start, Scalar end, int64_t steps, const TensorOptions& op
 Tensor rand(IntArrayRef sizes, const TensorOptions& options = {});
 /// Standard normal.
 Tensor randn(IntArrayRef sizes, const TensorOptions& options = {});
+/// `mean + std * randn(sizes)`.
 Tensor normal(double mean, double std, IntArrayRef sizes, const TensorOptions& options = {});
 /// 1 with each element's probability, else 0.
 Tensor bernoulli(const Tensor& probabilities);

@@ -26,6 +26,7 @@ const Tensor& matmul_out(const Tensor& out, const Tensor& input, const Tensor& o
 
 /// Of two dense vectors.
 Tensor dot(const Tensor& input, const Tensor& other);
+/// [m, n], from dense vectors [m] and [n].
 Tensor outer(const Tensor& input, const Tensor& other);
 
 /// `beta * input + alpha * mm(mat1, mat2)`. `input` broadcasts, and with `beta` 0 its NaNs are

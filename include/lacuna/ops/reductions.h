@@ -87,6 +87,7 @@ Tensor norm(const Tensor& input, Int p, IntArrayRef dims = {}, bool keepdim = fa
 Tensor norm(const Tensor& input, std::string_view kind, IntArrayRef dims = {},
             bool keepdim = false);
 
+/// As int64. NaN is not zero.
 Tensor count_nonzero(const Tensor& input, IntArrayRef dims = {});
 
 const Tensor& sum_out(const Tensor& out, const Tensor& input, IntArrayRef dims,

@@ -20,6 +20,7 @@ struct EllipsisIndexType {};
 /// All the dims that nothing else indexes. It may also be written "...".
 inline constexpr EllipsisIndexType Ellipsis;
 
+/// Python's `start:stop:step`.
 struct Slice {
   Slice(std::optional<int64_t> from = None, std::optional<int64_t> to = None,
         std::optional<int64_t> by = None)
@@ -30,6 +31,7 @@ struct Slice {
   int64_t step;
 };
 
+/// One part of a subscript. Each kind converts to it.
 struct TensorIndex {
   TensorIndex(std::nullopt_t none) : value(none) {}
   TensorIndex(EllipsisIndexType ellipsis) : value(ellipsis) {}

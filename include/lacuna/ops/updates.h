@@ -21,6 +21,7 @@ struct SgdStep {
   bool nesterov = false;
 };
 
+/// `velocity` is used only with momentum.
 void sgd_update_(const Tensor& parameter, const Tensor& grad, const Tensor& velocity,
                  const SgdStep& step);
 
@@ -49,6 +50,7 @@ struct AdagradStep {
   double weight_decay = 0;
 };
 
+/// `step.lr` is the rate after any decay.
 void adagrad_update_(const Tensor& parameter, const Tensor& grad, const Tensor& sum_of_squares,
                      const AdagradStep& step);
 
