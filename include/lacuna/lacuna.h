@@ -67,6 +67,7 @@
 #include "lacuna/optim/schedulers.h"
 #include "lacuna/optim/sgd.h"
 #include "lacuna/optim/stateful.h"
+#include "lacuna/parallel.h"
 #include "lacuna/pictures.h"
 #include "lacuna/random.h"
 #include "lacuna/serialize.h"
