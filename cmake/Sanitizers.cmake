@@ -28,4 +28,7 @@ if(LACUNA_SANITIZE STREQUAL "thread")
 endif()
 
 target_compile_options(lacuna PRIVATE "$<$<COMPILE_LANGUAGE:CXX>:${flags}>")
+if(TARGET lacuna_distributed)
+  target_compile_options(lacuna_distributed PRIVATE ${flags})
+endif()
 target_link_options(lacuna PUBLIC -fsanitize=${LACUNA_SANITIZE})
