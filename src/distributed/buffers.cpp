@@ -55,8 +55,10 @@ void BufferSync::fetch_alike(const ProcessGroup& group, const std::vector<Tensor
   }
   std::vector<Tensor> parts;
   std::vector<int64_t> lengths;
-  for (const Tensor& buffer : buffers)
-    lengths.push_back(parts.emplace_back(buffer.flatten()).numel());
+  for (const Tensor& buffer : buffers) {
+    parts.push_back(buffer.flatten());
+    lengths.push_back(buffer.numel());
+  }
   const Tensor flat = cat(parts);
   group.broadcast(flat);
   parts = flat.split(lengths);

@@ -231,6 +231,6 @@ RandomState DataParallelBase::own_random_state() const {
 
 int64_t DataParallelBase::weight() const { return replica_->weight; }
 const ProcessGroup& DataParallelBase::process_group() const { return replica_->group; }
-nn::Module& DataParallelBase::module() const { return *replica_->module; }
+nn::Module& DataParallelBase::wrapped() const { return *replica_->module; }
 
 }  // namespace lacuna::distributed

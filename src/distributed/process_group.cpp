@@ -50,6 +50,7 @@ std::vector<Tensor> deliver(Transport& transport, const std::vector<Tensor>& out
   // One tensor that goes to all is prepared once.
   const auto each = [&](const auto& prepare) {
     std::vector<decltype(prepare(like))> prepared;
+    prepared.reserve(outgoing.size());
     for (size_t i = 0; i < outgoing.size(); ++i)
       prepared.push_back(i > 0 && outgoing[i].is_same(like) ? prepared[0] : prepare(outgoing[i]));
     return prepared;

@@ -149,7 +149,7 @@ TEST_P(Collectives, SparseTensorsSendValuesOnOnePatternAndEntriesOnMany) {
   const int64_t values = 4 * kEntries;
   const int64_t indices = 16 * kEntries;
 
-  EXPECT_NEAR(bytes_received([&] { group.all_reduce(same); }), 2 * values * (ranks - 1) / ranks,
+  EXPECT_NEAR(bytes_received([&] { group.all_reduce(same); }), 2.0 * values * (ranks - 1) / ranks,
               kOverhead);
   EXPECT_NEAR(bytes_received([&] { group.broadcast(same); }), rank == 0 ? 0 : values, kOverhead);
   EXPECT_NEAR(bytes_received([&] { group.all_gather(same); }), values * (ranks - 1), kOverhead);

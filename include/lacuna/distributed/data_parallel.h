@@ -49,7 +49,7 @@ class DataParallelBase {
   void synchronize() const;
 
   const ProcessGroup& process_group() const;
-  nn::Module& module() const;
+  nn::Module& wrapped() const;
 
  protected:
   DataParallelBase(std::shared_ptr<nn::Module> module, const ProcessGroup& group,
@@ -80,7 +80,7 @@ class DistributedDataParallel : public DataParallelBase {
                           const DistributedDataParallelOptions& options = {})
       : DataParallelBase(model.ptr(), group, options) {}
 
-  Impl& module() const { return static_cast<Impl&>(DataParallelBase::module()); }
+  Impl& module() const { return static_cast<Impl&>(wrapped()); }
   Impl* operator->() const { return &module(); }
 
   /// The module's `forward`, which exchanges nothing. In training it draws other random numbers

@@ -13,7 +13,7 @@ class PruneAndRegrow final : public optim::PruneAndRegrow {
  public:
   PruneAndRegrow(const DataParallelBase& model, optim::Optimizer& optimizer,
                  const optim::PruneAndRegrowOptions& options)
-      : optim::PruneAndRegrow(model.module(), optimizer, options), model_(model) {}
+      : optim::PruneAndRegrow(model.wrapped(), optimizer, options), model_(model) {}
 
  private:
   Tensor regrown(const Tensor& weight, double fraction,
