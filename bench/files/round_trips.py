@@ -98,7 +98,7 @@ def sparse_files(lacuna: Lacuna, folder: Path) -> Checks:
 
 
 def same_bits(a: torch.Tensor, b: torch.Tensor) -> bool:
-    return a.dtype == b.dtype and torch.equal(a.view(torch.uint8), b.view(torch.uint8))
+    return bool(a.dtype == b.dtype and torch.equal(a.view(torch.uint8), b.view(torch.uint8)))
 
 
 def pytorch(lacuna: Lacuna, folder: Path) -> Checks:

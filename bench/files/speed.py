@@ -2,7 +2,7 @@
 
 usage: speed.py BRIDGE_LIBRARY FOLDER [NAME_PATTERN]
 Prints TSV: workload, lacuna's median milliseconds, the peer, its milliseconds, their ratio.
-The inputs are made in FOLDER, which needs 3 GB, and are kept for the next run.
+The inputs are made in FOLDER, which needs 4 GB, and are kept for the next run.
 """
 
 import argparse
@@ -24,7 +24,7 @@ from scipy import sparse
 Step = Callable[[], object]
 Write = Callable[[Path], object]
 LARGE, MEDIUM, SMALL = 20_000_000, 2_000_000, 1_000
-ROUNDS = 3
+ROUNDS = 5
 
 mmread = partial(scipy.io.mmread, spmatrix=False)
 
@@ -84,6 +84,11 @@ class Races:
         path = self.mtx(entries, order)
         return Race(partial(self.lacuna.load, path), "mmread", partial(mmread, path))
 
+    def sort_mtx(self, entries: int, order: str) -> Race:
+        """lacuna sorts the entries as it loads them, which SciPy leaves for later."""
+        path = self.mtx(entries, order)
+        return Race(partial(self.lacuna.load, path), "mmread, tocsr", lambda: mmread(path).tocsr())
+
     def read_gzip(self, entries: int) -> Race:
         path = self.file(f"{entries}.mtx.gz", self.lacuna.load(self.mtx(entries)).save)
         return Race(partial(self.lacuna.load, path), "mmread", partial(mmread, path))
@@ -122,6 +127,7 @@ class Races:
     def __iter__(self) -> Iterator[tuple[str, Callable[[], Race]]]:
         for order in ("by columns", "shuffled"):
             yield f"read mtx {order} {LARGE}", partial(self.read_mtx, LARGE, order)
+            yield f"sort mtx {order} {LARGE}", partial(self.sort_mtx, LARGE, order)
         for count in (LARGE, SMALL):
             yield f"read mtx by rows {count}", partial(self.read_mtx, count, "by rows")
             yield f"write mtx {count}", partial(self.write_mtx, count)

@@ -59,10 +59,21 @@ Tensor alias_of(const DLTensor& source) {
 
 /// What we lend. The alias keeps the memory, whatever becomes of the tensor's own metadata.
 struct Loan {
+  explicit Loan(const Tensor& tensor) : alias(tensor.detach()) {}
+
   Tensor alias;
   DimVector sizes = alias.sizes();
   DimVector strides = alias.strides();
-  DLManagedTensor managed = {};
+  DLManagedTensor managed = {
+      {alias.data_ptr(),
+       {alias.is_cuda() ? kDLCUDA : kDLCPU, std::max(alias.device().index(), 0)},
+       static_cast<int>(alias.dim()),
+       describe(alias.dtype()),
+       sizes.begin(),
+       strides.begin(),
+       0},
+      this,
+      [](DLManagedTensor* self) { delete static_cast<Loan*>(self->manager_ctx); }};
 };
 
 /// What we borrow.
@@ -85,15 +96,7 @@ DLManagedTensor* toDLPack(const Tensor& tensor) {
                "toDLPack: tensor is {}, but DLPack has dense arrays only. Lend its indices and its "
                "values().",
                tensor.layout());
-  const DLDevice device = {tensor.is_cuda() ? kDLCUDA : kDLCPU,
-                           std::max(tensor.device().index(), 0)};
-  const DLDataType dtype = describe(tensor.dtype());
-  auto* const loan = new Loan{tensor.detach()};
-  loan->managed = {{tensor.data_ptr(), device, static_cast<int>(tensor.dim()), dtype,
-                    loan->sizes.begin(), loan->strides.begin(), 0},
-                   loan,
-                   [](DLManagedTensor* self) { delete static_cast<Loan*>(self->manager_ctx); }};
-  return &loan->managed;
+  return &(new Loan(tensor))->managed;
 }
 
 Tensor fromDLPack(DLManagedTensor* source) {

@@ -22,11 +22,11 @@ std::string_view without_plus(std::string_view field) {
 
 std::optional<double> to_real(std::string_view field, char decimal) {
   field = without_plus(field);
-  const char* const last = field.data() + field.size();
+  const char* const first = field.data();
+  const char* const last = first + field.size();
   const fast_float::parse_options options(fast_float::chars_format::general, decimal);
   double value = 0;
-  if (field.empty() ||
-      fast_float::from_chars_advanced(field.data(), last, value, options).ptr != last)
+  if (field.empty() || fast_float::from_chars_advanced(first, last, value, options).ptr != last)
     return std::nullopt;
   return value;
 }

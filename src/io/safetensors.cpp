@@ -49,6 +49,19 @@ void add_sparse(Arrays& arrays, Metadata& metadata, const std::string& name, con
   add_array(arrays, name + ":indices", by_rows ? sparse.col_indices() : sparse.row_indices());
 }
 
+/// Each entry costs memory, though with a dense size of 0 it need take none of the file.
+void check_entries_are_stored(Layout layout, const Tensor& indices, const Tensor& values) {
+  constexpr int64_t kAllowance = 1 << 16;
+  const int64_t block_dims = layout == kSparseBsr || layout == kSparseBsc ? 2 : 0;
+  const int64_t entry_dims = layout == kSparse ? 1 : indices.dim() + block_dims;
+  int64_t entries = 1;
+  for (int64_t dim = 0; dim < std::min(entry_dims, values.dim()); ++dim)
+    entries *= values.size(dim);
+  LACUNA_CHECK(entries <= values.numel() + indices.numel() + kAllowance,
+               "it claims {} entries, but its values of sizes {} hold nothing.", entries,
+               values.sizes());
+}
+
 /// Removes a sparse tensor's parts from `arrays`. Its constructor checks them.
 Tensor take_sparse(Arrays& arrays, const std::string& name, std::string_view form_name) {
   const auto take = [&](const char* part) {
@@ -65,6 +78,7 @@ Tensor take_sparse(Arrays& arrays, const std::string& name, std::string_view for
     const IntArrayRef sizes(listed.data_ptr<int64_t>(), listed.numel());
     const Tensor indices = take("indices");
     const Tensor values = take("values");
+    check_entries_are_stored(form->layout, indices, values);
     if (form->layout == kSparse)
       return sparse_coo_tensor(indices, values, sizes, {}, form->is_coalesced);
     return sparse_compressed_tensor(take("offsets"), indices, values, sizes, form->layout);

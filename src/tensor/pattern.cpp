@@ -76,6 +76,12 @@ PatternPtr Pattern::of_blocks(PatternPtr blocks, BlockSize size) {
   for (int64_t dim = 0; dim < blocks->dim(); ++dim) {
     const int64_t from_end = blocks->dim() - dim;
     const int64_t scale = from_end == 2 ? size.rows : from_end == 1 ? size.columns : 1;
+    sizes[dim] *= scale;
+    // Without blocks, their size must cost nothing.
+    if (nnz == 0) {
+      coordinates.push_back(raw::empty(0, kInt32, device));
+      continue;
+    }
     const Tensor within = raw::reshaped(raw::iota(scale, kInt32, device),
                                         from_end == 2 ? DimVector{scale, 1} : DimVector{scale});
     const Tensor all = raw::empty({blocks->nnz_, size.rows, size.columns}, kInt32, device);
@@ -83,7 +89,6 @@ PatternPtr Pattern::of_blocks(PatternPtr blocks, BlockSize size) {
                   {within, raw::reshaped(blocks->coordinates_[dim], {blocks->nnz_, 1, 1}),
                    raw::number(scale)});
     coordinates.push_back(raw::reshaped(all, nnz));
-    sizes[dim] *= scale;
   }
   auto pattern = std::make_shared<Pattern>(sizes, nnz, std::move(coordinates), device, false);
   // Even if it is in order, or empty, so that `sorted` gives a pattern without blocks.

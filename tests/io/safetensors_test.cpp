@@ -105,6 +105,34 @@ TEST_F(SafetensorsFile, RefusesAFalseHeaderBeforeAllocating) {
   EXPECT_EQ(bytes, 0U);
 }
 
+TEST_F(SafetensorsFile, TheSizesOfEmptyPartsCostNoMemory) {
+  constexpr int64_t kLarge = 40'000;
+  // The key that gives the layout is reserved, so a stand-in is saved and then overwritten.
+  const auto load_parts = [&](const std::string& layout, const NamedTensors& parts) {
+    save_safetensors(parts, path(), {{"Xacuna.layout:w", layout}});
+    std::string bytes = read(path());
+    bytes[bytes.find("Xacuna")] = 'l';
+    return load(write("b.safetensors", bytes));
+  };
+  const auto load_blocks = [&](IntArrayRef sizes, const Tensor& values) {
+    return load_parts("bsr", {{"w:sizes", tensor(sizes)},
+                              {"w:offsets", tensor({int64_t{0}, values.size(0)})},
+                              {"w:indices", zeros(values.size(0), kInt64)},
+                              {"w:values", values}});
+  };
+  const NamedTensors without_dims = {{"w:sizes", zeros(1, kInt64)},
+                                     {"w:indices", empty({0, kLarge * kLarge}, kInt64)},
+                                     {"w:values", empty({kLarge * kLarge, 0})}};
+
+  const size_t bytes = test::peak_bytes(kCPU, [&] {
+    EXPECT_EQ(load_blocks({kLarge, kLarge}, empty({0, kLarge, kLarge}))._nnz(), 0);
+    EXPECT_RAISES(load_blocks({kLarge, kLarge, 0}, empty({1, kLarge, kLarge, 0})), "hold nothing");
+    EXPECT_RAISES(load_parts("coo", without_dims), "claims 1600000000 entries");
+  });
+
+  EXPECT_LT(bytes, 10'000U);
+}
+
 TEST_F(SafetensorsFile, RefusesEveryTruncation) {
   save_safetensors({{"a", eye(2, kSparseCsr)}}, path());
 

@@ -38,9 +38,13 @@ Seeds saved(TensorList tensors, const std::string& name, bool compress = false) 
 
 Tensor matrix() { return (arange(24.0) % 3).view({4, 6}); }
 std::vector<Tensor> sparse_tensors() {
-  return {matrix().to_sparse(),           matrix().to_sparse_csr(),
-          matrix().to_sparse_csc(),       matrix().to_sparse_bsr({2, 2}),
-          matrix().to_sparse_bsc({2, 3}), matrix().view({2, 2, 6}).to_sparse_csr()};
+  return {matrix().to_sparse(),
+          matrix().to_sparse_csr(),
+          matrix().to_sparse_csc(),
+          matrix().to_sparse_bsr({2, 2}),
+          matrix().to_sparse_bsc({2, 3}),
+          matrix().view({2, 2, 6}).to_sparse_csr(),
+          zeros({4, 6}).to_sparse_bsr({2, 3})};
 }
 
 /// A text parser whose input starts with two bytes of options. The seeds come gzipped too.
