@@ -27,12 +27,18 @@ struct PrunedImpl : nn::Module {
 };
 LACUNA_MODULE(Pruned);
 
+nn::Sequential seeded_model(uint64_t seed, Layout layout, int64_t classes) {
+  manual_seed(seed);
+  // Compilers differ in the order of arguments, and so would the draws.
+  const nn::Linear head(4, classes);
+  return nn::Sequential(Pruned(layout), nn::Dropout(0.25), head);
+}
+
 /// A training run whose weights, pattern, dropout and order of samples all follow `seed`.
 struct Training {
   explicit Training(uint64_t seed, Layout layout = kSparseCsr, Device device = kCPU,
                     int64_t classes = 3, size_t batch = 3)
-      : model((manual_seed(seed),
-               nn::Sequential(Pruned(layout), nn::Dropout(0.25), nn::Linear(4, classes)))),
+      : model(seeded_model(seed, layout, classes)),
         optimizer(model->parameters(), 0.1),
         schedule(optimizer, 0.5),
         loader(data::make_data_loader(
