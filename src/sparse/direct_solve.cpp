@@ -19,9 +19,8 @@ namespace {
 constexpr const char* kOp = "spsolve";
 /// Beyond this, rounding alone could have turned a singular matrix into the one given.
 constexpr double kLargestCondition = 0.25 / DBL_EPSILON;
-/// With both, a poor choice of units may be costing digits, and another is worth a try.
+/// Beyond this, pivots that were chosen in poor units may be costing digits.
 constexpr double kDoubtfulCondition = 1e8;
-constexpr double kUnevenColumns = 1e-3;
 
 bool is_symmetric(const Pattern& pattern, const Tensor& values) {
   const Pattern::Compressed& rows = pattern.compressed(0);
@@ -139,6 +138,14 @@ double estimate_condition(const Solver& solve, const Scales& scales) {
   return std::isnan(condition) ? INFINITY : condition;
 }
 
+/// Solving once more, for the residual, makes up for poor pivots (Skeel, 1980).
+Solver refined(Solver solve, const PatternPtr& pattern, const Tensor& values) {
+  return [solve = std::move(solve), pattern, values](const Tensor& rhs, bool transposed) {
+    const Tensor rough = solve(rhs, transposed);
+    return rough + solve(rhs - spmm(pattern, transposed, values, rough), transposed);
+  };
+}
+
 Solver direct_solver(const PatternPtr& pattern, const Tensor& values) {
   const Pattern::Compressed& rows = pattern->compressed(0);
   const HostMatrix matrix = {static_cast<int32_t>(pattern->sizes()[0]),
@@ -149,20 +156,16 @@ Solver direct_solver(const PatternPtr& pattern, const Tensor& values) {
   check_nonzero("column", scales.columns);
   Solver solver = factorize(*pattern, values, matrix, scales);
   double condition = estimate_condition(solver, scales);
-  const auto is_uneven = [&] { return scales.columns.min().item<double>() < kUnevenColumns; };
-  if (condition >= kLargestCondition || (condition > kDoubtfulCondition && is_uneven())) {
+  if (condition >= kLargestCondition) {
     const Scales balanced(matrix, balanced_units(pattern, values));
-    Solver second = factorize(*pattern, values, matrix, balanced);
-    if (const double estimate = estimate_condition(second, balanced); estimate < condition) {
-      solver = std::move(second);
-      condition = estimate;
-    }
+    solver = factorize(*pattern, values, matrix, balanced);
+    condition = estimate_condition(solver, balanced);
   }
   LACUNA_CHECK(condition < kLargestCondition,
                "{}: a is singular as far as float64 can tell: its condition number is at least "
                "{:.2g}. Add to its diagonal, or drop the dependent equations.",
                kOp, condition);
-  return solver;
+  return condition > kDoubtfulCondition ? refined(std::move(solver), pattern, values) : solver;
 }
 
 }  // namespace
