@@ -5,6 +5,7 @@
 
 #include "autograd/in_place.h"
 #include "ops/factories.h"
+#include "tensor/draws.h"
 #include "tensor/index_checks.h"
 #include "tensor/ranges.h"
 #include "tensor/raw.h"
@@ -14,10 +15,33 @@ namespace {
 
 using kernels::Function;
 
-Tensor uniform_draws(const char* op, const Tensor& like) {
+ScalarType draw_type(const char* op, const Tensor& like) {
   check_dense(op, "the tensor", like);
   check_floating(op, "the tensor", like);
-  return raw::random(like.sizes(), kernels::compute_type(like.dtype()), like.device());
+  return kernels::compute_type(like.dtype());
+}
+
+Tensor uniform_draws(const char* op, const Tensor& like) {
+  const ScalarType dtype = draw_type(op, like);
+  return raw::random(like.sizes(), dtype, like.device());
+}
+
+/// Draws that are to end up in `self`, and that lie there already if they can.
+Tensor draws_for(const char* op, const Tensor& self, ScalarType dtype) {
+  autograd::check_writable(op, self);
+  if (self.dtype() != dtype || !self.is_contiguous() || autograd::is_tracked_write(self, self))
+    return raw::random(self.sizes(), dtype, self.device());
+  raw::random_into(self);
+  return raw::elements(self);
+}
+
+const Tensor& deliver(const char* op, const Tensor& self, const Tensor& draws) {
+  if (draws.impl().storage() == self.impl().storage()) {
+    self.impl().version_counter().bump();
+  } else {
+    autograd::overwrite(op, self, draws);
+  }
+  return self;
 }
 
 /// `shift + scale * draws`, in place.
@@ -42,22 +66,24 @@ double just_below(double bound, ScalarType dtype) {
 const Tensor& fill_uniform(const char* op, const Tensor& self, double from, double to) {
   LACUNA_CHECK(from <= to && std::isfinite(to - from),
                "{}: from is {} and to is {}. Pass finite bounds in that order.", op, from, to);
-  const Tensor draws = uniform_draws(op, self);
+  const Tensor draws = draws_for(op, self, draw_type(op, self));
   stretch(draws, from, to - from);
   // Rounding could otherwise carry a draw up to the excluded end.
   raw::map_into(draws, Function::minimum, draws.dtype(),
                 {draws, raw::number(std::max(from, just_below(to, self.dtype())))});
-  autograd::overwrite(op, self, draws);
-  return self;
+  return deliver(op, self, draws);
 }
 
 const Tensor& fill_normal(const char* op, const Tensor& self, double mean, double std) {
   LACUNA_CHECK(std >= 0, "{}: std is {}, but must not be negative.", op, std);
-  const Tensor draws = uniform_draws(op, self);
-  raw::map_into(draws, Function::normal, draws.dtype(), {draws, uniform_draws(op, self)});
+  const ScalarType dtype = draw_type(op, self);
+  // Allocated first, so that a lack of memory leaves `self` as it was.
+  const Tensor partners = raw::empty(self.sizes(), dtype, self.device());
+  const Tensor draws = draws_for(op, self, dtype);
+  raw::random_into(partners);
+  raw::map_into(draws, Function::normal, dtype, {draws, partners});
   stretch(draws, mean, std);
-  autograd::overwrite(op, self, draws);
-  return self;
+  return deliver(op, self, draws);
 }
 
 /// Raises unless `dtype` holds every integer from `low` to `high` exactly.
@@ -83,10 +109,10 @@ const Tensor& fill_integers(const char* op, const Tensor& self, int64_t low, int
   LACUNA_CHECK(low < high && !__builtin_sub_overflow(high, low, &range),
                "{}: low is {} and high is {}, but low must be less, by under 2^63.", op, low, high);
   check_holds(op, self.dtype(), low, high - 1);
-  const Tensor draws = raw::random(self.sizes(), kInt64, self.device());
+  const Tensor draws = draws_for(op, self, kInt64);
   raw::map_into(draws, Function::fmod, kInt64, {draws, raw::number(range)});
-  autograd::overwrite(op, self, low == 0 ? draws : draws.add_(low));
-  return self;
+  if (low != 0) raw::map_into(draws, Function::add, kInt64, {draws, raw::number(low)});
+  return deliver(op, self, draws);
 }
 
 /// A factory's result, whose version does not count the write that filled it.

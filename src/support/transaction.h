@@ -59,7 +59,7 @@ class Transaction {
     on_failure([tensor, before = tensor.clone()] {
       try {
         tensor.copy_(before);
-      } catch (const std::exception&) {  // NOLINT(bugprone-empty-catch)
+      } catch (const std::exception&) {
         // It cannot be written, and so has not been.
       }
     });

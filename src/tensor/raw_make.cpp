@@ -11,6 +11,7 @@
 #include "lacuna/random.h"
 #include "support/assigned.h"
 #include "tensor/backend.h"
+#include "tensor/draws.h"
 #include "tensor/random_mark.h"
 #include "tensor/raw.h"
 
@@ -131,7 +132,12 @@ Tensor iota(int64_t count, ScalarType dtype, Device device) {
 
 Tensor random(IntArrayRef sizes, ScalarType dtype, Device device) {
   Tensor result = empty(sizes, dtype, device);
-  kernels::Random args = {dtype, result.numel(), 0, 0, data(result)};
+  random_into(result);
+  return result;
+}
+
+void random_into(const Tensor& result) {
+  kernels::Random args = {result.dtype(), result.numel(), 0, 0, data(result)};
   if (kernels::Graph* graph = result.is_cuda() ? kernels::Graph::capturing() : nullptr) {
     graph->repeat(
         [&] { args.replayed = graph->pass(std::array<uint64_t, 2>()); },
@@ -142,7 +148,6 @@ Tensor random(IntArrayRef sizes, ScalarType dtype, Device device) {
     args.stream = stream;
   }
   if (args.count > 0) Backend(result.device())->random(args);
-  return result;
 }
 
 Tensor alias(const Tensor& tensor, const Geometry& geometry) {

@@ -7,7 +7,6 @@ bool lacuna::test::is_sanitized() {
 }
 
 // The sanitizers call these by name.
-// NOLINTBEGIN(bugprone-reserved-identifier,readability-identifier-naming)
 
 // Some tests ask for more memory than there is, and expect an error.
 extern "C" const char* __asan_default_options() {
@@ -15,5 +14,3 @@ extern "C" const char* __asan_default_options() {
 }
 
 extern "C" const char* __ubsan_default_options() { return "print_stacktrace=1"; }
-
-// NOLINTEND(bugprone-reserved-identifier,readability-identifier-naming)

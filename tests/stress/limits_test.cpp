@@ -81,6 +81,13 @@ TEST(Limits, TheSizeOfMemory) {
   EXPECT_REFUSED(empty({INT64_MAX}, kUInt8), "Out of memory");
 }
 
+TEST(Limits, DoNotShrinkForARandomTensor) {
+  constexpr int64_t kBytes = 1 << 20;
+
+  EXPECT_LT(peak_bytes(kCPU, [] { rand({kBytes / 4}); }), kBytes + 1024);
+  EXPECT_LT(peak_bytes(kCPU, [] { randint(-3, 9, {kBytes / 8}); }), kBytes + 1024);
+}
+
 TEST(Limits, DoNotIncludeTheStridesOfAProduct) {
   for (const ScalarType dtype : {kFloat32, kFloat64}) {
     const Tensor memory = blank(kTooMany + 9, dtype);

@@ -58,9 +58,9 @@ class LargeDense : public Large {
   /// Read-only, so that the limit on memory does not count it.
   static Tensor marked(ScalarType dtype) {
     const Tensor flat = blank(kCount, dtype);
-    madvise(flat.data_ptr(), flat.nbytes(), MADV_HUGEPAGE);
+    madvise(flat.data_ptr(), kCount * flat.element_size(), MADV_HUGEPAGE);
     for (const int64_t i : kMarks) flat[i] = element(i);
-    mprotect(flat.data_ptr(), flat.nbytes(), PROT_READ);
+    mprotect(flat.data_ptr(), kCount * flat.element_size(), PROT_READ);
     return flat.view({kRows, kColumns});
   }
 
@@ -156,7 +156,8 @@ TEST_F(LargeDense, RandomFill) {
 
 TEST_F(LargeDense, Autograd) {
   const Tensor weight = ones({kColumns}).requires_grad_();
-  (x * weight).sum().backward();
+  const Tensor total = (x * weight).sum();
+  total.backward();
   EXPECT_EQ(count_wrong(weight.grad(), column_sum), 0);
 
   x.requires_grad_().mv(arange(kColumns, kFloat32)).backward(arange(kRows, kFloat32));
@@ -217,9 +218,12 @@ TEST_F(LargeGraph, OfTwoHundredMillionEntries) {
     return (i / 2 / kJump + 1) * (i % 2 == 0 ? kFeatureSum : kDegree);
   };
   EXPECT_EQ(count_wrong(x.grad(), pulled), 0);
+}
 
-  a.mutable_grad().reset();
-  const Tensor transposed = a.detach().t().coalesce();
+TEST_F(LargeGraph, Transposed) {
+  const Tensor transposed = build().t().coalesce();
+  ASSERT_EQ(transposed._nnz(), kNodes * kDegree);
+  EXPECT_EQ(count_wrong<int64_t>(transposed.to_sparse_csr().col_indices(), column_of), 0);
   EXPECT_EQ(count_wrong(transposed.values(), [](int64_t e) { return e / kDegree / kJump + 1; }), 0);
 }
 
