@@ -27,7 +27,7 @@ struct Where {
   }
 };
 
-/// Takes x and its two bounds. Where they cross, the upper one wins.
+/// Takes x and its two bounds. Where they cross, or all three meet, the upper one wins.
 struct Clamp {
   static constexpr Function function = Function::clamp;
   static Saves saves(size_t) { return Saves::inputs(3); }
@@ -35,8 +35,9 @@ struct Clamp {
     const Tensor& x = saved.input(0);
     const Tensor& low = saved.input(1);
     const Tensor& high = saved.input(2);
-    if (input == 0) return where((x >= low) & (x <= high), grad, 0);
-    return where(input == 1 ? (x < low) & (low <= high) : (x > high) | (low > high), grad, 0);
+    if (input == 0) return where((x >= low) & (x <= high) & (low < high), grad, 0);
+    if (input == 1) return where((x < low) & (low <= high), grad, 0);
+    return where((x > high) | (low > high) | ((x == high) & (low == high)), grad, 0);
   }
 };
 

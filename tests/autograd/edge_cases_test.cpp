@@ -16,6 +16,16 @@ TEST_P(EdgeCases, TiedMaximaShareTheTangent) {
   EXPECT_DENSE(unpack_dual(x.amax(0)).tangent, 2);
 }
 
+TEST_P(EdgeCases, ClampBetweenEqualBoundsFollowsThemEvenWhereTheInputMeetsThem) {
+  const Tensor x = leaf({1, 2, 3});
+  const Tensor bound = leaf({2, 2, 2});
+
+  x.clamp(bound, bound).sum().backward();
+
+  EXPECT_DENSE(x.grad(), {0, 0, 0});
+  EXPECT_DENSE(bound.grad(), {1, 1, 1});
+}
+
 TEST_P(EdgeCases, AMaskedRowOfLogSoftmaxHasNoTangent) {
   const Tensor a = make_dual(sparse({{-kInf, -kInf}, {0, 0}}), dense({{1, 3}, {1, 3}}));
 

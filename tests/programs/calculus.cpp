@@ -79,7 +79,7 @@ bool is_rough_along_motion(const Call& call, int order) {
   const Motion fine = differentiate(call, order);
   const double speed = fine.speed();
   return differ(coarse.first, fine.first, 1e-6 * speed) ||
-         differ(coarse.second, fine.second, 1e-5 * speed * speed) || bends_sharply(call, 1e-4);
+         differ(coarse.second, fine.second, 2e-6 * speed * speed) || bends_sharply(call, 1e-4);
 }
 
 bool is_rough_nearby(const Call& call) {

@@ -46,7 +46,7 @@ Array Program::direction(size_t leaf, Array blank) const {
   for (int64_t i = 0; i < blank.numel(); ++i) {
     const uint64_t key = (leaf << 32) + i % leaves_[leaf].period + 1;
     const uint64_t bits = (key * 0x9e3779b97f4a7c15U ^ key << 17) * 0xbf58476d1ce4e5b9U >> 52;
-    const double magnitude = 0.5 + static_cast<double>(bits / 2) / 4096;
+    const double magnitude = 0.5 + static_cast<double>(bits >> 1) / 4096;
     blank.values[i] = blank.stored[i] == 0 ? 0 : bits % 2 == 0 ? magnitude : -magnitude;
   }
   return blank;
@@ -81,7 +81,8 @@ void Program::differentiate_some() {
 void Program::add_root(Roots& roots, Variable& root) {
   const Motion motion = root.motion();
   // Past a pole or a jump, nothing would be learnt about the other roots either.
-  if (motion.speed() > 1e3) {
+  if (motion.speed() > 1e3 ||
+      std::ranges::any_of(root.values().values, [](double value) { return std::isnan(value); })) {
     ++tally_.void_derivatives;
     return;
   }
@@ -130,6 +131,7 @@ void Program::accumulate(const Roots& roots) {
   };
   const Sum before = along_direction(held());
   std::vector<bool> had_gradient;
+  had_gradient.reserve(leaves_.size());
   for (const Leaf& leaf : leaves_) had_gradient.push_back(leaf.tensor.grad().defined());
   const bool retains = dice_.percent(80);
   note(retains ? "backward" : "backward, freeing the graph", {});

@@ -94,7 +94,8 @@ bool lies_in(Domain domain, const Array& array) {
                         (domain == Domain::Nonzero && std::abs(value) > 0.1) ||
                         (domain == Domain::WithinOne && std::abs(value) < 0.9) ||
                         (domain == Domain::AboveOne && value > 1.1);
-    if (array.stored[i] != 0 && !(within && std::abs(value) <= 32)) return false;
+    if (array.stored[i] != 0 && (!within || std::isnan(value) || std::abs(value) > 32))
+      return false;
   }
   return domain != Domain::Invertible;
 }

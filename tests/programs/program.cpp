@@ -171,7 +171,7 @@ bool Program::takes(const Op& op) const {
 bool Program::fits(const Variable& variable, const Input& input) const {
   return variable.memory->dtype == input.dtype.value_or(dtype_) && !input.index &&
          variable.blank.numel() <= 2 * elements_ &&
-         !(variable.pattern && variable.links.empty() && variable.tensor._nnz() > 0) &&
+         (!variable.pattern || !variable.links.empty() || variable.tensor._nnz() == 0) &&
          (input.tracked || input.sparse_dim || variable.history->motion.first.empty()) &&
          lies_in(input.domain, variable.values());
 }
@@ -277,6 +277,9 @@ void Program::write(const Row& row, const Operands& operands, const Shape& ints,
   // A subscript may pick distinct elements of a target that repeats them, and so write them all.
   if (row.op.name.starts_with("index_put") && target->geometry.repeats_elements()) return;
   const bool of_leaf = target->history->of_leaf;
+  const bool reshapes = row.aliasing != Aliasing::Never;
+  // The direction of an expanded leaf repeats along its first dim, which must stay so.
+  if (of_leaf && reshapes && target->geometry.repeats_elements()) return;
   const AutoGradMode mode(GradMode::is_enabled() && !(of_leaf && dice_.percent(90)));
   note(form == Form::Into ? row.op.name + " into" : "writes", {target});
   Call call = call_of(row, operands, ints);
@@ -287,7 +290,6 @@ void Program::write(const Row& row, const Operands& operands, const Shape& ints,
     return;
   call.result = row.op.reference(call.arguments);
 
-  const bool reshapes = row.aliasing != Aliasing::Never;
   const bool moved = !target->is_where_it_was();
   const bool keeps_memory = target->shows(*target->memory);
   const Array before = target->blank;
