@@ -73,8 +73,9 @@ void OpNodeBase::record(Inputs inputs, const Tensor& output, Tracking tracking) 
     live.tensors.back() = output;
     const Slot slot(output);
     Tensor result = tangent(inputs, live).to(slot.device, slot.dtype);
-    // A rule may pass a tangent on as it is. Its history would tie a leaf's gradient to the leaf.
-    if (!thread_mode.gradients && result.requires_grad()) result = result.detach();
+    // A rule may pass on a tangent, or a view of one, whose history would tie a leaf's gradient to
+    // the leaf.
+    if (!thread_mode.gradients) result = result.detach();
     ensure_meta(output).tangent =
         result.sizes() == slot.sizes ? std::move(result) : result.expand(slot.sizes);
   }

@@ -79,7 +79,10 @@ TEST_P(SavedTensors, AGradientWhoseTangentDependsOnTheLeafDoesNotKeepTheLeafAliv
   const size_t before = memory_stats(device()).allocated;
   {
     const Tensor x = leaf({1, 2});
-    (x + 1).backward(autograd::forward_ad::make_dual(x, dense({3, 4})).square());
+    const Tensor y = leaf({1, 2});
+    const Tensor weights = autograd::forward_ad::make_dual(x * y / y, dense({3, 4})).square();
+    (x + 1).backward(weights);
+    y.unsqueeze(0).view(2).backward(weights);
 
     EXPECT_DENSE(autograd::forward_ad::unpack_dual(x.grad()).tangent, {6, 16});
   }
