@@ -142,8 +142,10 @@ class Backward {
  private:
   static HWY_INLINE P term(P y, P grad) { return kLog ? grad : grad * y; }
   static HWY_INLINE P gradient(P y, P grad, P total, P peak) {
-    return kLog ? math::select(peak == P(-kInfinity<T>), P(0), grad - decay(y) * total)
-                : y * (grad - total);
+    if constexpr (!kLog) return y * (grad - total);
+    // The peak alone cannot tell a masked row, since it may have passed over a row of NaN.
+    const auto is_masked = hn::And(peak == P(-kInfinity<T>), y == peak);
+    return math::select(is_masked, P(0), grad - decay(y) * total);
   }
 
   const T* y_;

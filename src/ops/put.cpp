@@ -183,7 +183,8 @@ void Placement::write_into(const char* op, const Tensor& self) const {
     return autograd::overwrite(op, self, applied_to(self));
   }
   const Tensor target = raw::reshaped(self, sizes);
-  if (values.dtype() == self.dtype() && map->places_in_order(values)) {
+  if (values.dtype() == self.dtype() &&
+      (accumulate ? map->adds_in_order(values) : map->places_in_order(values))) {
     map->place_in_order(target, values, accumulate);
   } else {
     const auto [places, slices] = merge(*this, target);
@@ -203,7 +204,7 @@ const Tensor& Tensor::index_copy_(int64_t dim, const Tensor& index, const Tensor
 
 Tensor index_fill(const Tensor& input, int64_t dim, const Tensor& index, const Operand& value) {
   const Placement placement = at_slices("index_fill", input, dim, index, value, false);
-  if (value.tensor().dim() > 0 || input.dim() == 0)
+  if (value.tensor().dim() > 0 || input.dim() == 0 || input.numel() == 0)
     return in_format_of(input, placement.applied_to(input));
   // With one value for all, it does not matter which of equal indices comes last.
   const IndexMap& map = *placement.map;

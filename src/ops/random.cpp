@@ -214,13 +214,16 @@ Tensor multinomial(const Tensor& weights, int64_t samples, bool replacement) {
   };
   check_enough(given.size(-1) > 0);
   const Tensor odds = given.to(kFloat64);
+  // Only weights that fill float64's range can leave it in a quotient or a sum.
+  const bool may_overflow = given.dtype() == kFloat64;
   if (!replacement) {
     check_enough((odds.count_nonzero(-1) >= samples).all().item<bool>());
     // The order in which exponential clocks with these rates ring is that of drawing one by one.
-    return std::get<1>(
-        (-(1 - uniform_draws("multinomial", odds)).log() / odds).topk(samples, -1, false));
+    const Tensor waits = -(1 - uniform_draws("multinomial", odds)).log();
+    const Tensor times = may_overflow ? waits.log() - odds.log() : waits / odds;
+    return std::get<1>(times.topk(samples, -1, false));
   }
-  const Tensor totals = odds.cumsum(-1);
+  const Tensor totals = (may_overflow ? odds / odds.amax(-1, true) : odds).cumsum(-1);
   const Tensor sums = totals.narrow(-1, -1, 1);
   check_enough(sums.numel() == 0 || sums.min().item<double>() > 0);
   const Tensor draws =

@@ -197,6 +197,12 @@ bool IndexMap::places_in_order(const Tensor& input) const {
   return moves_by_lines(input) && lines_->length <= kLongest && count_ <= INT32_MAX;
 }
 
+bool IndexMap::adds_in_order(const Tensor& input) const {
+  // A vector often keeps totals over many calls, which would round away terms that came one by one.
+  return places_in_order(input) &&
+         (lines_->range < range_ || distinct_ || !input.is_floating_point());
+}
+
 void IndexMap::place_in_order(const Tensor& output, const Tensor& input, bool accumulate) const {
   const Tensor values = raw::packed(input);
   kernels::MoveLines args = line_arguments(output, values);
@@ -210,7 +216,7 @@ bool IndexMap::sums_as_product(const Tensor& input) const {
 }
 
 Tensor IndexMap::added_to(const Tensor& base, const Tensor& input, int64_t dim) const {
-  if (base.dtype() == input.dtype() && places_in_order(input)) {
+  if (base.dtype() == input.dtype() && adds_in_order(input)) {
     Tensor sums = raw::copy_of(base, base.dtype(), base.device());
     place_in_order(sums, input, true);
     return sums;

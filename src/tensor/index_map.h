@@ -90,6 +90,8 @@ class IndexMap {
   Tensor added_to(const Tensor& base, const Tensor& input, int64_t dim) const;
   /// Whether `place_in_order` can serve, which is many times faster than finding the groups.
   bool places_in_order(const Tensor& input) const;
+  /// Whether it may also add to an output that is not zero.
+  bool adds_in_order(const Tensor& input) const;
   /// output[target of i] = input[i], or +=, for vectors of one dtype.
   void place_in_order(const Tensor& output, const Tensor& input, bool accumulate) const;
   /// Whether `fold_unsorted` can serve, and is faster than bringing `input` into the groups' order.

@@ -303,6 +303,39 @@ TEST_P(DenseKernels, PadAndRollCoverEveryPiece) {
                kExact);
 }
 
+TEST_P(DenseKernels, ALogSoftmaxOfNanHasAGradientOfNan) {
+  for (const ScalarType dtype : kWideFloats) {
+    for (int64_t length = 1; length <= 80; ++length) {
+      for (const int64_t dim : {0, 1}) {
+        SCOPED_TRACE(trace({length, dim}, dtype));
+        const Tensor input = full({length, length}, NAN, on(dtype)).requires_grad_();
+
+        input.log_softmax(dim).sum().backward();
+
+        EXPECT_TRUE(input.grad().isnan().all().item<bool>());
+      }
+    }
+  }
+}
+
+TEST_P(DenseKernels, ALargeTotalInAVectorDoesNotSwallowSmallTerms) {
+  // Adding 1 to this changes nothing in float32.
+  constexpr double kTotal = 1 << 24;
+  const Tensor index = zeros({1000}, on(kInt64));
+  const Tensor terms = ones({1000}, on(kFloat32));
+  const auto totals = [&] { return dense({kTotal, 0}, kFloat32); };
+
+  EXPECT_DENSE(totals().index_add(0, index, terms), {kTotal + 1000, 0}, kExact);
+  EXPECT_DENSE(totals().index_add_(0, index, terms), {kTotal + 1000, 0}, kExact);
+  EXPECT_DENSE(totals().scatter_add_(0, index, terms), {kTotal + 1000, 0}, kExact);
+}
+
+TEST_P(DenseKernels, FillingVastlyManyEmptySlicesCostsNothing) {
+  const Tensor input = zeros({int64_t{1} << 40, 0}, on());
+
+  EXPECT_EQ(input.index_fill(0, longs({0, 1}), 1).sizes(), input.sizes());
+}
+
 TEST_P(DenseKernels, Int32DivisionIsExactUpToItsEnds) {
   const Numbers ends = {INT32_MIN + 1, INT32_MIN + 2, -46'341,       -7,       -1, 1, 2, 3, 7,
                         46'341,        1 << 30,       INT32_MAX - 1, INT32_MAX};

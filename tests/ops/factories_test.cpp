@@ -222,6 +222,12 @@ TEST_P(RandomNumbers, MultinomialWithReplacementFollowsEachRowsWeights) {
   EXPECT_DENSE(multinomial(dense({3}), 2, true), {0, 0});
 }
 
+TEST_P(RandomNumbers, MultinomialNeverDrawsAWeightOfZeroAtTheEndsOfFloat64) {
+  EXPECT_DENSE(unique(multinomial(dense({1e308, 1e308, 0}), 200, true)), {0, 1});
+  EXPECT_DENSE(multinomial(dense({0, 1e-320, 0}), 2, true), {1, 1});
+  EXPECT_DENSE(multinomial(dense({0, 1e-320, 1e308}), 2), {2, 1});
+}
+
 TEST_P(RandomNumbers, MultinomialWithoutReplacementDrawsOneByOne) {
   const Tensors draws = multinomial(dense({1, 0, 1, 2}).expand({kDraws, 4}), 2).unbind(1);
 
