@@ -4,6 +4,7 @@
 #include <array>
 #include <cmath>
 #include <map>
+#include <numeric>
 #include <string_view>
 #include <utility>
 
@@ -363,6 +364,23 @@ void resize_lead(Shape& sizes, bool only_grow, int64_t elements, Dice& dice) {
   grow(free, elements, dice, [&] { return product(sizes) <= elements; });
 }
 
+/// How many elements broadcasting would give, or 0 if the sample has no size of 1 to stretch.
+double broadcast_count(const std::vector<Input>& inputs,
+                       const std::map<int64_t, int64_t>& renamed) {
+  Numbers from_last;
+  bool stretches = false;
+  for (const Input& input : inputs) {
+    from_last.resize(std::max(from_last.size(), input.sizes.size()));
+    for (size_t i = 0; i < input.sizes.size(); ++i) {
+      const int64_t size = input.sizes[input.sizes.size() - 1 - i];
+      from_last[i] = std::max<double>(from_last[i], renamed.at(size));
+      stretches = stretches || size == 1;
+    }
+  }
+  return std::accumulate(from_last.begin(), from_last.end(), stretches ? 1.0 : 0.0,
+                         std::multiplies());
+}
+
 bool resize_linked(Drawn& drawn, const Array* given, int64_t elements, Dice& dice) {
   std::vector<Input>& inputs = drawn.sample.inputs;
   std::map<int64_t, int64_t> renamed = {{1, 1}};
@@ -388,7 +406,8 @@ bool resize_linked(Drawn& drawn, const Array* given, int64_t elements, Dice& dic
         times = std::max<int64_t>(times, std::ranges::count(input.sizes, size));
       work *= std::pow(now, times);
     }
-    return work <= 32.0 * elements && std::ranges::all_of(inputs, [&](const Input& input) {
+    return std::max(work, broadcast_count(inputs, renamed)) <= 32.0 * elements &&
+           std::ranges::all_of(inputs, [&](const Input& input) {
              int64_t count = 1;
              for (const int64_t size : input.sizes) count *= renamed[size];
              return count <= elements;
