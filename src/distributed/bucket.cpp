@@ -136,8 +136,8 @@ Exchange Bucket::exchange(const std::string& title, int64_t weight) {
       .facts = {weight},
       .device = members_[0].parameter.device(),
       .remedy =
-          "Run as many backward passes on all ranks, and keep their parameters alike; "
-          "distributed::PruneAndRegrow does so for patterns."};
+          "Run as many backward passes on all ranks, and step, load and freeze their parameters "
+          "alike; distributed::PruneAndRegrow does so for patterns."};
   Channel::instance().check_device(kDataParallel, exchange.device);
   std::vector<Term> terms;
   for (auto& [name, parameter, gradient] : members_) {

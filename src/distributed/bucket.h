@@ -19,7 +19,7 @@ class Bucket {
  public:
   /// Whether `parameter` belongs in a new bucket.
   bool is_closed_to(const Tensor& parameter, double capacity_bytes) const;
-  /// Returns its place.
+  /// Returns its place. `name` must be the same on all ranks.
   size_t add(const std::string& name, const Tensor& parameter);
   /// The gradient from this pass, which is added to what the parameter already has.
   void stage(size_t place, const Tensor& gradient) { members_[place].gradient = gradient; }

@@ -19,8 +19,7 @@ void BufferSync::mark(const nn::Module::Tensors& buffers) {
   for (const auto& item : buffers) marks_.push_back({*item, item->_version()});
 }
 
-void BufferSync::fetch(const ProcessGroup& group, const std::string& title,
-                       const nn::Module::Tensors& buffers) {
+Exchange BufferSync::survey(const std::string& title, const nn::Module::Tensors& buffers) const {
   Exchange exchange = {.op = kDataParallel,
                        .terms = title + describe_all(buffers),
                        .remedy =
@@ -31,8 +30,12 @@ void BufferSync::fetch(const ProcessGroup& group, const std::string& title,
     const bool is_known = i < marks_.size() && marks_[i].buffer.is_same(all[i]);
     exchange.facts.push_back(is_known && marks_[i].version == all[i]._version() ? 0 : 1);
   }
-  const Facts written = group.channel().run(exchange);
+  return exchange;
+}
 
+void BufferSync::fetch(const ProcessGroup& group, const Facts& written,
+                       const nn::Module::Tensors& buffers) {
+  const std::vector<Tensor> all = buffers.values();
   // Dense ones of one dtype and device go as one array, since most are tiny.
   std::vector<std::vector<Tensor>> batches;
   for (size_t i = 0; i < all.size(); ++i) {

@@ -5,6 +5,7 @@
 #include <utility>
 #include <vector>
 
+#include "distributed/channel.h"
 #include "lacuna/distributed/process_group.h"
 #include "lacuna/nn/module.h"
 
@@ -16,9 +17,10 @@ class BufferSync {
  public:
   /// Notes that the ranks' buffers are equal now.
   void mark(const nn::Module::Tensors& buffers);
-  /// Gets rank 0's, and changes none. It starts with an exchange even if there are no buffers.
-  void fetch(const ProcessGroup& group, const std::string& title,
-             const nn::Module::Tensors& buffers);
+  /// Compares the ranks' buffers. It has a fact for each: whether this rank has written it.
+  Exchange survey(const std::string& title, const nn::Module::Tensors& buffers) const;
+  /// Gets rank 0's, by the facts of the survey, and changes none.
+  void fetch(const ProcessGroup& group, const Facts& written, const nn::Module::Tensors& buffers);
   /// Writes what `fetch` got.
   void commit();
 

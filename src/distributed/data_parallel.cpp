@@ -2,19 +2,39 @@
 
 #include <algorithm>
 #include <atomic>
+#include <mutex>
 #include <ranges>
 #include <unordered_map>
 #include <unordered_set>
 
 #include "distributed/bucket.h"
 #include "distributed/buffers.h"
+#include "distributed/local_passes.h"
 #include "distributed/own_random.h"
 #include "distributed/transfer.h"
 #include "lacuna/autograd/grad_mode.h"
 #include "lacuna/autograd/interception.h"
+#include "lacuna/nn/embedding.h"
 #include "support/check.h"
 
 namespace lacuna::distributed {
+namespace {
+
+template <class Table>
+bool has_max_norm(const nn::Module& module) {
+  const auto* table = dynamic_cast<const Table*>(&module);
+  return table != nullptr && table->options.max_norm().has_value();
+}
+
+void check_no_max_norm(const nn::Module& module) {
+  LACUNA_CHECK(
+      !has_max_norm<nn::EmbeddingImpl>(module) && !has_max_norm<nn::EmbeddingBagImpl>(module),
+      "{}: an embedding has max_norm, so each rank would rewrite other rows of it. Leave that "
+      "out, and call embedding_renorm_ on all ranks with the indices of the whole batch.",
+      kDataParallel);
+}
+
+}  // namespace
 
 /// What the copies of one `DistributedDataParallel` share.
 class Replica {
@@ -29,13 +49,25 @@ class Replica {
     return options.broadcast_buffers() ? module->named_buffers() : nn::Module::Tensors();
   }
 
+  /// Notes that the ranks' parameters and buffers are equal now.
+  void mark() {
+    versions.clear();
+    for (const auto& item : parameters) versions[&item->impl()] = item->_version();
+    buffers.mark(synced_buffers());
+  }
+
   std::shared_ptr<nn::Module> module;
   ProcessGroup group;
   DistributedDataParallelOptions options;
   /// Tells this model from others in the terms of its exchanges.
   std::string title;
   nn::Module::Tensors parameters;
+  /// Those of the parameters at the last `mark`.
+  std::unordered_map<const TensorImpl*, int64_t> versions;
   BufferSync buffers;
+  /// Threads may run local passes at once.
+  std::mutex local_mutex;
+  LocalPasses local_passes;
   int64_t weight = 1;
   std::atomic<int> no_syncs = 0;
   std::atomic<bool> is_in_pass = false;
@@ -45,6 +77,7 @@ class Replica {
     LACUNA_CHECK(module, "{}: the module is null. Construct it first.", kDataParallel);
     LACUNA_CHECK(options.bucket_cap_mb() >= 0, "{}: bucket_cap_mb is {}, but must be 0 or more.",
                  kDataParallel, options.bucket_cap_mb());
+    module->apply([](nn::Module& part) { check_no_max_norm(part); });
     parameters = module->named_parameters();
     const nn::Module::Tensors state = synced_buffers();
     group.channel().run({.op = kDataParallel,
@@ -55,7 +88,7 @@ class Replica {
     const NoGradGuard no_grad;
     for (const auto& item : parameters) group.broadcast(*item);
     for (const auto& item : state) group.broadcast(*item);
-    buffers.mark(state);
+    mark();
   }
 };
 
@@ -71,6 +104,7 @@ class Reduction final : public autograd::Interception {
       : replica_(std::move(replica)),
         channel_(replica_->group.channel()),
         transaction_(channel_.open_transaction()) {
+    replica_->local_passes.follow(replica_->parameters);
     channel_.reporting(kDataParallel, [&] { plan(reached); });
     replica_->is_in_pass = true;
   }
@@ -107,15 +141,16 @@ class Reduction final : public autograd::Interception {
       }
       buckets_[i].unpack();
     }
-    replica_->buffers.fetch(replica_->group, replica_->title + " at the end of backward",
-                            replica_->synced_buffers());
+    conclude();
   }
 
   void commit() override {
     const NoGradGuard no_grad;
-    for (Bucket& bucket : buckets_) bucket.commit();
+    if (!is_void_) {
+      for (Bucket& bucket : buckets_) bucket.commit();
+    }
     replica_->buffers.commit();
-    replica_->buffers.mark(replica_->synced_buffers());
+    replica_->mark();
   }
 
   void fail(std::string_view reason) override { channel_.report_failure(kDataParallel, reason); }
@@ -141,11 +176,34 @@ class Reduction final : public autograd::Interception {
         buckets_.emplace_back();
         missing_.push_back(0);
       }
-      const size_t place = buckets_.back().add(item.key(), parameter);
+      // A write on some ranks alone, such as a load or a step, has left the replicas unequal.
+      const bool is_written = parameter._version() != replica_->versions.at(&parameter.impl());
+      const size_t place = buckets_.back().add(
+          is_written ? item.key() + " (written since the last exchange)" : item.key(), parameter);
       if (!reached.contains(&parameter.impl())) continue;
       awaited_[&parameter.impl()] = {buckets_.size() - 1, place};
       ++missing_.back();
     }
+  }
+
+  /// The last exchange, which compares the ranks' buffers and weights.
+  void conclude() {
+    const nn::Module::Tensors buffers = replica_->synced_buffers();
+    Exchange exchange =
+        replica_->buffers.survey(replica_->title + " at the end of backward", buffers);
+    const auto first_weight = std::ssize(exchange.facts);
+    std::ranges::copy(replica_->local_passes.take(), std::back_inserter(exchange.facts));
+    exchange.facts.push_back(replica_->weight);
+    const Facts facts = channel_.run(exchange);
+
+    std::vector<std::vector<int64_t>> weights;
+    weights.reserve(facts.by_rank.size());
+    for (const std::vector<int64_t>& numbers : facts.by_rank)
+      weights.emplace_back(numbers.begin() + first_weight, numbers.end());
+    check_steady_shares(weights);
+    is_void_ =
+        std::ranges::all_of(weights, [](auto& own) { return own == std::vector<int64_t>{0}; });
+    replica_->buffers.fetch(replica_->group, facts, buffers);
   }
 
   /// This rank's gradients are then partly those of the others' losses.
@@ -174,6 +232,8 @@ class Reduction final : public autograd::Interception {
   std::vector<int> missing_;
   /// For the first few buckets.
   std::vector<std::future<void>> posted_;
+  /// No rank has anything to add, so the gradients of earlier passes stay.
+  bool is_void_ = false;
 };
 
 std::unique_ptr<Reduction> start_reduction(const std::shared_ptr<Replica>& replica,
@@ -185,20 +245,27 @@ std::unique_ptr<Reduction> start_reduction(const std::shared_ptr<Replica>& repli
   return std::make_unique<Reduction>(replica, reached);
 }
 
+void note_local_pass(Replica& replica, bool gives_gradients) {
+  const std::lock_guard lock(replica.local_mutex);
+  replica.local_passes.add(replica.weight, gives_gradients);
+}
+
 std::unique_ptr<Reduction> intercept(const std::shared_ptr<Replica>& replica,
                                      const autograd::variable_list& leaves) {
-  if (replica->no_syncs > 0) return nullptr;
   Leaves reached;
   for (const Tensor& leaf : leaves) reached.insert(&leaf.impl());
   const auto is_reached = [&](const Tensor& tensor) { return reached.contains(&tensor.impl()); };
   if (std::ranges::none_of(replica->module->parameters(), is_reached)) return nullptr;
-  return start_reduction(replica, reached);
+  if (replica->no_syncs == 0) return start_reduction(replica, reached);
+  note_local_pass(*replica, /*gives_gradients=*/true);
+  return nullptr;
 }
 
 }  // namespace
 
 DataParallelBase::NoSync::NoSync(std::shared_ptr<Replica> replica) : replica_(std::move(replica)) {
-  ++replica_->no_syncs;
+  const std::lock_guard lock(replica_->local_mutex);
+  if (replica_->no_syncs++ == 0) replica_->local_passes.follow(replica_->parameters);
 }
 
 DataParallelBase::NoSync::~NoSync() { --replica_->no_syncs; }
@@ -217,7 +284,7 @@ void DataParallelBase::set_weight(int64_t weight) const {
 }
 
 void DataParallelBase::synchronize() const {
-  if (replica_->no_syncs > 0) return;
+  if (replica_->no_syncs > 0) return note_local_pass(*replica_, /*gives_gradients=*/false);
   const std::unique_ptr<Reduction> reduction = start_reduction(replica_, {});
   replica_->group.channel().reporting(kDataParallel, [&] { reduction->finish(); });
   reduction->commit();

@@ -23,6 +23,14 @@ Tensor admit(const char* op, const Tensor& tensor) {
   return is_dense(tensor) ? tensor.detach() : tensor.detach().coalesce();
 }
 
+/// As `admit`, for a tensor that the call overwrites.
+Tensor admit_target(const char* op, const Tensor& tensor) {
+  Tensor admitted = admit(op, tensor);
+  LACUNA_CHECK(!is_dense(tensor) || !tensor.impl().geometry().repeats_elements(),
+               "{}: elements of the tensor share memory, as after expand. Pass a clone().", op);
+  return admitted;
+}
+
 /// Writes new stored elements to `tensor`, of which `admitted` was made. `elements` may be its own.
 void write_stored(const Tensor& tensor, const Tensor& admitted, const Tensor& elements) {
   const NoGradGuard no_grad;
@@ -146,7 +154,7 @@ void ProcessGroup::broadcast(const Tensor& tensor, int src) const {
   constexpr const char* kOp = "broadcast";
   Tensor own;
   Exchange exchange = channel_->reporting(kOp, [&] {
-    own = admit(kOp, tensor);
+    own = admit_target(kOp, tensor);
     LACUNA_CHECK(src >= 0 && src < size(), "{}: src is {}, but the ranks are 0 to {}.", kOp, src,
                  size() - 1);
     return exchange_of(kOp, message("from rank {} of {}", src, describe(own)), own);
@@ -167,6 +175,8 @@ void ProcessGroup::broadcast(const Tensor& tensor, int src) const {
     transport.broadcast(entries.values, src);
   };
   channel_->run(exchange);
+  // It counts as a write on all ranks, so that none finds it unwritten where another does not.
+  tensor.impl().version_counter().bump();
   // Even the source sums its duplicates, so that all ranks end with one pattern.
   const bool has_duplicates = !is_dense(tensor) && !tensor.is_coalesced();
   if (rank() == src && !has_duplicates) return;
@@ -181,7 +191,7 @@ void ProcessGroup::all_reduce(const Tensor& tensor, ReduceOp op) const {
   constexpr const char* kOp = "all_reduce";
   Tensor own;
   Exchange exchange = channel_->reporting(kOp, [&] {
-    own = admit(kOp, tensor);
+    own = admit_target(kOp, tensor);
     LACUNA_CHECK(op != ReduceOp::AVG || own.is_floating_point(),
                  "{}: AVG needs a floating tensor, but it is {}. Convert it with to(dtype).", kOp,
                  own.dtype());

@@ -150,6 +150,60 @@ TEST_P(DataParallel, AccumulatesWithAndWithoutExchanges) {
   EXPECT_TRUE(handle.is_same(model->first->bias.grad()));
 }
 
+TEST_P(DataParallel, AccumulatesOnlyWhileTheRanksKeepTheirShares) {
+  const dist::DistributedDataParallel model(replica, group);
+  const auto pass = [&](int64_t weight) {
+    model.set_weight(weight);
+    model(ids(2 + rank, rank)).backward();
+  };
+  const auto local_pass = [&](int64_t weight) {
+    const auto no_sync = model.no_sync();
+    pass(weight);
+  };
+  (2 * whole_loss([](int r) { return 2 + r; })).backward();
+
+  local_pass(1);
+  EXPECT_RAISES(pass(is_last ? 0 : 1), "shares", "no_sync");
+  local_pass(1);
+  model->zero_grad();
+  local_pass(2 + rank);
+  pass(3 * (2 + rank));
+
+  expect_same_gradients(*replica, *single);
+}
+
+TEST_P(DataParallel, PassWithoutSamplesOnAnyRankKeepsTheGradients) {
+  const dist::DistributedDataParallel model(replica, group);
+  whole_loss().backward();
+  model(ids(5, rank)).backward();
+
+  model.set_weight(0);
+  model(ids(0, 0)).backward();
+
+  expect_same_gradients(*replica, *single);
+}
+
+TEST_P(DataParallel, RefusesReplicasThatWouldDriftApart) {
+  EXPECT_RAISES(dist::DistributedDataParallel(
+                    nn::Sequential(nn::Embedding(nn::EmbeddingOptions(4, 2).max_norm(1))), group),
+                "max_norm");
+  EXPECT_RAISES(dist::DistributedDataParallel(
+                    nn::EmbeddingBag(nn::EmbeddingBagOptions(4, 2).max_norm(1)), group),
+                "max_norm");
+  const dist::DistributedDataParallel model(replica, group);
+  optim::SGD optimizer(model->parameters(), 0.1);
+  model(ids(5, rank)).backward();
+
+  if (is_last) optimizer.step();
+  EXPECT_RAISES(model(ids(5, rank)).backward(), "twin.bias (written");
+
+  for (const Tensor& parameter : model->parameters()) group.broadcast(parameter.detach());
+  model->zero_grad();
+  model(ids(5, rank)).backward();
+  whole_loss().backward();
+  expect_same_gradients(*replica, *single);
+}
+
 TEST_P(DataParallel, FollowsGradientsThatWereZeroedInPlace) {
   const dist::DistributedDataParallel model(replica, group);
   for (int step = 0; step < 2; ++step) {

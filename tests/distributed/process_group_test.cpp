@@ -225,6 +225,15 @@ TEST_P(Collectives, BadArgumentOnOneRankRaisesOnAll) {
   EXPECT_DENSE(own, {ranks, 2 * ranks});
 }
 
+TEST_P(Collectives, TargetThatCannotBeWrittenRaisesOnAll) {
+  const Tensor target = is_last ? ones({1}, on()).expand({2}) : ones({2}, on());
+
+  EXPECT_RAISES(group.all_reduce(target), "all_reduce", "share memory");
+  EXPECT_RAISES(group.broadcast(target), "broadcast", "share memory");
+
+  EXPECT_DENSE(target, {1, 1});
+}
+
 TEST_P(Collectives, TogetherRaisesOnAllWhereverOneFails) {
   for (const int fails_at : {0, 1}) {
     const auto work = [&] {

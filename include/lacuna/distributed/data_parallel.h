@@ -43,6 +43,7 @@ class DataParallelBase {
   /// This rank's weight in the mean from now on: at first 1. If each rank's loss is a mean over its
   /// samples, their number gives the gradients of one process. At 0 this rank's are ignored.
   /// A pass through a `PartitionedMatrix` mixes the ranks' gradients, so it needs equal weights.
+  /// While `no_sync` builds up gradients, the ranks' weights must keep their ratios.
   void set_weight(int64_t weight) const;
   int64_t weight() const;
   /// Stands in for `backward` on a rank that has no loss, or one that reaches no parameter.
