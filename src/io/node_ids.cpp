@@ -2,9 +2,12 @@
 
 #include <algorithm>
 #include <atomic>
+#include <bit>
 #include <cstring>
 #include <functional>
 #include <map>
+#include <utility>
+#include <vector>
 
 #include "lacuna/ops/factories.h"
 #include "lacuna/parallel.h"
@@ -36,26 +39,56 @@ EdgeList without_weights(Tensor edge_index, int64_t nodes, Tensor ids = {}) {
   return {std::move(edge_index), {}, nodes, std::move(ids), {}};
 }
 
-/// For ids among the `range` numbers from `low`, through a table with a place for each.
+/// Without an instruction set of its own, `std::popcount` is a call that costs as much as the
+/// lookup.
+uint32_t count_bits(uint32_t bits) {
+  bits -= bits >> 1U & 0x55555555U;
+  bits = (bits & 0x33333333U) + (bits >> 2U & 0x33333333U);
+  return ((bits + (bits >> 4U)) & 0x0F0F0F0FU) * 0x01010101U >> 24U;
+}
+
+/// Which of some consecutive ids occur, and how many smaller ones do. At two bits an id, a table of
+/// these stays in the cache where one of nodes would not.
+struct Occurrences {
+  static constexpr uint64_t kIds = 32;
+
+  static uint32_t bit_of(uint64_t place) { return uint32_t{1} << place % kIds; }
+  int64_t node_at(uint64_t place) const {
+    return int64_t{before} + count_bits(bits & (bit_of(place) - 1));
+  }
+
+  uint32_t bits = 0;
+  uint32_t before = 0;
+};
+
+/// For ids among the `range` numbers from `low`.
 EdgeList number_by_table(const Tensor& pairs, int64_t low, int64_t range) {
+  constexpr uint64_t kIds = Occurrences::kIds;
   const int64_t* const ids = pairs.data_ptr<int64_t>();
-  const Tensor occurs = zeros(range, kBool);
-  parallel_for(0, pairs.numel(), kGrain,
-               [=, flags = occurs.data_ptr<bool>()](int64_t first, int64_t last) {
-                 for (int64_t i = first; i < last; ++i) {
-                   // Reading first leaves the cache line shared among threads.
-                   const std::atomic_ref flag(flags[ids[i] - low]);
-                   if (!flag.load(kRelaxed)) flag.store(true, kRelaxed);
-                 }
-               });
-  const Tensor distinct = nonzero(occurs).flatten();
-  const Tensor table = empty(range, kInt32);
-  auto* const node_at = table.data_ptr<int32_t>();
-  const int64_t* const place = distinct.data_ptr<int64_t>();
-  for (int32_t node = 0, nodes = distinct.numel(); node < nodes; ++node)
-    node_at[place[node]] = node;
-  return without_weights(edge_index_of(pairs, [=](int64_t id) { return node_at[id - low]; }),
-                         distinct.numel(), distinct + low);
+  std::vector<Occurrences> table(range / kIds + 1);
+  Occurrences* const words = table.data();
+  parallel_for(0, pairs.numel(), kGrain, [=](int64_t first, int64_t last) {
+    for (int64_t i = first; i < last; ++i) {
+      const uint64_t place = ids[i] - low;
+      // Reading first leaves the cache line shared among threads.
+      const std::atomic_ref bits(words[place / kIds].bits);
+      const uint32_t bit = Occurrences::bit_of(place);
+      if ((bits.load(kRelaxed) & bit) == 0) bits.fetch_or(bit, kRelaxed);
+    }
+  });
+  uint32_t nodes = 0;
+  for (Occurrences& word : table) word.before = std::exchange(nodes, nodes + count_bits(word.bits));
+
+  const Tensor distinct = empty(nodes, kInt64);
+  auto* next = distinct.data_ptr<int64_t>();
+  for (size_t word = 0; word < table.size(); ++word) {
+    for (uint32_t bits = table[word].bits; bits != 0; bits &= bits - 1)
+      *next++ = low + static_cast<int64_t>(word * kIds) + std::countr_zero(bits);
+  }
+  const auto node_of = [=](int64_t id) {
+    return words[static_cast<uint64_t>(id - low) / kIds].node_at(id - low);
+  };
+  return without_weights(edge_index_of(pairs, node_of), nodes, distinct);
 }
 
 size_t words_for(size_t bytes) { return (bytes + sizeof(int64_t) - 1) / sizeof(int64_t); }
@@ -109,8 +142,8 @@ EdgeList number_integer_ids(const Tensor& pairs) {
   if (pairs.numel() > 0) {
     const auto low = pairs.min().item<int64_t>();
     const auto span = static_cast<uint64_t>(pairs.max().item<int64_t>()) - low;
-    // The table is then hardly larger than the ids themselves.
-    if (span < std::min<uint64_t>(pairs.numel() + kSmallTable, INT32_MAX))
+    // The table is then at most half as large as the ids themselves.
+    if (span < std::min<uint64_t>(16 * pairs.numel() + kSmallTable, UINT32_MAX))
       return number_by_table(pairs, low, static_cast<int64_t>(span) + 1);
   }
   const auto [ids, nodes, counts] = unique(pairs, true, true);

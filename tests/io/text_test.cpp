@@ -129,6 +129,20 @@ TEST_F(EdgeLists, NumberTheNodesInTheOrderOfTheirIds) {
   }
 }
 
+TEST_F(EdgeLists, NumberManyIdsHoweverCloseTheyLie) {
+  constexpr int64_t kNodes = 20'000;
+  for (const int64_t gap : {1, 3, 31, 1000}) {
+    std::string text;
+    for (int64_t i = 0; i < kNodes; ++i)
+      text += std::to_string((kNodes - 1 - i) * gap - 5) + " " + std::to_string(i * gap - 5) + "\n";
+
+    const EdgeList list = edges(text);
+
+    EXPECT_TRUE(equal(list.edge_index, stack({arange(kNodes).flip(0), arange(kNodes)}))) << gap;
+    EXPECT_TRUE(equal(list.ids, arange(kNodes) * gap - 5)) << gap;
+  }
+}
+
 TEST_F(EdgeLists, KeepIdsOnRequest) {
   const auto keep = EdgeListOptions().renumber(false);
   const EdgeList list = edges("5 2\n", keep);
