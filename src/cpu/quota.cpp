@@ -4,6 +4,7 @@
 #include <climits>
 #include <cstdint>
 #include <fstream>
+#include <locale>
 #include <string>
 
 namespace lacuna::cpu {
@@ -11,13 +12,20 @@ namespace {
 
 namespace fs = std::filesystem;
 
+/// The program's own locale might take two numbers for one with grouped digits.
+std::ifstream numbers_in(const fs::path& file) {
+  std::ifstream stream(file);
+  stream.imbue(std::locale::classic());
+  return stream;
+}
+
 /// A group without a quota has no such file, or "max" or -1 in it.
 int quota_of(const fs::path& group) {
   int64_t quota = 0;
   int64_t period = 0;
-  std::ifstream(group / "cpu.max") >> quota >> period;
-  std::ifstream(group / "cpu.cfs_quota_us") >> quota;
-  std::ifstream(group / "cpu.cfs_period_us") >> period;
+  numbers_in(group / "cpu.max") >> quota >> period;
+  numbers_in(group / "cpu.cfs_quota_us") >> quota;
+  numbers_in(group / "cpu.cfs_period_us") >> period;
   if (quota <= 0 || period <= 0) return INT_MAX;
   return static_cast<int>(std::min<int64_t>((quota - 1) / period + 1, INT_MAX));
 }

@@ -5,6 +5,7 @@
 #include <climits>
 #include <cstdlib>
 #include <fstream>
+#include <locale>
 #include <string>
 
 namespace lacuna::test {
@@ -52,6 +53,20 @@ TEST_F(CpuQuota, OfVersionOneIsFoundThoughAContainerHidesItsPath) {
 
   write("sys/fs/cgroup/cpu/cpu.cfs_quota_us", "600000");
   EXPECT_EQ(quota(), 6);
+}
+
+TEST_F(CpuQuota, IsReadThoughTheLocaleGroupsDigitsWithSpaces) {
+  struct French : std::numpunct<char> {
+    char do_thousands_sep() const override { return ' '; }
+    std::string do_grouping() const override { return "\3"; }
+  };
+  write("proc/self/cgroup", "0::/");
+  write("sys/fs/cgroup/cpu.max", "200000 100000");
+  const std::locale former = std::locale::global({std::locale::classic(), new French()});
+
+  EXPECT_EQ(quota(), 2);
+
+  std::locale::global(former);
 }
 
 TEST_F(CpuQuota, IsAbsentWhereTheFilesAreMissingOrMakeNoSense) {
