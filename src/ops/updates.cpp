@@ -51,11 +51,16 @@ struct Listed {
 Tensor stand_in(size_t slot, const Geometry& block, ScalarType dtype, Device device) {
   Transaction::Workspace* const workspace = Transaction::workspace();
   if (workspace == nullptr) return raw::allocate(block, dtype, device);
-  Tensor& room = (*workspace)[slot];
-  if (!room.defined() || room.dtype() != dtype || room.device() != device ||
-      room.numel() < block.numel())
-    room = raw::allocate(block, dtype, device);
-  return raw::alias(room, {block.sizes, block.strides, 0});
+  std::vector<Tensor>& sharers = (*workspace)[slot];
+  if (!sharers.empty() && sharers[0].device() != device) sharers.clear();
+  if (!sharers.empty()) {
+    const Storage room = sharers[0].impl().storage();
+    if (room->nbytes() >= block.numel() * elementSize(dtype))
+      return sharers.emplace_back(IntrusivePtr<TensorImpl>::make(room, dtype, block));
+  }
+  const Tensor larger = raw::allocate(block, dtype, device);
+  for (const Tensor& sharer : sharers) sharer.impl().set_storage(larger.impl().storage());
+  return sharers.emplace_back(larger);
 }
 
 /// Runs the kernel. Tensors that lie in memory as `block`, in the compute type, are used in place,
@@ -98,13 +103,22 @@ void run(const Rule& rule, const Written& written, const Geometry& block, const 
 /// Steps copies of some rows of contiguous tensors, so that a narrow dtype is widened only there.
 void run_on_copies(const Rule& rule, const Written& written, const Tensor& rows,
                    const Tensor& grad) {
+  const int64_t width = grad.size(1);
   const auto by_rows = [&](const Tensor& tensor) {
-    return raw::reshaped(tensor, {tensor.numel() / grad.size(1), grad.size(1)});
+    return raw::reshaped(tensor, {tensor.numel() / width, width});
   };
   std::array<Tensor, std::tuple_size_v<Written>> copies;
   Written parts{};
   for (size_t i = 0; i < written.size(); ++i) {
-    if (written[i] != nullptr) parts[i] = &(copies[i] = raw::gather(by_rows(*written[i]), rows));
+    if (written[i] == nullptr) continue;
+    parts[i] = &(copies[i] = raw::empty(grad.sizes(), written[i]->dtype(), grad.device()));
+    // The rows are read in their turn, since an earlier parameter may share their storage.
+    Transaction::write([whole = by_rows(*written[i]), part = copies[i], rows, width] {
+      const auto row_bytes = width * static_cast<int64_t>(elementSize(part.dtype()));
+      Backend(part.device())
+          ->gather({1, rows.numel(), whole.size(0), row_bytes, rows.dtype(), raw::data(rows),
+                    raw::data(whole), raw::data(part)});
+    });
   }
   run(rule, parts, copies[0].impl().geometry(), grad);
   for (size_t i = 0; i < written.size(); ++i) {

@@ -48,8 +48,9 @@ class Transaction {
     postponing_->writes_.emplace_back(std::move(action));
   }
 
-  /// Postponed writes run one after another, and so can share the memory that they work in.
-  using Workspace = std::array<Tensor, 5>;
+  /// Postponed writes run one after another, and so can share the memory that they work in. The
+  /// tensors of each list have one storage, as large as the largest needs.
+  using Workspace = std::array<std::vector<Tensor>, 5>;
   /// Null unless writes are being postponed.
   static Workspace* workspace() { return postponing_ ? &postponing_->workspace_ : nullptr; }
 

@@ -103,6 +103,34 @@ TEST_P(WholeSteps, WidenOneNarrowParameterAtATime) {
   for (int i = 0; i < 20; ++i) EXPECT_TRUE((parameters[i] == i - 1).all().item<bool>());
 }
 
+TEST_P(WholeSteps, KeepNoRoomThatALargerParameterHasOutgrown) {
+  constexpr int64_t kCount = 4096;
+  Tensors parameters;
+  for (int i = 0; i < 20; ++i) {
+    parameters.push_back(full({kCount - 19 + i}, i, on(kBFloat16)).requires_grad_());
+    (parameters.back() * 2).sum().backward();
+  }
+  optim::SGD optimizer(parameters, 1);
+
+  // A parameter, its gradient, and one of them again while it moves to a larger room.
+  EXPECT_LE(peak_bytes(device(), [&] { optimizer.step(); }), 3 * kCount * sizeof(float));
+
+  for (int i = 0; i < 20; ++i) EXPECT_TRUE((parameters[i] == i - 2).all().item<bool>());
+}
+
+TEST_P(WholeSteps, AddUpOnParametersThatShareStorage) {
+  for (const ScalarType dtype : {kFloat32, kBFloat16, kFloat16}) {
+    const Tensor decoder = full({3, 2}, 8, on(dtype)).requires_grad_();
+    const Tensor table = decoder.detach().requires_grad_();
+    const Tensor row = embedding(table, ones({1}, on(kInt64)), -1, false, true);
+    (decoder.sum() + row.sum() * 2).backward();
+
+    optim::SGD(Tensors{decoder, table}, 1).step();
+
+    EXPECT_DENSE(table.to(kFloat32), {{7, 7}, {5, 5}, {7, 7}});
+  }
+}
+
 TEST_P(WholeSteps, LetAUsersOptimiserReadWhatItHasWritten) {
   struct Projected : optim::ElementwiseOptimizer {
     explicit Projected(const Tensor& x)
