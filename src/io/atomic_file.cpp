@@ -33,15 +33,26 @@ int open_nameless([[maybe_unused]] const fs::path& folder) {
   return -1;
 }
 
+/// Where `path` leads, even if nothing is there yet.
+fs::path follow_links(fs::path path) {
+  constexpr int kMostLinks = 40;
+  std::error_code error;
+  for (int link = 0; link < kMostLinks && fs::is_symlink(path, error); ++link)
+    path = path.parent_path() / fs::read_symlink(path, error);
+  return path;
+}
+
 }  // namespace
 
 AtomicFile::AtomicFile(const fs::path& path) {
   std::error_code error;
-  target_ = fs::weakly_canonical(fs::absolute(path, error), error);
+  target_ = fs::weakly_canonical(follow_links(fs::absolute(path, error)), error);
   LACUNA_CHECK(!error, "cannot write the file: {}.", error.message());
   const fs::file_status status = fs::status(target_, error);
   LACUNA_CHECK(target_.has_filename() && (!fs::exists(status) || fs::is_regular_file(status)),
                "this is a folder, a pipe or a device. Name a regular file.");
+  // Renaming would replace even a file that is write-protected.
+  if (fs::exists(status)) check_call(faccessat(AT_FDCWD, target_.c_str(), W_OK, AT_EACCESS) == 0);
   std::random_device entropy;
   draft_ = target_.parent_path() / message(".lacuna-{:08x}{:08x}", entropy(), entropy());
   descriptor_ = open_nameless(target_.parent_path());

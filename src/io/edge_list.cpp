@@ -18,6 +18,17 @@ enum Part : uint8_t { kWeights, kIds, kLetters };
 
 constexpr const char* kIdRemedy = " If ids are names, set text_ids(true).";
 
+/// Read between blanks, a row whose empty cells lie elsewhere would have its fields shifted.
+[[gnu::noinline]] void check_cells(const LineScanner& scanner, const std::string& first) {
+  const std::string cells = cells_of(scanner.whole_line());
+  if (cells != first && cells.size() == first.size() &&
+      std::ranges::count(cells, kFullCell) == std::ranges::count(first, kFullCell)) {
+    scanner.reject(
+        R"(other cells are empty than in the first row. Fill them, or set separator(" ") )"
+        "if the tabs only align the numbers.");
+  }
+}
+
 /// The vectors of the `Part`s. `read_id(scanner, name)` gives an `Id`, and `push_ids(scanner,
 /// source, target, lists)` takes an edge's two.
 template <class Id, class ReadId, class PushIds>
@@ -29,6 +40,7 @@ std::vector<Tensor> read_rows(std::string_view bytes, const EdgeTable& table, bo
   syntax.doubts_comments = doubts_comments;
   std::vector<Tensor> parts = text.read_records(
       syntax, {{kFloat64}, {kInt64}, {kInt64}}, {}, [&](LineScanner& scanner, Lists& lists) {
+        if (!table.cells.empty()) check_cells(scanner, table.cells);
         Id source = {};
         Id target = {};
         for (const Role role : table.roles) {
@@ -45,8 +57,10 @@ std::vector<Tensor> read_rows(std::string_view bytes, const EdgeTable& table, bo
             // Between blanks there is no telling which field is the missing one.
             scanner.reject("there are fewer than the {} fields of the first row.",
                            table.roles.size());
-          } else {
-            scanner.field();
+          } else if (!scanner.field().empty() && role == Role::Empty) {
+            scanner.reject(
+                "a column is filled that is empty in the first row. Fill it there, or set "
+                "header(true), or source and target.");
           }
         }
         scanner.expect_line_end("last column of the first row",
@@ -81,9 +95,25 @@ EdgeList read_integer_ids(std::string_view bytes, const EdgeTable& table, bool r
 std::string read_name(LineScanner& scanner, const char* name) {
   const std::string_view id = scanner.field();
   if (id.empty()) scanner.reject("the {} is missing.", name);
+  if (id.starts_with(kByteOrderMark))
+    scanner.reject("the {} starts with a byte-order mark, as in joined files. Remove it.", name);
   if (std::ranges::any_of(id, [](unsigned char byte) { return byte < ' ' && byte != '\t'; }))
     scanner.reject("the {} {} holds a control character. Remove it.", name, quote(id));
   return std::string(id);
+}
+
+/// Raises for what is rather the trace of a mishap than an edge between names.
+void check_names(const LineScanner& scanner, const EdgeTable& table, const std::string& source,
+                 const std::string& target) {
+  if (is_integer(source) && is_integer(target)) {
+    scanner.reject(
+        "these ids are numbers, but the first edge has names. Start a line that is no edge "
+        "with #, or set text_ids(true).");
+  }
+  if (is_formula_error(source) || is_formula_error(target))
+    scanner.reject("an id is a spreadsheet's error. Correct it, or set text_ids(true).");
+  if (table.header.find(source) != std::string::npos && scanner.whole_line() == table.header)
+    scanner.reject("the header comes again. Remove it, or set text_ids(true).");
 }
 
 /// In its one plain spelling.
@@ -97,19 +127,15 @@ std::string read_huge_integer(LineScanner& scanner, const char* name) {
 EdgeList read_text_ids(std::string_view bytes, const EdgeTable& table,
                        const EdgeListOptions& options, bool are_integers) {
   const bool only_names = !are_integers && !options.text_ids();
-  const std::vector<Tensor> parts = read_rows<std::string>(
-      bytes, table, !are_integers && !options.comments(),
-      are_integers ? read_huge_integer : read_name,
-      [=](const LineScanner& scanner, const std::string& source, const std::string& target,
-          Lists& lists) {
-        if (only_names && is_integer(source) && is_integer(target)) {
-          scanner.reject(
-              "these ids are numbers, but the first edge has names. Start a line that is no edge "
-              "with #, or set text_ids(true).");
-        }
-        push_text_id(source, lists[kIds], lists[kLetters]);
-        push_text_id(target, lists[kIds], lists[kLetters]);
-      });
+  const std::vector<Tensor> parts =
+      read_rows<std::string>(bytes, table, !are_integers && !options.comments(),
+                             are_integers ? read_huge_integer : read_name,
+                             [&](const LineScanner& scanner, const std::string& source,
+                                 const std::string& target, Lists& lists) {
+                               if (only_names) check_names(scanner, table, source, target);
+                               push_text_id(source, lists[kIds], lists[kLetters]);
+                               push_text_id(target, lists[kIds], lists[kLetters]);
+                             });
   return with_weights(number_text_ids(parts[kIds], parts[kLetters], are_integers), parts[kWeights]);
 }
 

@@ -34,20 +34,23 @@ constexpr std::array<std::pair<std::string_view, std::string_view>, 7> kIdNames 
     {"fromnodeid", "tonodeid"},
 }};
 const Names kNamesOfNoWeights = {"", "id", "label", "type", "date", "time", "timestamp"};
+const Names kOtherNamesOfNoIds = {"index", "unnamed: 0", "edge", "edge_id", "relation"};
 const Names kMissingValues = {"", "-", "?", "na", "n/a", "#n/a", "null", "none"};
 
 bool is_one_of(std::string_view field, Names names) {
   return std::ranges::find(names, field) != names.end();
 }
 
-/// With either decimal mark. A comma at the end is a separator.
+/// With either decimal mark. A comma at either end is a separator.
 bool is_numeric(std::string_view field) {
-  return is_number(field, '.') || (is_number(field, ',') && !field.ends_with(','));
+  return is_number(field, '.') ||
+         (is_number(field, ',') && !field.starts_with(',') && !field.ends_with(','));
 }
 
 /// One of the first rows, in lower case and without empty fields at its end.
 struct Row {
-  Row(LineScanner scanner, const Syntax& syntax) : line(scanner.line()) {
+  Row(LineScanner scanner, const Syntax& syntax)
+      : line(scanner.line()), text(scanner.whole_line()) {
     // Short of the third field, and in "#N/A", a comment's mark may be data.
     const auto is_comment = [&](const std::string& field) {
       return syntax.separator.empty() && fields.size() >= 2 && field.size() == 1 &&
@@ -55,7 +58,7 @@ struct Row {
     };
     Syntax plain = syntax;
     plain.comments = {};
-    for (scanner = {scanner.whole_line(), plain, line}; !scanner.at_line_end();) {
+    for (scanner = {text, plain, line}; !scanner.at_line_end();) {
       std::string field = lower_case(scanner.field());
       if (is_comment(field)) break;
       if (fields.size() == kMaxColumns) scanner.reject("there are over {} columns.", kMaxColumns);
@@ -79,6 +82,8 @@ struct Row {
   }
 
   int64_t line;
+  /// As written.
+  std::string text;
   std::vector<std::string> fields;
 };
 
@@ -110,7 +115,13 @@ bool is_header(const Row& first, const Row& second, const EdgeListOptions& optio
   for (size_t column = 0; column < first.fields.size(); ++column) {
     if (first.has_number(column)) return false;
   }
-  if (!options.text_ids() && second.has_number(0) && second.has_number(1)) return true;
+  // A word such as "12a" may be a mistyped id.
+  const auto is_word = [&](size_t column) {
+    return first.fields[column].empty() || !is_digit(first.fields[column][0]);
+  };
+  if (!options.text_ids() && is_word(0) && is_word(1) && second.has_number(0) &&
+      second.has_number(1))
+    return true;
   for (size_t column = 2; column < first.fields.size(); ++column) {
     const std::string& field = first.fields[column];
     if (second.has_number(column) && std::ranges::none_of(field, is_digit) &&
@@ -162,6 +173,39 @@ class Casting {
     }
   }
 
+  /// Without a header, passes over the columns before the next free one that are empty.
+  void give_next_id(Role role) {
+    if (position_of(role) < roles_.size()) return;
+    for (size_t column = 0; !has_header_ && column < roles_.size(); ++column) {
+      if (roles_[column] != Role::Unused) continue;
+      if (!first_.fields[column].empty()) break;
+      roles_[column] = Role::Empty;
+    }
+    // pandas and R number the rows in a column without a name.
+    give_next(role, 0, {""});
+    if (has_header_ && position_of(role) < roles_.size()) guessed_.push_back(position_of(role));
+  }
+
+  /// Raises if the header speaks against the ids that were chosen by their position alone.
+  void check_guessed_ids() const {
+    const auto suits_ids = [&](size_t column) {
+      return !is_one_of(first_.fields[column], kNamesOfNoWeights) &&
+             !is_one_of(first_.fields[column], kOtherNamesOfNoIds);
+    };
+    bool has_choice = false;
+    for (size_t column = 0; column < roles_.size(); ++column)
+      has_choice |= roles_[column] == Role::Unused && suits_ids(column);
+    const std::string& source = first_.fields[position_of(Role::Source)];
+    const std::string& target = first_.fields[position_of(Role::Target)];
+    const bool is_reversed =
+        guessed_.size() == 2 && std::ranges::any_of(kIdNames, [&](const auto& names) {
+          return source.starts_with(names.second) && target.starts_with(names.first);
+        });
+    LACUNA_CHECK(!is_reversed && (!has_choice || std::ranges::all_of(guessed_, suits_ids)),
+                 "line {}: edges may not run from column {} to {}. Set source and target.",
+                 first_.line, quote(source), quote(target));
+  }
+
   /// The number of columns, if it has none.
   size_t position_of(Role role) const { return std::ranges::find(roles_, role) - roles_.begin(); }
   const std::vector<Role>& roles() const { return roles_; }
@@ -170,6 +214,7 @@ class Casting {
   const Row& first_;
   bool has_header_;
   std::vector<Role> roles_;
+  std::vector<size_t> guessed_;
 };
 
 void check_options(const EdgeListOptions& options) {
@@ -183,10 +228,31 @@ void check_options(const EdgeListOptions& options) {
                quote(separator));
 }
 
+/// Its banner would pass for a comment, and its sizes for an edge.
+void check_is_no_matrix_market(std::string_view bytes) {
+  TextReader text(bytes);
+  const std::string line = lower_case(text.next_line({}).whole_line());
+  LACUNA_CHECK(!line.starts_with("%%matrixmarket") && !line.starts_with("%matrixmarket"),
+               "this is a Matrix Market file. Name it .mtx, and read it with io::load.");
+}
+
 }  // namespace
+
+std::string cells_of(std::string_view line) {
+  std::string cells(1, kEmptyCell);
+  for (const char byte : line) {
+    if (byte == '\t') {
+      cells += kEmptyCell;
+    } else if (byte != ' ') {
+      cells.back() = kFullCell;
+    }
+  }
+  return cells;
+}
 
 EdgeTable survey_edge_table(std::string_view bytes, const EdgeListOptions& options) {
   check_options(options);
+  check_is_no_matrix_market(bytes);
   EdgeTable table;
   Syntax& syntax = table.syntax;
   syntax.comments = options.comments() ? std::string_view(*options.comments()) : "#%";
@@ -211,7 +277,15 @@ EdgeTable survey_edge_table(std::string_view bytes, const EdgeListOptions& optio
                first.line, quote(first.fields[0]));
   const Row second(text.next_line(syntax), syntax);
   const bool has_header = is_header(first, second, options);
-  if (has_header) ++table.leading_rows;
+  if (has_header) {
+    ++table.leading_rows;
+    table.header = first.text;
+  }
+  if (const std::string cells = cells_of(first.text);
+      syntax.separator.empty() && options.separator().empty() &&
+      cells.find(kEmptyCell) != std::string::npos &&
+      std::ranges::count(cells, kFullCell) == std::ssize(first.fields))
+    table.cells = cells;
 
   Casting casting(first, has_header);
   casting.give_chosen(Role::Source, options.source());
@@ -222,13 +296,13 @@ EdgeTable survey_edge_table(std::string_view bytes, const EdgeListOptions& optio
     casting.give_named(Role::Target, names->second);
   }
   casting.give_named(Role::Weight, "weight");
-  // pandas and R number the rows in a column without a name.
-  casting.give_next(Role::Source, 0, {""});
-  casting.give_next(Role::Target, 0, {""});
+  casting.give_next_id(Role::Source);
+  casting.give_next_id(Role::Target);
   const size_t source = casting.position_of(Role::Source);
   const size_t target = casting.position_of(Role::Target);
   LACUNA_CHECK(std::max(source, target) < first.fields.size(),
                "line {}: no columns are left for the ids. Set source and target.", first.line);
+  casting.check_guessed_ids();
   casting.give_next(Role::Weight, std::max(source, target), kNamesOfNoWeights);
   table.roles = casting.roles();
   if (!options.weighted()) std::ranges::replace(table.roles, Role::Weight, Role::Unused);

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <string>
 #include <string_view>
 #include <vector>
 
@@ -11,7 +12,7 @@ namespace lacuna::io {
 
 /// How the rows of an edge list are to be read.
 struct EdgeTable {
-  enum class Role : uint8_t { Source, Target, Weight, Unused };
+  enum class Role : uint8_t { Source, Target, Weight, Unused, Empty };
 
   Syntax syntax;
   /// How many rows, such as the header, come before the edges.
@@ -20,7 +21,16 @@ struct EdgeTable {
   std::vector<Role> roles = {Role::Source, Role::Target};
   /// Whether neither id of the first edge is a number.
   bool starts_with_names = false;
+  /// Its whole line; empty if there is none.
+  std::string header;
+  /// The `cells_of` the first row, if runs of blanks separate fields but would hide an empty cell.
+  std::string cells;
 };
+
+inline constexpr char kEmptyCell = '-';
+inline constexpr char kFullCell = 'x';
+/// One of those for each stretch of `line` between tabs.
+std::string cells_of(std::string_view line);
 
 /// Settles what `options` leaves open from the first rows. The result refers to `options`.
 EdgeTable survey_edge_table(std::string_view bytes, const EdgeListOptions& options);

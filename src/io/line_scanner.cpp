@@ -11,7 +11,7 @@
 namespace lacuna::io {
 namespace {
 
-/// What a spreadsheet saves for a failed formula. It looks like a comment, but stands for data.
+/// These look like comments, but stand for data.
 constexpr std::array<std::string_view, 7> kFormulaErrors = {"#N/A",   "#DIV/0!", "#VALUE!", "#REF!",
                                                             "#NAME?", "#NUM!",   "#NULL!"};
 
@@ -51,6 +51,10 @@ bool is_integer(std::string_view field) {
 }
 
 bool is_number(std::string_view field, char decimal) { return to_real(field, decimal).has_value(); }
+
+bool is_formula_error(std::string_view field) {
+  return std::ranges::find(kFormulaErrors, field) != kFormulaErrors.end();
+}
 
 std::string_view LineScanner::whole_line() const {
   const char* first = cursor_;

@@ -34,6 +34,8 @@ inline bool is_digit(char byte) { return byte >= '0' && byte <= '9'; }
 /// Digits, perhaps after a sign.
 bool is_integer(std::string_view field);
 bool is_number(std::string_view field, char decimal);
+/// What a spreadsheet saves for a failed formula, such as #N/A.
+bool is_formula_error(std::string_view field);
 
 /// Reads lines of fields, which may be quoted as in CSV. Lines end in LF, CRLF or CR.
 class LineScanner {

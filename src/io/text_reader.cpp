@@ -21,7 +21,6 @@ constexpr size_t kPieceBytes = 1 << 16;
 constexpr size_t kPiecesPerThread = 64;
 constexpr size_t kMostPieces = 1024;
 constexpr size_t kLongestLine = 64 << 20;
-constexpr std::string_view kByteOrderMark = "\xEF\xBB\xBF";
 
 /// The length of the first piece of `text`; 0 if its end is not in view.
 size_t piece_length(std::string_view text, bool is_whole, const Syntax& syntax) {

@@ -18,6 +18,8 @@ namespace lacuna::io {
 
 class Gunzip;
 
+inline constexpr std::string_view kByteOrderMark = "\xEF\xBB\xBF";
+
 /// Numbers on their way from a piece of text to a tensor.
 struct List {
   void push(int64_t number) { words.push_back(number); }

@@ -1,3 +1,5 @@
+#include <unistd.h>
+
 #include <iterator>
 
 #include "harness/fixture.h"
@@ -163,6 +165,32 @@ TEST_F(SafetensorsFile, ReplacingKeepsLinksAndPermissions) {
   EXPECT_TRUE(equal(load(path()), zeros(3)));
   EXPECT_EQ(fs::status(path()).permissions(), fs::perms::owner_read | fs::perms::owner_write);
   EXPECT_EQ(files(), 2);
+}
+
+TEST_F(SafetensorsFile, ALinkIsFollowedToAFileThatIsNotThereYet) {
+  fs::create_symlink(path().filename(), folder() / "link");
+  fs::create_symlink("loop", folder() / "loop");
+
+  save_safetensors({{"a", ones(2)}}, folder() / "link");
+
+  EXPECT_TRUE(fs::is_symlink(folder() / "link"));
+  EXPECT_TRUE(equal(load(path()), ones(2)));
+  EXPECT_RAISES(save_safetensors({}, folder() / "loop"), "symbolic links");
+}
+
+TEST_F(SafetensorsFile, AWriteProtectedFileIsKept) {
+  save_safetensors({{"a", ones(2)}}, path());
+  fs::permissions(path(), fs::perms::owner_read);
+  fs::permissions(folder(), fs::perms::all);
+  // Root may write to any file.
+  constexpr uid_t kNobody = 65534;
+  const uid_t user = geteuid();
+  if (user == 0 && seteuid(kNobody) != 0) GTEST_SKIP() << "there is no user but root";
+
+  EXPECT_RAISES(save_safetensors({{"a", zeros(3)}}, path()), "Permission denied");
+
+  ASSERT_EQ(seteuid(user), 0);
+  EXPECT_TRUE(equal(load(path()), ones(2)));
 }
 
 }  // namespace

@@ -191,6 +191,10 @@ TEST_F(EdgeLists, SpellingChangesNothing) {
       "weight|note|target|source\n1500|a b|20|1\n-0.5||3|20\n",
       "user,item,timestamp,rating,source\n1,20,7,1500,8\n20,3,7,-0.5,9\n",
       "\tu\tv\tw\n0\t1\t20\t1500\n1\t20\t3\t-0.5\n",
+      ",1,,20,1500\n,20,,3,-0.5\n",
+      "1 ,20 ,1500\n20 ,3 ,-0.5\n",
+      "\t1\t\t20\t1500\t\n20 3\t-0.5\n",
+      "id,friend,weight,date\n1,20,1500,7\n20,3,-0.5,7\n",
       "1.000000000000000000e+00 2.000000000000000000e+01 1.5e+03\n20.0 3.0 -5e-01\n",
   };
   for (const std::string& text : spellings) {
@@ -211,6 +215,9 @@ TEST_F(EdgeLists, FollowTheirOptions) {
   EXPECT_THAT(elements_of(chosen.weights), ElementsAre(0.5));
   EXPECT_FALSE(edges("1,2,cites\n", EdgeListOptions().weighted(false)).weights.defined());
   EXPECT_EQ(edges("0,1\n5,6\n", EdgeListOptions().header(true)).nodes, 2);
+  EXPECT_THAT(nodes_of(edges("id,u,v\n0,6,5\n", EdgeListOptions().source("u").target("v"))),
+              ElementsAre(1, 0));
+  EXPECT_EQ(edges("5\t6\t\n\t7\t2\n", EdgeListOptions().separator(" ")).nodes, 4);
   EXPECT_RAISES(edges("a,b\n1,2\n", EdgeListOptions().weight("c")), "line 1", "\"c\"");
   EXPECT_RAISES(edges("1,2\n", EdgeListOptions().weight(2)), "no column 2");
 }
@@ -241,6 +248,19 @@ TEST_F(EdgeLists, NeverGuessAtADoubtfulField) {
       {"source,target\na,b\n#tag,b\n", "line 3: \"#tag,b\" may be a comment or data"},
       {"source,target\na,b\nTotal,\n", "line 3: the target is missing"},
       {"source,target\n\"a\nb\",c\n", "line 2: a quote is not closed"},
+      {"5\t6\t\n\t7\t2\n", "line 2: other cells are empty than in the first row"},
+      {"5\t6\t\t100\n6\t7\t0.5\t\n", "line 2: other cells are empty than in the first row"},
+      {",0,1\n0,5,6\n", "line 2: a column is filled that is empty in the first row"},
+      {"id,u,v\n0,5,6\n", R"(line 1: edges may not run from column "id" to "u")"},
+      {"Unnamed: 0,u,v\n0,5,6\n", "Set source and target"},
+      {"timestamp,user,item\n99,5,6\n", "Set source and target"},
+      {"head,relation,tail\n5,0,6\n", "Set source and target"},
+      {"target_node,source_node\n5,6\n", "Set source and target"},
+      {"5a,6b\n5,6\n", "line 1: this may be a header or an edge"},
+      {"source,target\na,b\nsource,target\nc,d\n", "line 3: the header comes again"},
+      {"source,target\na,b\n\xEF\xBB\xBFx,a\n", "line 3: the source starts with a byte-order"},
+      {"source,target\na,b\nb,#N/A\n", "line 3: an id is a spreadsheet's error"},
+      {"%%MatrixMarket matrix coordinate real general\n3 3 1\n2 1 0.5\n", "io::load."},
       {"\xFF\xFE"
        "1\0,\0"s,
        "UTF-16"},
