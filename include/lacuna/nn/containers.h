@@ -199,9 +199,11 @@ class FunctionalImpl : public Cloneable<FunctionalImpl> {
  public:
   template <class Function, class... Args>
   requires std::is_invocable_r_v<Tensor, Function&, const Tensor&, const Args&...>
-  explicit FunctionalImpl(Function function, Args... args)
-      : function_([=](const Tensor& input) mutable { return function(input, args...); }) {
+  explicit FunctionalImpl(Function function, Args... args) {
     lacuna::detail::check_callable("Functional", function);
+    function_ = [call = std::move(function), args...](const Tensor& input) mutable {
+      return call(input, args...);
+    };
   }
 
   void reset() override {}
