@@ -1,6 +1,7 @@
 #pragma once
 
 #include <algorithm>
+#include <cstdlib>
 #include <tuple>
 
 #include "harness/fixture.h"
@@ -46,14 +47,16 @@ class RowTest : public SettingTest,
 
   /// Calls `check` on each sample in each of its forms, up to the first failure. The code that
   /// tells layouts apart serves both devices, so the GPU, which may be emulated, takes the forms by
-  /// turns.
+  /// turns. With `LACUNA_FORMS_BY_TURNS` set, so does the CPU.
   void for_each_case(Variant variant, const std::function<bool(const Sample&)>& wanted,
                      const std::function<void(const Sample&, const Case&, const Variant&)>& check) {
     size_t turn = sweeps_++;
+    const bool by_turns =
+        setting().device != kCPU || std::getenv("LACUNA_FORMS_BY_TURNS") != nullptr;
     for (const Sample& sample : op().samples) {
       if (!wanted(sample)) continue;
       const std::vector<Form> forms = forms_of(sample);
-      const size_t step = setting().device == kCPU ? 1 : std::min<size_t>(forms.size(), 4);
+      const size_t step = by_turns ? std::min<size_t>(forms.size(), 4) : 1;
       for (size_t i = turn++ % step; i < forms.size(); i += step) {
         if (HasFailure()) return;
         variant.form = forms[i];
