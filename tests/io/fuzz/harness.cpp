@@ -1,5 +1,6 @@
 // libFuzzer's entry points for every parser. LACUNA_FUZZ_PARSER names one, and its seeds are
 // written to the folder LACUNA_FUZZ_CORPUS. Any input may raise lacuna::Error, and nothing worse.
+// What a parser accepts must be sound.
 
 #include <cstdlib>
 #include <fstream>
@@ -9,6 +10,7 @@
 
 #include "io/archive.h"
 #include "io/formats.h"
+#include "io/fuzz/soundness.h"
 #include "io/gzip.h"
 #include "io/mapped_file.h"
 #include "lacuna/lacuna.h"
@@ -64,6 +66,23 @@ Parser text_parser(void (*parse)(std::string_view, unsigned), const Seeds& texts
           }};
 }
 
+void parse_matrix_market(std::string_view bytes, unsigned /*bits*/) {
+  const Tensor tensor = read_matrix_market(bytes);
+  check_tensor(tensor.dim() == 1 ? tensor.unsqueeze(1) : tensor, scratch("b.mtx"));
+}
+
+void parse_smtx(std::string_view bytes, unsigned /*bits*/) {
+  check_tensor(read_smtx(bytes), scratch("b.smtx"));
+}
+
+void parse_npy(std::string_view bytes) { check_tensor(read_npy(bytes), scratch("b.npy")); }
+void parse_npz(std::string_view bytes) { check_sound(read_npz(bytes)); }
+
+void parse_safetensors(std::string_view bytes) {
+  const Safetensors file = read_safetensors(bytes);
+  for (const auto& item : file.tensors) check_tensor(item.value(), scratch("b.safetensors"));
+}
+
 void parse_edges(std::string_view bytes, unsigned bits) {
   auto options =
       EdgeListOptions().weighted(!(bits & 1U)).renumber(!(bits & 2U)).text_ids(bits & 4U);
@@ -73,13 +92,13 @@ void parse_edges(std::string_view bytes, unsigned bits) {
   if (bits & 256U) options.comments(bits & 512U ? "" : "c");
   if (bits & 1024U) options.source(bits >> 14U);
   if (bits & 2048U) options.weight("w");
-  read_edge_list(bytes, options);
+  check_edges(read_edge_list(bytes, options));
 }
 
 void parse_libsvm(std::string_view bytes, unsigned bits) {
   auto options = LibsvmOptions().zero_based(bits & 1U).multilabel(bits & 2U);
   if (bits & 4U) options.features(bits >> 8U);
-  read_libsvm(bytes, options);
+  check_samples(read_libsvm(bytes, options));
 }
 
 // Checksums keep a fuzzer from SciPy's arrays, so they come as "name=bytes@@" and are zipped here.
@@ -94,7 +113,7 @@ void parse_scipy(std::string_view bytes) {
   }
   if (members.empty()) return;
   write_zip(members, scratch("a.npz"), false);
-  load(scratch("a.npz"));
+  check_tensor(load(scratch("a.npz")), scratch("b.npz"));
 }
 
 std::string unzipped(const std::string& bytes) {
@@ -153,6 +172,7 @@ void parse_checkpoint(std::string_view bytes) {
   std::ofstream(scratch("run"), std::ios::binary) << bytes;
   Run run;
   run.checkpoint.load(scratch("run"));
+  check_sound(run.weight);
   run.step();
 }
 
@@ -166,31 +186,31 @@ Seeds checkpoint_seeds() {
 const Parser& chosen_parser() {
   static const std::map<std::string, Parser> parsers = {
       {"mtx",
-       text_parser([](std::string_view bytes, unsigned) { read_matrix_market(bytes); },
+       text_parser(parse_matrix_market,
                    {"%%MatrixMarket matrix coordinate real general\n% a\n3 2 2\n3 1 +1e3\n1 2 .5\n",
                     "%%MatrixMarket matrix coordinate integer skew-symmetric\r\n3 3 1\r\n2 1 5\r\n",
                     "%%MatrixMarket vector coordinate pattern general\n9 2\n4\n4\n",
                     "%%MatrixMarket matrix array real symmetric\n2 2\n1\n2\nnan\n"})},
-      {"smtx", text_parser([](std::string_view bytes, unsigned) { read_smtx(bytes); },
+      {"smtx", text_parser(parse_smtx,
                            {"2, 3, 3\n0 1 3 \n2 1 0 \n"})},
       {"edges",
        text_parser(parse_edges, {"# a\n1\t2\n3 4.0\n", "1,2,4,5\n18446744073709551615,2,1,1\n",
                                  "sep=;\n;Target;source;w\n0;\"a\"\"\";b;0.5\n;;\n"})},
       {"libsvm", text_parser(parse_libsvm, {"+1 1:0.5 3:1 # a\n-1\n", "1,2 qid:3 1:2\n"})},
       {"npy",
-       {read_npy,
+       {parse_npy,
         [] {
           return saved({matrix(), matrix() > 0, scalar_tensor(1, kInt16)}, "a.npy");
         }}},
       {"npz",
-       {read_npz,
+       {parse_npz,
         [] {
           Seeds seeds = saved({matrix().to_sparse_csr(), zeros(9999)}, "a.npz", true);
           seeds.push_back(saved({matrix()}, "a.npz")[0]);
           return seeds;
         }}},
       {"scipy", {parse_scipy, scipy_seeds}},
-      {"safetensors", {read_safetensors, [] { return saved(sparse_tensors(), "a.safetensors"); }}},
+      {"safetensors", {parse_safetensors, [] { return saved(sparse_tensors(), "a.safetensors"); }}},
       {"checkpoint", {parse_checkpoint, checkpoint_seeds}}};
   static const Parser& chosen = parsers.at(std::getenv("LACUNA_FUZZ_PARSER"));
   return chosen;
