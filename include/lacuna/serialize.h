@@ -46,8 +46,9 @@ struct Part {
   struct Methods {
     std::function<io::NamedTensors()> get;
     std::function<void(const io::NamedTensors&)> set;
-    /// Raises if `set` would. Without it, a load keeps a copy of the old state to go back to.
-    std::function<void(const io::NamedTensors&)> check = nullptr;
+    /// Does all of `set` that may fail, and returns the rest. Without it, a load keeps a copy of
+    /// the old state to go back to.
+    std::function<std::function<void()>(const io::NamedTensors&)> stage = nullptr;
   };
 
   Part(const nn::Module& module) : target(&module) {}
@@ -64,11 +65,9 @@ struct Part {
   Part(Type& object) {
     Methods methods = {[&object] { return object.state_dict(); },
                        [&object](const io::NamedTensors& state) { object.load_state_dict(state); }};
-    if constexpr (requires(io::NamedTensors state) {
-                    object.check_state_dict(state, std::identity());
-                  }) {
-      methods.check = [&object](const io::NamedTensors& state) {
-        object.check_state_dict(state, std::identity());
+    if constexpr (requires(io::NamedTensors state) { object.stage_state_dict(state); }) {
+      methods.stage = [&object](const io::NamedTensors& state) {
+        return object.stage_state_dict(state);
       };
     }
     target = std::move(methods);

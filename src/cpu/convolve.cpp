@@ -246,7 +246,7 @@ bool convolve(const Convolve& args) {
   try {
     suits_winograd(args) ? winograd(args) : convolve_tiles(args);
   } catch (const dnnl::error& error) {
-    LACUNA_CHECK(error.status == dnnl_unimplemented, "convolution: oneDNN {}.", error.what());
+    if (error.status != dnnl_unimplemented) raise_failure("convolution", error);
     return false;
   }
   return true;

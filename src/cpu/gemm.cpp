@@ -12,7 +12,6 @@
 #include "cpu/single_thread.h"
 #include "cpu/tile.h"
 #include "kernels/host.h"
-#include "support/check.h"
 #include "support/sanitizers.h"
 
 namespace lacuna::cpu {
@@ -36,8 +35,7 @@ void multiply(const Gemm& args, Shape tile, const float* a, const float* b, floa
   const dnnl_status_t status =
       dnnl_sgemm(args.a.transposed ? 'T' : 'N', args.b.transposed ? 'T' : 'N', tile.m, tile.n,
                  tile.k, 1, a, args.a.row_stride, b, args.b.row_stride, 0, c, args.n);
-  LACUNA_CHECK(status == dnnl_success, "matmul: oneDNN failed with status {}.",
-               static_cast<int>(status));
+  if (status != dnnl_success) raise_failure("matmul", {status, "could not multiply"});
 }
 
 void multiply(const Gemm& args, Shape tile, const double* a, const double* b, double* c) {
@@ -84,7 +82,7 @@ void multiply(const Gemm& args, Shape tile, const BFloat16* a, const BFloat16* b
            {DNNL_ARG_SCRATCHPAD, {description.scratchpad_desc(), engine(), scratch.data()}}});
   stream.wait();
 } catch (const dnnl::error& error) {
-  LACUNA_CHECK(false, "matmul: oneDNN {}.", error.what());
+  raise_failure("matmul", error);
 }
 
 /// Halves the longest side while there is work to share. A tile repacks its operands, so tiles stay

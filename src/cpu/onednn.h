@@ -3,6 +3,8 @@
 #include <dnnl.hpp>
 #include <tuple>
 
+#include "support/check.h"
+
 // What all callers of oneDNN's primitives share, and the one place that knows its versions apart.
 
 namespace lacuna::cpu {
@@ -10,6 +12,14 @@ namespace lacuna::cpu {
 inline const dnnl::engine& engine() {
   static const auto& instance = *new dnnl::engine(dnnl::engine::kind::cpu, 0);
   return instance;
+}
+
+[[noreturn]] inline void raise_failure(const char* op, const dnnl::error& error) {
+  LACUNA_CHECK(
+      error.status != dnnl_out_of_memory,
+      "Out of memory on cpu: {} found none to work in. Free some tensors, or use smaller ones.",
+      op);
+  fail("{}: oneDNN {}.", op, error.what());
 }
 
 /// oneDNN 3 takes a primitive's description along with the rest, and oneDNN 2 beforehand.

@@ -7,6 +7,7 @@
 #include "io/words.h"
 #include "lacuna/autograd/grad_mode.h"
 #include "support/check.h"
+#include "support/transaction.h"
 
 namespace lacuna::io {
 namespace {
@@ -115,10 +116,10 @@ void Restoration::plan(const std::string& prefix, const detail::Part& part, Name
   handles_.emplace_back(handle, plan_handle(prefix + kValueKey, *handle, only_tensor(stored)));
 }
 
-void Restoration::try_call(const Call& call, std::vector<std::function<void()>>& undo) {
-  const auto& [get, set, check] = call.methods;
+void Restoration::try_call(const Call& call, Actions& finish, Actions& undo) {
+  const auto& [get, set, stage] = call.methods;
   try {
-    if (check) return check(call.stored);
+    if (stage) return finish.push_back(stage(call.stored));
     NamedTensors before = get();
     for (auto& item : before) {
       if (item->defined()) *item = item->clone();
@@ -135,16 +136,14 @@ LoadResult Restoration::commit() const {
   const NoGradGuard no_grad;
   // Any object may yet refuse its state, and an optimiser judges by its parameters' new patterns.
   // So these two steps come first and can be undone, and the writes that cannot fail come last.
-  std::vector<std::function<void()>> undo;
+  Actions finish;
+  Actions undo;
   try {
     for (const Write& write : sparse_) {
-      undo.emplace_back([live = write.live, data = write.live.detach(), grad = write.live.grad()] {
-        live.set_data(data);
-        if (grad.defined()) live.mutable_grad() = grad;
-      });
+      undo.push_back(undo_of_set_data(write.live));
       write.live.set_data(write.stored);
     }
-    for (const Call& call : calls_) try_call(call, undo);
+    for (const Call& call : calls_) try_call(call, finish, undo);
   } catch (...) {
     for (const auto& step : undo) step();
     throw;
@@ -152,9 +151,7 @@ LoadResult Restoration::commit() const {
   for (const auto& [live, stored] : dense_) live.copy_(stored);
   for (const auto& [handle, stored] : handles_) *handle = stored;
   for (const auto& [list, stored] : lists_) *list = stored;
-  for (const Call& call : calls_) {
-    if (call.methods.check) call.methods.set(call.stored);
-  }
+  for (const auto& step : finish) step();
   return skipped_;
 }
 

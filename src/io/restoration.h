@@ -18,6 +18,8 @@ class Restoration {
   LoadResult commit() const;
 
  private:
+  using Actions = std::vector<std::function<void()>>;
+
   struct Write {
     Tensor live;
     Tensor stored;
@@ -33,8 +35,8 @@ class Restoration {
   /// Returns what the handle `live` is to become: itself, if an optimiser may hold it too.
   Tensor plan_handle(const std::string& name, const Tensor& live, const Tensor& stored);
   void plan_write(const std::string& name, const Tensor& live, const Tensor& stored);
-  /// Has the object check its state, or else load it in a way that `undo` takes back.
-  static void try_call(const Call& call, std::vector<std::function<void()>>& undo);
+  /// Has the object stage its state for `finish`, or else load it in a way that `undo` takes back.
+  static void try_call(const Call& call, Actions& finish, Actions& undo);
 
   bool strict_;
   std::vector<Write> dense_;

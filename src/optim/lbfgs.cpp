@@ -103,6 +103,8 @@ void LBFGS::check_history() const {
 
 void LBFGS::follow_pattern(const Tensor& parameter) {
   Optimizer::follow_pattern(parameter);
+  if (Transaction* transaction = Transaction::of(this))
+    transaction->on_failure([this, before = history_]() mutable { history_ = std::move(before); });
   history_ = {};
 }
 

@@ -112,8 +112,7 @@ void Optimizer::check_step() const {
   }
 }
 
-Optimizer::State& Optimizer::advance(const Tensor& parameter, const Tensor& merged,
-                                     const OptimizerOptions& options) {
+Optimizer::State& Optimizer::state_to_change(const Tensor& parameter) {
   const TensorImpl* const key = &parameter.impl();
   if (Transaction* transaction = Transaction::of(this)) {
     if (const State* known = find_state(parameter)) {
@@ -122,7 +121,12 @@ Optimizer::State& Optimizer::advance(const Tensor& parameter, const Tensor& merg
       transaction->on_failure([this, key] { states_.erase(key); });
     }
   }
-  State& state = states_[key];
+  return states_[key];
+}
+
+Optimizer::State& Optimizer::advance(const Tensor& parameter, const Tensor& merged,
+                                     const OptimizerOptions& options) {
+  State& state = state_to_change(parameter);
   const Tensor values = values_of(merged);
   const Buffers wanted = buffers(options);
   for (size_t i = 0; i < kMaxBuffers; ++i) {
@@ -161,7 +165,7 @@ void Optimizer::follow_pattern(const Tensor& parameter) {
       Tensor& buffer = state.buffers[i];
       if (buffer.defined()) buffer = where(stayed, moved(buffer), wanted[i].initial);
     }
-    known->second = std::move(state);
+    state_to_change(parameter) = std::move(state);
     return;
   }
   fail("follow_pattern: the tensor is no parameter of this {}. Pass one that is.", name_);

@@ -6,6 +6,7 @@
 
 #include "optim/state_reader.h"
 #include "support/check.h"
+#include "support/transaction.h"
 
 namespace lacuna::optim {
 
@@ -74,16 +75,19 @@ void PruneAndRegrow::regrow(const Tie& tie, double fraction) const {
   }
   const Tensor changed = regrown(weight, fraction, uses);
   if (!changed.defined()) return;
+  Transaction::of(optimizer_)->on_failure(undo_of_set_data(weight));
   weight.set_data(changed);
   optimizer_->follow_pattern(weight);
 }
 
 bool PruneAndRegrow::step() {
   const int64_t now = step_count_ + 1;
+  Transaction transaction(optimizer_);
   if (is_due(now)) {
     for (const Tie& tie : ties_) regrow(tie, fraction_at(now));
   }
   go_to(now);
+  transaction.commit();
   return is_due(now);
 }
 

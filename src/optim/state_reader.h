@@ -18,7 +18,7 @@ Tensor saved_pattern(const Tensor& parameter);
 /// Takes tensors from a state dict, and raises, naming the key, for one that does not fit.
 class StateReader {
  public:
-  StateReader(const Stateful::StateDict& state, Stateful::Incoming incoming, bool only_checks);
+  explicit StateReader(const Stateful::StateDict& state) : state_(state) {}
 
   bool has(const std::string& key) const { return state_.contains(key); }
   /// Not NaN.
@@ -27,7 +27,7 @@ class StateReader {
   int64_t count(const std::string& key, int64_t most = INT64_MAX - 1);
   /// A copy, on `device`, of a dense floating tensor.
   Tensor array(const std::string& key, IntArrayRef sizes, Device device);
-  /// A coalesced sparse tensor with the pattern that `parameter` has, or is about to get.
+  /// A coalesced sparse tensor with the pattern of `parameter`, which must be the stored one.
   Tensor pattern(const std::string& key, const Tensor& parameter);
 
   /// Raises if a tensor has not been taken.
@@ -38,8 +38,6 @@ class StateReader {
   const Tensor& take_dense(const std::string& key, IntArrayRef sizes, bool floating);
 
   const Stateful::StateDict& state_;
-  Stateful::Incoming incoming_;
-  bool only_checks_;
   std::unordered_set<std::string> taken_;
 };
 

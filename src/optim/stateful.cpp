@@ -1,7 +1,6 @@
 #include "lacuna/optim/stateful.h"
 
 #include <cmath>
-#include <utility>
 
 #include "lacuna/ops/factories.h"
 #include "optim/state_reader.h"
@@ -9,17 +8,11 @@
 
 namespace lacuna::optim {
 
-void Stateful::load_state_dict(const StateDict& state) {
-  StateReader reader(state, std::identity(), false);
-  const std::function<void()> commit = prepare_load(reader);
+std::function<void()> Stateful::stage_state_dict(const StateDict& state) {
+  StateReader reader(state);
+  std::function<void()> commit = prepare_load(reader);
   reader.finish();
-  commit();
-}
-
-void Stateful::check_state_dict(const StateDict& state, const Incoming& incoming) {
-  StateReader reader(state, incoming, true);
-  prepare_load(reader);
-  reader.finish();
+  return commit;
 }
 
 bool same_positions(const Tensor& a, const Tensor& b) {
@@ -38,10 +31,6 @@ Tensor saved_pattern(const Tensor& parameter) {
   const Tensor merged = parameter.detach().coalesce();
   return merged.with_values(ones_like(merged._values(), kBool));
 }
-
-StateReader::StateReader(const Stateful::StateDict& state, Stateful::Incoming incoming,
-                         bool only_checks)
-    : state_(state), incoming_(std::move(incoming)), only_checks_(only_checks) {}
 
 const Tensor& StateReader::take(const std::string& key) {
   LACUNA_CHECK(has(key) && state_[key].defined(),
@@ -77,8 +66,7 @@ int64_t StateReader::count(const std::string& key, int64_t most) {
 }
 
 Tensor StateReader::array(const std::string& key, IntArrayRef sizes, Device device) {
-  const Tensor& tensor = take_dense(key, sizes, true);
-  return only_checks_ ? tensor : tensor.detach().to(device, false, true);
+  return take_dense(key, sizes, true).detach().to(device, false, true);
 }
 
 Tensor StateReader::pattern(const std::string& key, const Tensor& parameter) {
@@ -87,11 +75,11 @@ Tensor StateReader::pattern(const std::string& key, const Tensor& parameter) {
                "load_state_dict: \"{}\" is {} of sizes {}, but its parameter is {} of sizes {}. "
                "Load a state that was saved for this model.",
                key, tensor.layout(), tensor.sizes(), parameter.layout(), parameter.sizes());
-  LACUNA_CHECK(!incoming_ || same_positions(tensor, incoming_(parameter)),
+  LACUNA_CHECK(same_positions(tensor, parameter),
                "load_state_dict: \"{}\" has another layout or other entries than its parameter. "
                "First load the model that was saved with it.",
                key);
-  return (only_checks_ ? tensor : parameter).detach().coalesce();
+  return parameter.detach().coalesce();
 }
 
 void StateReader::finish() const {

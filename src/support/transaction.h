@@ -11,6 +11,16 @@
 
 namespace lacuna {
 
+/// What gives a leaf back the data and the gradient that it has now, after a `set_data`.
+inline std::function<void()> undo_of_set_data(const Tensor& leaf) {
+  return [leaf, data = leaf.detach(), grad = leaf.grad()] {
+    // Without a gradient there are no patterns to compare, which would need memory.
+    if (leaf.grad().defined()) leaf.mutable_grad().reset();
+    leaf.set_data(data);
+    if (grad.defined()) leaf.mutable_grad() = grad;
+  };
+}
+
 /// Makes an optimiser's step all or nothing. Writes wait until everything that can fail is done,
 /// and what has to change sooner is undone if the scope is left without `commit`.
 class Transaction {

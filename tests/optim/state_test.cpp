@@ -97,18 +97,19 @@ TEST_P(OptimizerState, ThatDoesNotFitIsNamedAndChangesNothing) {
   EXPECT_TRUE(same(optimizer.state_dict(), latest));
 }
 
-TEST_P(OptimizerState, CanBeCheckedAgainstPatternsThatAreYetToBeLoaded) {
-  const Tensor incoming = matrix_a().requires_grad_();
-  optim::Adam original(Tensors{incoming});
+TEST_P(OptimizerState, ThatIsStagedLoadsOnlyWhenTold) {
+  optim::Adam original(Tensors{matrix_a().requires_grad_()});
   train(original, 1);
   const StateDict saved = original.state_dict();
+  optim::Adam twin(Tensors{matrix_a().requires_grad_()});
   optim::Adam other(Tensors{sparse({{_, 1, _}, {_, _, _}}).requires_grad_()});
 
-  other.check_state_dict(saved);
-  other.check_state_dict(saved, [&](const Tensor&) -> const Tensor& { return incoming; });
+  const std::function<void()> finish = twin.stage_state_dict(saved);
 
-  EXPECT_RAISES(other.check_state_dict(saved, std::identity()), "state.0.pattern");
-  EXPECT_FALSE(other.state_dict().contains("state.0.step"));
+  EXPECT_RAISES(other.stage_state_dict(saved)(), "state.0.pattern");
+  EXPECT_FALSE(twin.state_dict().contains("state.0.step"));
+  finish();
+  EXPECT_TRUE(same(twin.state_dict(), saved));
 }
 
 TEST_P(OptimizerState, FollowsAChangeOfPatternOnlyWhenTold) {

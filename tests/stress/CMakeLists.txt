@@ -1,9 +1,10 @@
 # A program that has an allocator, TBB loops and OpenMP loops of its own, as a user's may.
 file(GLOB sources CONFIGURE_DEPENDS host/*.cpp)
-add_executable(lacuna_host_tests ${sources} ../harness/sanitizers.cpp)
+add_executable(lacuna_host_tests ${sources} ../harness/sanitizers.cpp ../harness/shortage.cpp)
 target_link_libraries(lacuna_host_tests PRIVATE TBB::tbb OpenMP::OpenMP_CXX)
+target_include_directories(lacuna_host_tests PRIVATE ${PROJECT_SOURCE_DIR}/src)
 target_compile_options(lacuna_host_tests PRIVATE -O0)
-foreach(suite IN ITEMS FailedAllocation InterruptedCheckpoint HostLoops ThreadCount Leaks)
+foreach(suite IN ITEMS FailedAllocation RefusedTensor InterruptedCheckpoint HostLoops ThreadCount Leaks)
   add_test(NAME ${suite} COMMAND lacuna_host_tests --gtest_brief=1 --gtest_filter=${suite}.*)
 endforeach()
 

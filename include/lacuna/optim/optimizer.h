@@ -129,6 +129,8 @@ class Optimizer : public Stateful {
  private:
   void check_group(const OptimizerParamGroup& group) const;
   void check_state(const Tensor& parameter) const;
+  /// A step that fails takes it back to what it is now.
+  State& state_to_change(const Tensor& parameter);
   State read_state(StateReader& reader, const std::string& prefix, const Tensor& parameter,
                    const OptimizerOptions& options) const;
 

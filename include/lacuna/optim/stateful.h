@@ -15,8 +15,6 @@ class StateReader;
 class Stateful {
  public:
   using StateDict = OrderedDict<std::string, Tensor>;
-  /// Maps a parameter to the tensor that is about to be loaded into it, or to itself.
-  using Incoming = std::function<Tensor(const Tensor& parameter)>;
 
   virtual ~Stateful() = default;
 
@@ -24,10 +22,10 @@ class Stateful {
   virtual StateDict state_dict() const = 0;
   /// Copies `state` in. If a tensor is missing, left over or does not fit, it raises, names the
   /// tensor and changes nothing. Load the model first, since its patterns must be the state's.
-  void load_state_dict(const StateDict& state);
-  /// Raises if `load_state_dict` would, once the model is loaded, and changes nothing. Patterns are
-  /// compared with those of `incoming`, and without it not at all.
-  void check_state_dict(const StateDict& state, const Incoming& incoming = {});
+  void load_state_dict(const StateDict& state) { stage_state_dict(state)(); }
+  /// Checks and copies `state`, but changes nothing until you call the result, once. So several
+  /// objects can load all together or not at all.
+  [[nodiscard]] std::function<void()> stage_state_dict(const StateDict& state);
 
  protected:
   /// Reads and checks all state, and returns the action that puts it in place, which cannot fail.

@@ -1,8 +1,10 @@
-#include <gtest/gtest.h>
+#include <gmock/gmock.h>
 
 #include <memory>
 #include <new>
 
+#include "harness/shortage.h"
+#include "io/file_fixture.h"
 #include "lacuna/lacuna.h"
 #include "lacuna/optim/adagrad.h"
 #include "lacuna/optim/lbfgs.h"
@@ -32,6 +34,17 @@ Tensor scattered(int64_t nodes, int64_t entries) {
                            wave({entries}), {nodes, nodes});
 }
 
+/// Copies of the parameters, their gradients and the optimiser's state.
+Tensors state_of(const optim::Optimizer& optimizer) {
+  Tensors all;
+  for (const Tensor& parameter : optimizer.parameters()) {
+    all.push_back(parameter.detach().to_dense().clone());
+    if (parameter.grad().defined()) all.push_back(parameter.grad().to_dense().clone());
+  }
+  for (const auto& item : optimizer.state_dict()) all.push_back(item.value().to_dense());
+  return all;
+}
+
 /// Has each kind of parameter and gradient that an optimiser treats in its own way.
 struct Training {
   explicit Training(const MakeOptimizer& make) {
@@ -51,16 +64,7 @@ struct Training {
     return nn::functional::cross_entropy(x, rows.remainder(4));
   }
 
-  /// Copies of the parameters, their gradients and the optimiser's state.
-  Tensors state() const {
-    Tensors all;
-    for (const Tensor& parameter : parameters) {
-      all.push_back(parameter.detach().to_dense().clone());
-      if (parameter.grad().defined()) all.push_back(parameter.grad().to_dense().clone());
-    }
-    for (const auto& item : optimizer->state_dict()) all.push_back(item.value().to_dense());
-    return all;
-  }
+  Tensors state() const { return state_of(*optimizer); }
 
   Tensor weight = wave({4, 4});
   Tensor transposed = wave({4, 8}).slice(1, 0, 8, 2).t();
@@ -78,34 +82,41 @@ bool same(const Tensors& a, const Tensors& b) {
 }
 
 /// Fails the first allocation of `call`, then the second, and so on until it gets through. From
-/// that allocation on there is no memory at all. Each failure must leave `training` as it was.
-void fail_each_allocation(const Training& training, const std::function<void()>& call) {
-  const Tensors before = training.state();
+/// that allocation on there is no memory at all. Each failure must leave `subject` as it was.
+template <class Subject>
+void fail_each_allocation(Scarce what, const Subject& subject, const std::function<void()>& call) {
+  const Tensors before = subject.state();
   for (int64_t successes = 0;; ++successes) {
-    empty_cache();
     try {
-      run_short_of_memory(successes, call);
+      run_short_of(what, successes, call);
       EXPECT_GT(successes, 0);
       return;
     } catch (const std::bad_alloc&) {
-      ASSERT_TRUE(same(training.state(), before)) << "after " << successes << " allocations";
+      ASSERT_EQ(what, Scarce::Everything);
+    } catch (const Error& error) {
+      ASSERT_THAT(error.what(), testing::HasSubstr("Out of memory"));
     }
+    ASSERT_TRUE(same(subject.state(), before)) << "after " << successes << " allocations";
   }
 }
 
-TEST(FailedAllocation, InForwardOrBackwardChangesNoGradient) {
+class FailedAllocation : public testing::TestWithParam<Scarce> {};
+INSTANTIATE_TEST_SUITE_P(, FailedAllocation,
+                         testing::Values(Scarce::Tensors, Scarce::Blocks, Scarce::Everything));
+
+TEST_P(FailedAllocation, InForwardOrBackwardChangesNoGradient) {
   const Training training(maker<optim::SGD>(optim::SGDOptions(0.1)));
   const Training untroubled(maker<optim::SGD>(optim::SGDOptions(0.1)));
 
   // The first pass makes the gradients, and the second adds to them.
   for (int pass = 0; pass < 2; ++pass) {
     untroubled.loss().backward();
-    fail_each_allocation(training, [&] { training.loss().backward(); });
+    fail_each_allocation(GetParam(), training, [&] { training.loss().backward(); });
     EXPECT_TRUE(same(training.state(), untroubled.state()));
   }
 }
 
-TEST(FailedAllocation, InAnOptimisersStepChangesNoParameterOrState) {
+TEST_P(FailedAllocation, InAnOptimisersStepChangesNoParameterOrState) {
   using namespace optim;
   for (const MakeOptimizer& make :
        {maker<SGD>(SGDOptions(0.1)), maker<SGD>(SGDOptions(0.1).momentum(0.5).dampening(0.5)),
@@ -119,13 +130,13 @@ TEST(FailedAllocation, InAnOptimisersStepChangesNoParameterOrState) {
       untroubled.loss().backward();
       untroubled.optimizer->step();
       training.loss().backward();
-      fail_each_allocation(training, [&] { training.optimizer->step(); });
+      fail_each_allocation(GetParam(), training, [&] { training.optimizer->step(); });
       EXPECT_TRUE(same(training.state(), untroubled.state()));
     }
   }
 }
 
-TEST(FailedAllocation, InLbfgsChangesNoParameterOrHistory) {
+TEST_P(FailedAllocation, InLbfgsChangesNoParameterOrHistory) {
   const MakeOptimizer make = [](const Tensors& all) {
     return std::make_unique<optim::LBFGS>(Tensors{all[0], all[1]},
                                           optim::LBFGSOptions().max_iter(2));
@@ -138,7 +149,7 @@ TEST(FailedAllocation, InLbfgsChangesNoParameterOrHistory) {
         loss.backward();
         return loss;
       });
-    } catch (const std::bad_alloc&) {
+    } catch (...) {
       training.optimizer->zero_grad();
       throw;
     }
@@ -149,20 +160,92 @@ TEST(FailedAllocation, InLbfgsChangesNoParameterOrHistory) {
   step(training);
   step(untroubled);
 
-  fail_each_allocation(training, [&] { step(training); });
+  fail_each_allocation(GetParam(), training, [&] { step(training); });
 
   step(untroubled);
   EXPECT_TRUE(same(training.state(), untroubled.state()));
 }
 
-TEST(FailedAllocation, DoesNotStopAGraphFromBeingFreed) {
+/// Two pruned layers that have taken a step, and hold its gradients.
+struct PrunedRun {
+  explicit PrunedRun(const MakeOptimizer& make, double slope = 1)
+      : optimizer(make(model->parameters())) {
+    checkpoint.add("model", model).add("optimizer", *optimizer).add("regrowth", regrowth);
+    optimizer->step([&] {
+      optimizer->zero_grad();
+      Tensor loss = model->forward(wave({3, 6}) * slope).square().sum();
+      loss.backward();
+      return loss;
+    });
+  }
+
+  Tensors state() const {
+    Tensors all = state_of(*optimizer);
+    all.push_back(regrowth.state_dict()["step_count"]);
+    // A regrown entry is a stored zero, which only the pattern shows.
+    for (const Tensor& parameter : optimizer->parameters()) {
+      if (parameter.layout() != kStrided) all.push_back(parameter.detach().to_sparse().indices());
+    }
+    return all;
+  }
+
+  static nn::SparseLinear layer(int64_t in, int64_t out) {
+    return nn::SparseLinear(wave({out, in}).relu().to_sparse_csr(), wave({out}));
+  }
+
+  /// The second is larger, so that the blocks that the first has freed do not serve it.
+  nn::Sequential model{layer(6, 8), layer(8, 200)};
+  std::unique_ptr<optim::Optimizer> optimizer;
+  optim::PruneAndRegrow regrowth{*model, *optimizer,
+                                 optim::PruneAndRegrowOptions(100).interval(1).fraction(0.5)};
+  Checkpoint checkpoint;
+};
+
+class RefusedTensor : public io::FileFixture {
+ protected:
+  static std::vector<MakeOptimizer> makers() {
+    return {maker<optim::Adam>(optim::AdamOptions(0.1)),
+            maker<optim::LBFGS>(optim::LBFGSOptions(0.1).max_iter(2))};
+  }
+};
+
+TEST_F(RefusedTensor, InPruneAndRegrowChangesNoLayerOrState) {
+  for (const MakeOptimizer& make : makers()) {
+    PrunedRun run(make);
+    PrunedRun untroubled(make);
+    untroubled.regrowth.step();
+    ASSERT_FALSE(same(run.state(), untroubled.state()));
+
+    fail_each_allocation(Scarce::Tensors, run, [&] { run.regrowth.step(); });
+
+    EXPECT_TRUE(same(run.state(), untroubled.state()));
+  }
+}
+
+TEST_F(RefusedTensor, InALoadChangesNoPartOfTheCheckpoint) {
+  const std::filesystem::path path = folder() / "run.safetensors";
+  for (const MakeOptimizer& make : makers()) {
+    PrunedRun saved(make, -2);
+    saved.regrowth.step();
+    saved.checkpoint.save(path);
+    const PrunedRun run(make);
+
+    fail_each_allocation(Scarce::Tensors, run, [&] { run.checkpoint.load(path); });
+
+    run.optimizer->zero_grad();
+    saved.optimizer->zero_grad();
+    EXPECT_TRUE(same(run.state(), saved.state()));
+  }
+}
+
+TEST(Leaks, NoneFromAGraphThatIsFreedWithNoMemoryToSpare) {
   const Tensor leaf = ones({1}).requires_grad_();
   const size_t before = memory_stats().allocated;
   Tensor total = leaf * leaf;
   for (int i = 0; i < 1000; ++i) total = total * leaf.exp() + leaf.sin() * leaf.cos();
   total = total.exp();
 
-  EXPECT_TRUE(run_short_of_memory(0, [&] { total.reset(); }));
+  EXPECT_TRUE(run_short_of(Scarce::Everything, 0, [&] { total.reset(); }));
 
   EXPECT_EQ(memory_stats().allocated, before);
 }
