@@ -67,9 +67,9 @@ Tensor conform(Tensor gradient, const Slot& slot) {
   return gradient;
 }
 
-Tensor stand_in_for(const Tensor& tensor) {
-  const Tensor zeros = zeros_for(Slot(tensor));
-  return is_dense(tensor) ? zeros : raw::sparse(tensor.impl().pattern(), tensor.layout(), zeros);
+Tensor Form::stand_in() const {
+  const Tensor zeros = zeros_for(slot_);
+  return pattern_ ? raw::sparse(pattern_, layout_, zeros) : zeros;
 }
 
 Tensor unit_vector(const Slot& slot, int64_t position) {

@@ -27,8 +27,23 @@ bool is_gradient_for(const Tensor& gradient, const Tensor& tensor);
 Tensor add_gradients(const Tensor& a, const Tensor& b);
 /// `gradient` summed over broadcast dims and converted to fit `slot`.
 Tensor conform(Tensor gradient, const Slot& slot);
-/// A tensor with the sizes, dtype, device, layout and pattern of `tensor`, but none of its memory.
-Tensor stand_in_for(const Tensor& tensor);
+
+/// The sizes, dtype, device, layout and pattern of a tensor.
+class Form {
+ public:
+  explicit Form(const Tensor& tensor)
+      : slot_(tensor), pattern_(tensor.impl().pattern()), layout_(tensor.layout()) {}
+
+  /// A tensor of this form, which holds none of the first one's memory.
+  Tensor stand_in() const;
+
+ private:
+  Slot slot_;
+  PatternPtr pattern_;
+  Layout layout_;
+};
+
+inline Tensor stand_in_for(const Tensor& tensor) { return Form(tensor).stand_in(); }
 /// Zeros for `slot`, which take no memory.
 Tensor zeros_for(const Slot& slot);
 /// Zeros for `slot`, but for a 1 at a row-major `position`.

@@ -2,6 +2,7 @@
 // keeps its state to itself, so threads may run passes at once.
 
 #include <algorithm>
+#include <forward_list>
 #include <memory_resource>
 #include <unordered_map>
 #include <utility>
@@ -201,6 +202,7 @@ class Pass {
   void deliver() {
     std::vector<Delivery> deliveries;
     std::vector<std::shared_ptr<Retained>> receivers;
+    std::forward_list<Tensor> stand_ins;
     for (const Step* step : order_) {
       if (!step->kept) continue;
       const std::span<Tensor> gradients = gradients_of(*step);
@@ -211,8 +213,10 @@ class Pass {
         continue;
       }
       for (std::shared_ptr<Retained>& receiver : receivers_at(*step->node)) {
-        if (const Tensor& gradient = gradients[receiver->output]; gradient.defined())
-          deliveries.push_back({&receiver->grad, &receiver->stand_in, gradient});
+        if (const Tensor& gradient = gradients[receiver->output]; gradient.defined()) {
+          stand_ins.push_front(receiver->form.stand_in());
+          deliveries.push_back({&receiver->grad, &stand_ins.front(), gradient});
+        }
         receivers.push_back(std::move(receiver));
       }
     }

@@ -6,6 +6,7 @@
 #include "autograd/accumulator.h"
 #include "autograd/boundary.h"
 #include "autograd/meta.h"
+#include "autograd/view_hooks.h"
 #include "lacuna/callable.h"
 
 namespace lacuna {
@@ -73,7 +74,7 @@ void autograd::run_hooks(Node& node, std::span<Tensor> gradients) {
 void autograd::retain_at_history(const Tensor& tensor) {
   AutogradMeta& meta = ensure_meta(tensor);
   if (!meta.history.node) return;
-  meta.retained->stand_in = stand_in_for(tensor);
+  meta.retained->form = Form(tensor);
   meta.retained->sequence_nr = meta.history.node->sequence_nr();
   meta.retained->output = meta.history.output;
   Observers& observers = observers_of(meta);
@@ -97,6 +98,7 @@ unsigned Tensor::add_hook(std::function<Tensor(const Tensor&)> hook) const {
   static std::atomic<unsigned> count = 0;
   detail::check_callable("register_hook", hook);
   AutogradMeta& meta = meta_requiring_grad("register_hook", *this);
+  autograd::prepare_for_hook(*this);
   Observers& observers = observers_of(meta);
   const std::lock_guard lock(observers.mutex);
   observers.hooks.push_back({count++, meta.history.output,
@@ -119,7 +121,7 @@ void Tensor::remove_hook(unsigned id) const {
 void Tensor::retain_grad() const {
   AutogradMeta& meta = meta_requiring_grad("retain_grad", *this);
   if (is_leaf() || meta.retained) return;
-  meta.retained = std::make_shared<autograd::Retained>();
+  meta.retained = std::make_shared<autograd::Retained>(*this);
   autograd::retain_at_history(*this);
 }
 

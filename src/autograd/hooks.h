@@ -8,15 +8,17 @@
 #include <string>
 #include <vector>
 
-#include "lacuna/autograd/node.h"
+#include "autograd/boundary.h"
 
 namespace lacuna::autograd {
 
 /// The gradient of a result that called `retain_grad`. The result owns it, and its node only
 /// watches it, so that neither keeps the other alive.
 struct Retained {
+  explicit Retained(const Tensor& result) : form(result) {}
+
   Tensor grad;
-  Tensor stand_in;
+  Form form;
   /// The result's present history. Nodes that an in-place op has superseded deliver nothing.
   uint64_t sequence_nr = 0;
   uint32_t output = 0;

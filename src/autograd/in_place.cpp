@@ -7,6 +7,7 @@
 
 #include "autograd/boundary.h"
 #include "autograd/op.h"
+#include "autograd/view_hooks.h"
 #include "tensor/index_map.h"
 #include "tensor/raw.h"
 
@@ -120,6 +121,16 @@ void check_not_trainable(const char* op, const Tensor& self) {
                op);
 }
 
+/// Like the history, a tangent outlasts a change of dtype or device.
+Tensor tangent_after_taking(const Tensor& self, const Tensor& source) {
+  const Tensor tangent = tangent_of(self);
+  if (!tangent.defined() || !source.is_floating_point() || self.sizes() != source.sizes() ||
+      self.impl().pattern() != source.impl().pattern())
+    return {};
+  const ModeGuard tracked({true, false});
+  return tangent.to(source.device(), source.dtype());
+}
+
 }  // namespace
 
 void link_view(const Tensor& view, const Tensor& source) {
@@ -141,6 +152,7 @@ void refresh_view(const Tensor& view) {
     const ModeGuard mode({!link.untracked, true});
     if (auto* meta = static_cast<AutogradMeta*>(view.impl().autograd_meta())) {
       check_covers("view", base, view);
+      check_no_hook_is_lost(base, meta->history);
       // They describe the old elements, and must go even if the base has since been detached.
       meta->history = {};
       meta->tangent.reset();
@@ -201,8 +213,13 @@ void overwrite(const char* op, const Tensor& self, const Tensor& source) {
   check_covers(op, base, self);
   const Tensor replacement = source.to(self.options().layout(kStrided), false, overlaps);
   const Replace replace = {{base.impl().geometry(), self.impl().geometry()}, op};
-  std::make_shared<OpNode<Replace, 2>>(replace)->record({base, replacement}, base,
-                                                        tracking_of({base, replacement}));
+  // Recording may fail, so the base changes only afterwards.
+  const Tracking tracking = tracking_of({base, replacement});
+  const Tensor rewritten = raw::elements(base);
+  std::make_shared<OpNode<Replace, 2>>(replace)->record({base, replacement}, rewritten, tracking);
+  if (tracking.gradients) set_history(base, gradient_edge(rewritten));
+  if (tracking.tangents) ensure_meta(base).tangent = tangent_of(rewritten);
+  release_hooks(base, self);
   base.impl().count_rewrite();
   raw::copy(self, replacement);
   self.impl().version_counter().bump();
@@ -211,18 +228,13 @@ void overwrite(const char* op, const Tensor& self, const Tensor& source) {
 void take_data(const Tensor& self, const Tensor& source) {
   AutogradMeta* meta = find_meta(self);
   TensorImpl& impl = self.impl();
-  const bool same_places =
-      self.sizes() == source.sizes() && impl.pattern() == source.impl().pattern();
+  // All that may fail comes first.
+  const bool drops_grad = self.grad().defined() && !is_gradient_for(self.grad(), source);
+  Tensor tangent = tangent_after_taking(self, source);
   impl.switch_version_counter(source.impl().version_counter());
   impl.shallow_copy_from(source.getIntrusivePtr());
-  if (meta == nullptr) return;
-  if (self.grad().defined() && !is_gradient_for(self.grad(), self)) self.mutable_grad().reset();
-  if (!meta->tangent.defined()) return;
-  // Like the history, the tangent outlasts a change of dtype or device.
-  const ModeGuard tracked({true, false});
-  meta->tangent = same_places && self.is_floating_point()
-                      ? meta->tangent.to(self.device(), self.dtype())
-                      : Tensor();
+  if (drops_grad) self.mutable_grad().reset();
+  if (meta != nullptr) meta->tangent = std::move(tangent);
 }
 
 void rebind(const char* op, const Tensor& self, const Tensor& result) {

@@ -3,6 +3,7 @@
 #include <memory>
 #include <mutex>
 #include <utility>
+#include <vector>
 
 #include "lacuna/autograd/node.h"
 #include "tensor/arguments.h"
@@ -12,6 +13,13 @@ namespace lacuna::autograd {
 class Accumulator;
 struct Observers;
 struct Retained;
+
+/// The history that a view had when it got a hook.
+struct HookedView {
+  std::weak_ptr<Node> node;
+  uint32_t output;
+  int64_t elements;
+};
 
 /// The part of a tensor that makes it a variable.
 struct AutogradMeta final : AutogradMetaInterface {
@@ -27,6 +35,8 @@ struct AutogradMeta final : AutogradMetaInterface {
   std::shared_ptr<Observers> observers;
   /// Where a result keeps its gradient after `retain_grad`.
   std::shared_ptr<Retained> retained;
+  /// Of this tensor as a base; see `view_hooks.h`.
+  std::vector<HookedView> hooked_views;
 
   std::mutex mutex;
   /// Weak, because the accumulator owns the leaf.

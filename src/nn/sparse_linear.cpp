@@ -93,8 +93,7 @@ Tensor SparseLinearImpl::forward(const Tensor& input) const {
         if (const auto uses = recording.lock())
           uses->push_back({rows, as_rows(grad.detach().to_dense().clone())});
       });
-  // The output may be a view, whose hook an in-place activation would pass by.
-  return output.clone();
+  return output;
 }
 
 SparseLinear SparseLinear::from_dense(const Linear& dense, double density, Layout layout,

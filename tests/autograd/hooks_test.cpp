@@ -171,6 +171,60 @@ TEST_P(Hooks, StayWithTheValueFromBeforeAnInPlaceOp) {
   EXPECT_DENSE(seen[1], {5});
 }
 
+TEST_P(Hooks, OfAResultThatIsAViewOfATemporaryOutlastAWriteToPartOfIt) {
+  const Tensor x = leaf({1, 2, 3});
+  const Tensor y = matmul(x.view({1, 3, 1}), dense({{1}}));
+  y.register_hook([](const Tensor& gradient) { return gradient * 10; });
+
+  y.select(1, 0).zero_();
+  y.sum().backward();
+
+  EXPECT_DENSE(x.grad(), {0, 10, 10});
+}
+
+TEST_P(Hooks, OfAViewOutlastAWriteThroughAllOfIt) {
+  const Tensor x = leaf({1, 2, 3});
+  const Tensor base = x * 1;
+  const Tensor view = base.slice(0, 1);
+  view.register_hook([](const Tensor& gradient) { return gradient * 10; });
+
+  view.unsqueeze(0).mul_(2);
+  view.mul_(3);
+  view.sum().backward();
+
+  EXPECT_DENSE(x.grad(), {0, 60, 60});
+}
+
+TEST_P(Hooks, OfAViewAreNotPassedByAfterAnotherWrite) {
+  const Tensor x = leaf({1, 2, 3});
+  for (const int64_t written : {0, 1}) {
+    const Tensor base = x * 1;
+    const Tensor view = base.slice(0, 1);
+    const Tensor last = view[1];
+    const Tensor sibling = base.slice(0, 1);
+    view.register_hook([](const Tensor& gradient) { return gradient * 10; });
+    const Tensor earlier = view.sum();
+
+    base[written].zero_();
+
+    EXPECT_RAISES(view.sum(), "register_hook", "clone()");
+    EXPECT_RAISES(last * 2, "register_hook", "clone()");
+    EXPECT_DENSE(autograd::grad({earlier + sibling[1] + base[2]}, {x})[0], {0, 10, 12});
+  }
+}
+
+TEST_P(Hooks, ThatWereRemovedLeaveAViewFreeToBeWritten) {
+  const Tensor x = leaf({1, 2, 3});
+  const Tensor base = x * 1;
+  const Tensor view = base.slice(0, 1);
+  view.remove_hook(view.register_hook([](const Tensor& gradient) { return gradient * 10; }));
+
+  base[1].zero_();
+  view.sum().backward();
+
+  EXPECT_DENSE(x.grad(), {0, 0, 1});
+}
+
 TEST_P(Hooks, OfALeafOutlastSetData) {
   const Tensor x = leaf({1, 2});
   x.register_hook(doubled);

@@ -6,6 +6,7 @@
 #include <array>
 #include <cmath>
 
+#include "harness/shortage.h"
 #include "programs/operands.h"
 
 namespace lacuna::test::programs {
@@ -14,6 +15,8 @@ namespace {
 using table::Domain;
 using table::Input;
 using table::Op;
+
+constexpr std::string_view kOutOfMemory = "Out of memory";
 
 /// Parts of the errors that a program may deserve. Any other is a fault.
 constexpr std::array kGoodReasons = std::to_array<std::string_view>({
@@ -28,6 +31,7 @@ constexpr std::array kGoodReasons = std::to_array<std::string_view>({
     "of a result of data() or detach()",
     "whose base has since been given other storage",
     "the view has lost its history",
+    "would pass the hook by",
     "a view reaches outside its base",
     "whose gradient would not fit a source",
     "its derivative could not follow",
@@ -42,6 +46,7 @@ constexpr std::array kGoodReasons = std::to_array<std::string_view>({
     "is tracked, but has no derivative",
     "a is singular",
     "do not divide into blocks",
+    kOutOfMemory,
 });
 
 constexpr std::array kFloats = {kFloat32, kFloat64};
@@ -83,14 +88,16 @@ Program::Program(uint64_t seed, int64_t elements, Device device, Tally& tally,
       order_(elements <= 16 * kTiny && dice_.percent(35) ? 2 : 1),
       dual_(dice_.percent(20)),
       mixes_dtypes_(dtype_ != kInt64 && dice_.percent(10)),
+      starves_(device.is_cpu() && dice_.percent(15)),
       narrowest_(mixes_dtypes_ ? kFloat32 : dtype_) {}
 
 void Program::run() {
   using enum Kind;
-  constexpr std::array kShares = {
-      std::pair{Compute, 32}, std::pair{View, 22},        std::pair{Write, 24},
-      std::pair{WriteOut, 4}, std::pair{Detach, 5},       std::pair{SwitchTracking, 2},
-      std::pair{SetData, 3},  std::pair{TakeGradient, 1}, std::pair{Differentiate, 7}};
+  constexpr std::array kShares = {std::pair{Compute, 32},      std::pair{View, 22},
+                                  std::pair{Write, 24},        std::pair{WriteOut, 4},
+                                  std::pair{Detach, 5},        std::pair{SwitchTracking, 2},
+                                  std::pair{SetData, 3},       std::pair{TakeGradient, 1},
+                                  std::pair{Differentiate, 7}, std::pair{Watch, 3}};
   apply(elements_ > kTiny && dice_.percent(80) ? menu().kernels : menu().calls, Form::Plain);
   // Each program favours a few kinds of step, since rare faults need several rare steps together.
   std::vector<Kind> kinds;
@@ -122,6 +129,8 @@ void Program::step(Kind kind) {
       return set_data();
     case Kind::TakeGradient:
       return take_gradient();
+    case Kind::Watch:
+      return watch();
     case Kind::Differentiate:
       return differentiate_some();
   }
@@ -228,10 +237,21 @@ Call Program::call_of(const Row& row, const Operands& operands, const Shape& int
   return call;
 }
 
+Route Program::route_for(const Row& row) {
+  if (dice_.percent(80)) return Route::Direct;
+  const bool suits_custom =
+      !dual_ && row.aliasing == Aliasing::Never && row.op.traits.differentiable;
+  return suits_custom && dice_.percent(50) ? Route::Custom : Route::Recomputed;
+}
+
 void Program::compute(const Row& row, const Operands& operands, const Shape& ints) {
-  note(row.op.name, operands, ints);
+  const Route route = route_for(row);
+  note(row.op.name + std::array{"", " in a checkpoint of",
+                                " as a custom function of"}[static_cast<size_t>(route)],
+       operands, ints);
   Tensor tensor;
-  if (!attempt([&] { tensor = row.op.call(tensors_of(operands, ints, dtype_)); })) return;
+  if (!attempt([&] { tensor = call_by(route, row.op, tensors_of(operands, ints, dtype_)); }))
+    return;
   if (tensor.numel() > 4 * elements_) return;
   require((mixes_dtypes_ && row.promotes) || tensor.dtype() == row.op.traits.result(dtype_),
           "the result has the wrong dtype");
@@ -250,7 +270,11 @@ void Program::compute(const Row& row, const Operands& operands, const Shape& int
   Variable& result = variables_.add(tensor);
   show(result);
   check_values(result, call, call.result);
-  if (memory == nullptr) return pass_motion(std::move(call), operands, result);
+  if (memory == nullptr) {
+    pass_motion(std::move(call), operands, result);
+    if (dice_.percent(10)) double_gradient(result);
+    return;
+  }
   // A view that is made outside the graph of its base stays outside.
   if (GradMode::is_enabled() || !(*source)->tensor.requires_grad())
     result.history = (*source)->history;
@@ -467,17 +491,48 @@ void Program::take_gradient() {
   show(variable);
 }
 
+/// A hook that leaves the gradient as it is, or `retain_grad`. Neither may change any derivative.
+void Program::watch() {
+  Variable* variable =
+      pick([](const Variable& candidate) { return !candidate.history->motion.first.empty(); });
+  if (variable == nullptr) return;
+  const Tensor& tensor = variable->tensor;
+  const int64_t choice = dice_.below(3);
+  note(std::array{"retain_grad", "a hook that looks at", "a hook that copies"}[choice], {variable});
+  attempt([&] {
+    if (!tensor.requires_grad()) return;
+    if (choice == 0) return tensor.retain_grad();
+    tensor.register_hook(
+        [choice](const Tensor& gradient) { return choice == 1 ? Tensor() : gradient.clone(); });
+  });
+}
+
+/// To a first derivative in reverse mode, a hook that doubles is a result that moves twice as fast.
+void Program::double_gradient(const Variable& result) {
+  if (order_ > 1 || dual_ || !result.tensor.requires_grad()) return;
+  if (listing_ != nullptr) *listing_ << "    with a hook that doubles\n";
+  result.tensor.register_hook([](const Tensor& gradient) { gradient.mul_(2); });
+  Motion motion = result.motion();
+  for (double& speed : motion.first) speed *= 2;
+  result.set_motion(motion);
+}
+
 bool Program::attempt(const std::function<void()>& action) {
   ++tally_.steps;
+  const bool starves = starves_ && dice_.percent(40);
   try {
-    action();
+    if (starves) {
+      run_short_of(Scarce::Tensors, dice_.below(2 << dice_.below(5)), action);
+    } else {
+      action();
+    }
     return true;
   } catch (const Error& error) {
     const std::string_view message = error.what();
     if (listing_ != nullptr) *listing_ << "    raises " << message << "\n";
     const auto* reason = std::ranges::find_if(
         kGoodReasons, [&](std::string_view part) { return message.find(part) != message.npos; });
-    if (reason == kGoodReasons.end()) throw;
+    if (reason == kGoodReasons.end() || (*reason == kOutOfMemory && !starves)) throw;
     ++tally_.raises[*reason];
     variables_.require_unchanged();
     return false;

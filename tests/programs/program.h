@@ -11,6 +11,7 @@
 
 #include "programs/dice.h"
 #include "programs/menu.h"
+#include "programs/routes.h"
 #include "programs/samples.h"
 #include "programs/variables.h"
 
@@ -55,6 +56,7 @@ class Program {
     SwitchTracking,
     SetData,
     TakeGradient,
+    Watch,
     Differentiate
   };
   using Operands = std::vector<Variable*>;
@@ -94,6 +96,7 @@ class Program {
   bool takes(const table::Op& op) const;
   bool fits(const Variable& variable, const table::Input& input) const;
   void apply(const std::vector<const Row*>& rows, Form form);
+  Route route_for(const Row& row);
   void compute(const Row& row, const Operands& operands, const Shape& ints);
   void write(const Row& row, const Operands& operands, const Shape& ints, Form form);
   Variable* out_for(const table::Op& op, table::In arguments);
@@ -105,6 +108,8 @@ class Program {
   void stop_tracking();
   void set_data();
   void take_gradient();
+  void watch();
+  void double_gradient(const Variable& result);
   void start_history(Variable& variable, const Motion& motion);
   /// False if `action` raised, for a good reason and changing nothing.
   bool attempt(const std::function<void()>& action);
@@ -136,6 +141,8 @@ class Program {
   bool dual_;
   /// Whether each step chooses between float32 and float64.
   bool mixes_dtypes_;
+  /// Whether memory runs out in some steps.
+  bool starves_;
   ScalarType narrowest_;
   Variables variables_;
   std::vector<Leaf> leaves_;
