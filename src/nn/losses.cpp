@@ -78,6 +78,9 @@ class Scores {
       : op_(op), input_(input) {
     check_pair(op, input, target);
     LACUNA_CHECK(input.dim() > 0, "{}: input has no dims, but needs one for the classes.", op);
+    LACUNA_CHECK(classes() > 0 || target.numel() == 0,
+                 "{}: input has sizes {}, and so no classes. Give it a score for each.", op,
+                 input.sizes());
     LACUNA_CHECK(
         !weight.defined() || (weight.sizes() == classes() && weight.device() == input.device()),
         "{}: weight has sizes {} on {}, but input has {} classes on {}. Give one weight per class "

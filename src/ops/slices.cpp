@@ -228,6 +228,10 @@ Tensor diag(const Tensor& input, int64_t diagonal) {
       input.dim() == 1,
       "diag: input has sizes {}, but must be a vector or a matrix. Use diagonal for more dims.",
       input.sizes());
+  LACUNA_CHECK(
+      diagonal >= -INT32_MAX && diagonal <= INT32_MAX,
+      "diag: diagonal is {}, so the matrix would have too many elements. Pass one nearer to 0.",
+      diagonal);
   const int64_t size = input.size(0) + std::abs(diagonal);
   return autograd::apply(Embed<Diagonal>{{diagonal, 0, 1}, {size, size}}, input);
 }

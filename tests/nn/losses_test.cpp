@@ -54,6 +54,8 @@ TEST_P(Losses, NameABadTarget) {
 
   EXPECT_RAISES(F::cross_entropy(scores, longs({0, 7, 1})), "cross_entropy", "7", "2");
   EXPECT_RAISES(F::nll_loss(scores, longs({0, -1, 1})), "nll_loss", "-1");
+  EXPECT_RAISES(F::nll_loss(scores.narrow(1, 0, 0), longs({-100, -100, -100})), "nll_loss",
+                "no classes");
   EXPECT_RAISES(F::cross_entropy(scores, longs({0, 1})), "cross_entropy", "[3, 2]", "[2]");
   EXPECT_RAISES(F::cross_entropy(scores, dense({0, 1, 1})), "cross_entropy", "float64");
   EXPECT_RAISES(F::nll_loss(scores, longs({0, 1, 1}), F::NLLLossFuncOptions().weight(dense({1}))),

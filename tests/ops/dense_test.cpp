@@ -194,6 +194,8 @@ TEST_P(Errors, NameAnIndexOutOfRange) {
   EXPECT_RAISES(x.index_select(0, longs({0x1p32})), "index_select", "4294967296");
   EXPECT_RAISES(x.gather(1, longs({{0}, {2}})), "gather", "2");
   EXPECT_RAISES(x.gather(1, longs({{0}, {-1}})), "gather", "-1");
+  EXPECT_RAISES(x[0].diag(INT64_MAX), "diag", "diagonal is 9223372036854775807");
+  EXPECT_RAISES(x[0].diag(INT64_MIN), "diag", "diagonal is -9223372036854775808");
 }
 
 TEST_P(Errors, NameADimOutOfRange) {
