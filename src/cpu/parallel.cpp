@@ -63,6 +63,12 @@ struct Pool {
   /// TBB heeds the affinity mask, but not a container's quota.
   std::atomic<int> threads = std::min(tbb::info::default_concurrency(), cpu::cpu_quota("/"));
   std::atomic<tbb::task_arena*> arena = arena_of(threads);
+
+  /// A limit that the host program had set when `arena` was chosen may since have ended.
+  tbb::task_arena& widest_arena() const {
+    tbb::task_arena* const known = arena;
+    return known->max_concurrency() < threads ? *arena_of(threads) : *known;
+  }
 };
 
 thread_local bool keeps_work = false;
@@ -93,7 +99,7 @@ void cpu::run_on_pool(int64_t count, FunctionRef<void(int64_t)> task) {
   Context context(Context::isolated, Context::fp_settings);
   ForkAndJoin order;
   const auto run = [&](int64_t i) { order.run(task, i); };
-  pool().arena.load()->execute([&] {
+  pool().widest_arena().execute([&] {
     // Isolation keeps a waiting thread from picking up a caller's task, which may want a lock that
     // this thread holds.
     tbb::this_task_arena::isolate([&] { tbb::parallel_for(int64_t{0}, count, run, context); });

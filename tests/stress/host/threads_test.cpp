@@ -1,6 +1,7 @@
 #include <gtest/gtest.h>
 #include <omp.h>
 #include <oneapi/tbb/global_control.h>
+#include <oneapi/tbb/info.h>
 #include <oneapi/tbb/parallel_for.h>
 #include <oneapi/tbb/task_arena.h>
 #include <sched.h>
@@ -115,6 +116,17 @@ TEST_F(ThreadCount, ThatIsSetBindsEveryLibrary) {
   EXPECT_EXIT((set_num_threads(1), exit_with_threads_started()), testing::ExitedWithCode(1), "");
   const auto at_most_two = [](int status) { return WIFEXITED(status) && WEXITSTATUS(status) <= 2; };
   EXPECT_EXIT((set_num_threads(2), exit_with_threads_started()), at_most_two, "");
+}
+
+TEST_F(ThreadCount, RecoversWhenALimitOfTheHostEnds) {
+  const auto start_under_a_limit = [] {
+    const tbb::global_control limit(tbb::global_control::max_allowed_parallelism, 1);
+    set_num_threads(2);
+    use_every_library(new_graph());
+  };
+  if (tbb::info::default_concurrency() < 2) GTEST_SKIP() << "needs two CPUs";
+
+  EXPECT_EXIT((start_under_a_limit(), exit_with_threads_started()), testing::ExitedWithCode(2), "");
 }
 
 TEST_F(ThreadCount, FollowsTheAffinityMaskInEveryLibrary) {
