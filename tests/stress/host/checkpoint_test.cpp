@@ -1,8 +1,11 @@
+#include <sched.h>
+#include <sys/mount.h>
 #include <sys/resource.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
 #include <csignal>
+#include <cstdio>
 
 #include "io/file_fixture.h"
 
@@ -36,7 +39,7 @@ class InterruptedCheckpoint : public io::FileFixture {
     return step_;
   }
 
-  /// Writes past `bytes` fail, as on a disk that has no more room.
+  /// Writes past `bytes` fail.
   static void limit_files(rlim_t bytes) {
     rlimit limit{};
     getrlimit(RLIMIT_FSIZE, &limit);
@@ -44,11 +47,33 @@ class InterruptedCheckpoint : public io::FileFixture {
     setrlimit(RLIMIT_FSIZE, &limit);
   }
 
+  /// Covers the folder with an empty disk of 256 KiB, which only this process sees.
+  bool mount_small_disk() const {
+    const std::string user = "0 " + std::to_string(geteuid()) + " 1";
+    const std::string group = "0 " + std::to_string(getegid()) + " 1";
+    return unshare(CLONE_NEWUSER | CLONE_NEWNS) == 0 &&
+           std::ofstream("/proc/self/setgroups") << "deny" << std::flush &&
+           std::ofstream("/proc/self/uid_map") << user << std::flush &&
+           std::ofstream("/proc/self/gid_map") << group << std::flush &&
+           mount("none", folder().c_str(), "tmpfs", 0, "size=256k") == 0;
+  }
+
+  /// `save` must raise, name the file and the cause, and leave no file behind.
+  void expect_refusal(const std::function<void()>& save, const fs::path& file,
+                      const char* cause) const {
+    const auto files = [&] { return std::distance(fs::directory_iterator(folder()), {}); };
+    const auto before = files();
+    EXPECT_THAT(save, testing::ThrowsMessage<Error>(testing::AllOf(
+                          testing::HasSubstr(file.string()), testing::HasSubstr(cause))));
+    EXPECT_EQ(files(), before);
+  }
+
   static pid_t start(const std::function<void()>& work) {
     const pid_t child = fork();
     if (child != 0) return child;
     work();
-    _exit(0);
+    std::fflush(stdout);
+    _exit(HasFailure() ? 1 : 0);
   }
 
   static bool was_killed(pid_t child) {
@@ -70,20 +95,43 @@ class InterruptedCheckpoint : public io::FileFixture {
 };
 
 TEST_F(InterruptedCheckpoint, ByAFullDiskRaisesAndKeepsTheLastOne) {
+  constexpr int kNoDisk = 2;
+  const pid_t child = start([&] {
+    if (!mount_small_disk()) _exit(kNoDisk);
+    save_step(1);
+    for (const size_t room : {0, 4096, 20'480}) {
+      write("filler", "");
+      write("filler", std::string(fs::space(folder()).available - room, 'x'));
+
+      expect_refusal([&] { save_step(2); }, path(), "No space left");
+      for (const char* name : {"a.mtx", "a.mtx.gz", "a.npy", "a.npz"})
+        expect_refusal([&] { io::save(rand({100, 100}), folder() / name); }, name, "No space left");
+
+      EXPECT_EQ(load_step(), 1);
+    }
+    fs::remove(folder() / "filler");
+    save_step(3);
+    EXPECT_EQ(load_step(), 3);
+  });
+
+  int status = 0;
+  ASSERT_TRUE(waitpid(child, &status, 0) == child && WIFEXITED(status));
+  if (WEXITSTATUS(status) == kNoDisk) GTEST_SKIP() << "needs user namespaces, to mount a disk";
+  EXPECT_EQ(WEXITSTATUS(status), 0);
+}
+
+TEST_F(InterruptedCheckpoint, ByALimitOnFileSizeRaisesAndKeepsTheLastOne) {
   const auto handler = std::signal(SIGXFSZ, SIG_IGN);
   for (const rlim_t room : cuts()) {
-    std::string message;
-    limit_files(room);
-    try {
+    const auto save = [&] {
+      const std::shared_ptr<void> lifts(nullptr, [](void*) { limit_files(RLIM_INFINITY); });
+      limit_files(room);
       save_step(2);
-    } catch (const Error& error) {
-      message = error.what();
-    }
-    limit_files(RLIM_INFINITY);
+    };
 
-    EXPECT_THAT(message, testing::HasSubstr("run.safetensors"));
+    expect_refusal(save, path(), "File too large");
+
     EXPECT_EQ(load_step(), 1);
-    EXPECT_EQ(std::distance(fs::directory_iterator(folder()), {}), 1);
   }
   std::signal(SIGXFSZ, handler);
 
