@@ -7,36 +7,11 @@
 namespace lacuna {
 namespace {
 
-using kernels::Function;
-
-/// For an index that covers only some of the lines along `dim`.
-Tensor positions_of(IntArrayRef sizes, int64_t dim, const Tensor& index) {
-  const DimVector strides = Geometry::packed("gather", sizes).strides;
-  const Tensor positions =
-      raw::empty(index.sizes(), raw::index_type(product(sizes)), index.device());
-  // Where each line along `dim` starts is a small array, so the index is walked only once.
-  Tensor starts = raw::number(0);
-  DimVector spanned(index.dim(), 1);
-  for (int64_t i = 0; i < index.dim(); ++i) {
-    if (i == dim || index.size(i) == 1) continue;
-    const Tensor along = raw::reshaped(raw::iota(index.size(i), positions.dtype(), index.device()),
-                                       joined(index.size(i), DimVector(index.dim() - 1 - i, 1)));
-    spanned[i] = index.size(i);
-    const Tensor more = raw::empty(spanned, positions.dtype(), index.device());
-    raw::map_into(more, Function::add_scaled, more.dtype(),
-                  {starts, along, raw::number(strides[i])});
-    starts = more;
-  }
-  raw::map_into(positions, Function::add_scaled, positions.dtype(),
-                {starts, index, raw::number(strides[dim])});
-  return raw::reshaped(positions, index.numel());
-}
-
 /// `index` is contiguous, and nobody will write it.
 IndexMapPtr element_map(IntArrayRef sizes, int64_t dim, const Tensor& index, bool distinct) {
   for (int64_t i = 1; i < index.dim(); ++i) {
     if (i != dim && index.size(i) != sizes[i])
-      return IndexMap::fleeting(positions_of(sizes, dim, index), product(sizes), distinct);
+      return IndexMap::fleeting(flat_positions(sizes, dim, index), product(sizes), distinct);
   }
   return IndexMap::fleeting(
       raw::reshaped(index, index.numel()), product(sizes), distinct,

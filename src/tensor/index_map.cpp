@@ -3,6 +3,7 @@
 #include <utility>
 
 #include "kernels/host.h"
+#include "tensor/arguments.h"
 #include "tensor/backend.h"
 #include "tensor/raw.h"
 
@@ -93,6 +94,28 @@ Tensor run_offsets(const Tensor& keys) {
   return raw::find_flags(starts, kInt32);
 }
 
+Tensor flat_positions(IntArrayRef sizes, int64_t dim, const Tensor& index) {
+  const DimVector strides = Geometry::packed("gather", sizes).strides;
+  const Tensor positions =
+      raw::empty(index.sizes(), raw::index_type(product(sizes)), index.device());
+  // Where each line along `dim` starts is a small array, so the index is walked only once.
+  Tensor starts = raw::number(0);
+  DimVector spanned(index.dim(), 1);
+  for (int64_t i = 0; i < index.dim(); ++i) {
+    if (i == dim || index.size(i) == 1) continue;
+    const Tensor along = raw::reshaped(raw::iota(index.size(i), positions.dtype(), index.device()),
+                                       joined(index.size(i), DimVector(index.dim() - 1 - i, 1)));
+    spanned[i] = index.size(i);
+    const Tensor more = raw::empty(spanned, positions.dtype(), index.device());
+    raw::map_into(more, Function::add_scaled, more.dtype(),
+                  {starts, along, raw::number(strides[i])});
+    starts = more;
+  }
+  raw::map_into(positions, Function::add_scaled, positions.dtype(),
+                {starts, index, raw::number(strides[dim])});
+  return raw::reshaped(positions, index.numel());
+}
+
 IndexMap::IndexMap(const Tensor& picks, int64_t range, bool distinct, std::optional<Lines> lines)
     : count_(picks.numel()),
       range_(range),
@@ -119,19 +142,8 @@ IndexMapPtr IndexMap::ranking(const Tensor& keys, int64_t largest) {
 
 Tensor IndexMap::targets_from_lines() const {
   const auto [length, range, width] = *lines_;
-  const int64_t groups = count_ / (length * width);
-  const ScalarType dtype = raw::index_type(range_);
-  const Device device = picks_.device();
-  // Where each line starts is a small array, so the picks are walked only once.
-  const Tensor starts = raw::empty({groups, 1, width}, dtype, device);
-  raw::map_into(starts, Function::add_scaled, dtype,
-                {raw::iota(width, dtype, device),
-                 raw::reshaped(raw::iota(groups, dtype, device), {groups, 1, 1}),
-                 raw::number(range * width)});
-  const Tensor targets = raw::empty({groups, length, width}, dtype, device);
-  raw::map_into(targets, Function::add_scaled, dtype,
-                {starts, raw::reshaped(picks_, targets.sizes()), raw::number(width)});
-  return raw::reshaped(targets, count_);
+  return flat_positions({range_ / (range * width), range, width}, 1,
+                        raw::reshaped(picks_, {count_ / (length * width), length, width}));
 }
 
 const Tensor& IndexMap::targets() const {

@@ -19,6 +19,8 @@ Tensor run_offsets(const Tensor& keys);
 inline Tensor run_lengths(const Tensor& offsets) {
   return offsets.slice(0, 1) - offsets.slice(0, 0, -1);
 }
+/// The row-major position, in an array of `sizes`, of each element that `index` picks along `dim`.
+Tensor flat_positions(IntArrayRef sizes, int64_t dim, const Tensor& index);
 
 class IndexMap;
 using IndexMapPtr = std::shared_ptr<const IndexMap>;
