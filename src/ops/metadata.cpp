@@ -92,10 +92,10 @@ const Tensor& resize(const char* op, const Tensor& self, IntArrayRef sizes,
   return become(op, self, [&] { return larger; });
 }
 
-void reallocate(const char* op, const Tensor& self, IntArrayRef sizes) {
-  become(op, self, [&] {
+const Tensor& renew(const char* op, const Tensor& self, const Tensor& result) {
+  return become(op, self, [&] {
     check_untracked(op, self);
-    return raw::allocate(Geometry::packed(op, sizes), self.dtype(), self.device());
+    return result.to(self.device(), self.dtype()).clone(MemoryFormat::Contiguous);
   });
 }
 

@@ -10,7 +10,7 @@ namespace lacuna {
 const Tensor& resize(const char* op, const Tensor& self, IntArrayRef sizes,
                      std::optional<MemoryFormat> format);
 
-/// Gives the dense `self` new, uninitialised storage of `sizes`, which parts it from its aliases.
-void reallocate(const char* op, const Tensor& self, IntArrayRef sizes);
+/// Makes the untracked, dense `self` a copy of `result` in new storage, with its sizes and history.
+const Tensor& renew(const char* op, const Tensor& self, const Tensor& result);
 
 }  // namespace lacuna

@@ -81,7 +81,7 @@ const Tensor& write(Call call, Operands operands, Compute compute) {
   const bool renews =
       tracked && call.resizes && is_dense(target) && result.sizes() != target.sizes();
   fit_target(call, result.dtype(), renews ? target.sizes() : result.sizes());
-  if (renews) reallocate(call.op, target, result.sizes());
+  if (renews) return renew(call.op, target, result);
   if (is_dense(target)) {
     autograd::overwrite(call.op, target, result.to_dense());
   } else {
