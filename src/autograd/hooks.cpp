@@ -98,7 +98,7 @@ unsigned Tensor::add_hook(std::function<Tensor(const Tensor&)> hook) const {
   static std::atomic<unsigned> count = 0;
   detail::check_callable("register_hook", hook);
   AutogradMeta& meta = meta_requiring_grad("register_hook", *this);
-  autograd::prepare_for_hook(*this);
+  autograd::note_hook(*this);
   Observers& observers = observers_of(meta);
   const std::lock_guard lock(observers.mutex);
   observers.hooks.push_back({count++, meta.history.output,

@@ -7,6 +7,7 @@
 
 #include "autograd/boundary.h"
 #include "autograd/op.h"
+#include "autograd/overlay.h"
 #include "autograd/view_hooks.h"
 #include "tensor/index_map.h"
 #include "tensor/raw.h"
@@ -14,25 +15,12 @@
 namespace lacuna::autograd {
 namespace {
 
-/// Two geometries in one storage, and a scratch storage on which to play out how they overlap.
-struct Overlay {
-  Geometry first;
-  Geometry second;
-
-  std::array<Tensor, 2> zeroed_pair(ScalarType dtype, Device device) const {
-    const int64_t begin = std::min(first.offset, second.offset);
-    const int64_t end = std::max(first.offset + first.extent(), second.offset + second.extent());
-    const Tensor block = raw::full(end - begin, 0, dtype, device);
-    return {raw::alias(block, {first.sizes, first.strides, first.offset - begin}),
-            raw::alias(block, {second.sizes, second.strides, second.offset - begin})};
-  }
-};
-
 /// Lays its input out as `first` and reads it back as `second`. From a base to a view that is the
 /// view itself, however it was made; from the view to the base it is the transpose.
 struct Restride : Overlay {
   static constexpr const char* name = "view";
   static constexpr ForwardRule forward_rule = ForwardRule::Linear;
+  bool misses_hook = false;
 
   Tensor forward(const Tensor& input) const {
     const auto [written, read] = zeroed_pair(input.dtype(), input.device());
@@ -56,6 +44,10 @@ struct Restride : Overlay {
   }
 
   Tensor backward(const Saved&, const Tensor& grad, size_t) const {
+    LACUNA_CHECK(!misses_hook,
+                 "backward: a gradient would pass by the hook of a view, after as_strided or an "
+                 "in-place write to the view's elements that was not through all of it. Register "
+                 "the hook on a clone(), and go on with that.");
     return autograd::apply(Restride{{second, first}}, grad);
   }
 };
@@ -100,17 +92,29 @@ void check_covers(const char* op, const Tensor& base, const Tensor& view) {
   LACUNA_CHECK(!overlay.first.repeats_elements(),
                "{}: a view's base has elements that share memory. Write to a clone().", op);
   if (overlay.first == overlay.second || block_holds(overlay.first, overlay.second)) return;
-  const auto [whole, part] = overlay.zeroed_pair(kBool, kCPU);
-  raw::copy(whole, raw::number(true));
-  LACUNA_CHECK(part.all().item<bool>(),
+  LACUNA_CHECK(overlay.second_in_first().all().item<bool>(),
                "{}: a view reaches outside its base, as it may after as_strided or resize_, so an "
                "in-place write to either cannot be recorded. Write to a clone().",
                op);
 }
 
-void derive_from(const Tensor& base, const Tensor& view) {
-  const Restride op = {{base.impl().geometry(), view.impl().geometry()}};
+void derive_from(const Tensor& base, const Tensor& view, bool misses_hook) {
+  const Restride op = {{base.impl().geometry(), view.impl().geometry()}, misses_hook};
   std::make_shared<OpNode<Restride, 1>>(op)->record({base}, view, tracking_of({base}));
+  if (misses_hook) note_missed_hook(base, view);
+}
+
+void derive_anew(const Tensor& base, const Tensor& view) {
+  auto* meta = static_cast<AutogradMeta*>(view.impl().autograd_meta());
+  if (meta == nullptr) return derive_from(base, view, false);
+  const HookOnTheWay hook = hook_on_the_way(base, meta->history);
+  if (hook == HookOnTheWay::OfUnwrittenView) return;
+  check_covers("view", base, view);
+  // The old derivatives must go even if the base has since been detached.
+  const Tensor renewed = raw::elements(view);
+  derive_from(base, renewed, hook != HookOnTheWay::None);
+  set_history(view, gradient_edge(renewed));
+  meta->tangent = tangent_of(renewed);
 }
 
 void check_not_trainable(const char* op, const Tensor& self) {
@@ -150,14 +154,7 @@ void refresh_view(const Tensor& view) {
   if (link.rewrites_seen == rewrites) return;
   if (const Tensor base = base_of(view); !base.is_same(view)) {
     const ModeGuard mode({!link.untracked, true});
-    if (auto* meta = static_cast<AutogradMeta*>(view.impl().autograd_meta())) {
-      check_covers("view", base, view);
-      check_no_hook_is_lost(base, meta->history);
-      // They describe the old elements, and must go even if the base has since been detached.
-      meta->history = {};
-      meta->tangent.reset();
-    }
-    derive_from(base, view);
+    derive_anew(base, view);
   } else {
     LACUNA_CHECK(link.rewrites_seen >= link.base->rewrites_of_old_storage(),
                  "A view's base was written in place and then given other storage, so the view has "
@@ -176,7 +173,9 @@ Tensor view_of_storage(const char* op, const Tensor& source, const Geometry& geo
       !parent.impl().geometry().repeats_elements(),
       "{}: elements of self share memory, so a gradient has no one place to go. Use a clone().",
       op);
-  derive_from(parent, view);
+  derive_from(parent, view,
+              !parent.is_same(source) &&
+                  hook_on_the_way(parent, gradient_edge(source)) != HookOnTheWay::None);
   return view;
 }
 
@@ -217,9 +216,9 @@ void overwrite(const char* op, const Tensor& self, const Tensor& source) {
   const Tracking tracking = tracking_of({base, replacement});
   const Tensor rewritten = raw::elements(base);
   std::make_shared<OpNode<Replace, 2>>(replace)->record({base, replacement}, rewritten, tracking);
+  note_write(base, self);
   if (tracking.gradients) set_history(base, gradient_edge(rewritten));
   if (tracking.tangents) ensure_meta(base).tangent = tangent_of(rewritten);
-  release_hooks(base, self);
   base.impl().count_rewrite();
   raw::copy(self, replacement);
   self.impl().version_counter().bump();

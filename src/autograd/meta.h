@@ -16,9 +16,13 @@ struct Retained;
 
 /// The history that a view had when it got a hook.
 struct HookedView {
+  /// What has become of its elements. `Missed` marks a later history, which passes the hook by.
+  enum class State : uint8_t { Unwritten, Written, Missed };
+
   std::weak_ptr<Node> node;
   uint32_t output;
-  int64_t elements;
+  Geometry geometry;
+  State state;
 };
 
 /// The part of a tensor that makes it a variable.

@@ -98,8 +98,7 @@ class SavedTensor {
 /// What all op structs share: saving, restoring, and the generic forward rules.
 class OpNodeBase : public Node, public std::enable_shared_from_this<OpNodeBase> {
  public:
-  /// Makes this node the history of `output`, and gives `output` its tangent. For an in-place op
-  /// `output` is also an input.
+  /// Makes this node the history of `output`, and gives `output` its tangent.
   void record(Inputs inputs, const Tensor& output, Tracking tracking);
 
   void backward(std::span<const Tensor> gradients, std::span<Request> inputs) final;

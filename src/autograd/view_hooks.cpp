@@ -4,9 +4,12 @@
 
 #include "autograd/hooks.h"
 #include "autograd/meta.h"
+#include "autograd/overlay.h"
 
 namespace lacuna::autograd {
 namespace {
+
+using enum HookedView::State;
 
 /// Whether the gradient at `edge` goes on to `view`. Views have one input each.
 bool leads_to(const Edge* edge, const HookedView& view) {
@@ -26,43 +29,57 @@ bool still_has_hooks(const HookedView& view) {
   return std::ranges::count(observers.hooks, view.output, &Observers::Hook::output) > 0;
 }
 
+void add_to_list(const Tensor& base, const Tensor& view, HookedView::State state) {
+  const Edge history = gradient_edge(view);
+  AutogradMeta& meta = ensure_meta(base);
+  const std::lock_guard lock(meta.mutex);
+  std::erase_if(meta.hooked_views, [](const HookedView& known) { return known.node.expired(); });
+  meta.hooked_views.push_back({history.node, history.output, view.impl().geometry(), state});
+}
+
 }  // namespace
 
-void prepare_for_hook(const Tensor& tensor) {
+void note_hook(const Tensor& tensor) {
   IntrusivePtr<TensorImpl>& base = tensor.impl().view_link().base;
   if (!base) return;
-  const int64_t elements = tensor.impl().geometry().numel();
-  // An op may return a temporary of its own in another shape, which is no view to anybody else.
-  if (base.use_count() == 1 && base->geometry().numel() == elements &&
-      !tensor.impl().geometry().repeats_elements()) {
+  const Geometry& geometry = tensor.impl().geometry();
+  if (base.use_count() == 1 && base->geometry().numel() == geometry.numel() &&
+      !geometry.repeats_elements()) {
     base = {};
-    return;
+  } else {
+    add_to_list(Tensor(base), tensor, Unwritten);
   }
-  const Edge history = gradient_edge(tensor);
-  AutogradMeta& meta = ensure_meta(Tensor(base));
-  const std::lock_guard lock(meta.mutex);
-  std::erase_if(meta.hooked_views, [](const HookedView& view) { return view.node.expired(); });
-  meta.hooked_views.push_back({history.node, history.output, elements});
 }
 
-void release_hooks(const Tensor& base, const Tensor& view) {
+void note_missed_hook(const Tensor& base, const Tensor& view) { add_to_list(base, view, Missed); }
+
+void note_write(const Tensor& base, const Tensor& view) {
   AutogradMeta& meta = ensure_meta(base);
   if (meta.hooked_views.empty()) return;
-  const Edge& history = ensure_meta(view).history;
-  std::erase_if(meta.hooked_views, [&](const HookedView& hooked) {
-    return hooked.elements == view.impl().geometry().numel() && leads_to(&history, hooked);
-  });
+  const Edge history = gradient_edge(view);
+  std::vector<HookedView> remaining;
+  for (HookedView hooked : meta.hooked_views) {
+    if (hooked.node.expired()) continue;
+    const Tensor written = Overlay{view.impl().geometry(), hooked.geometry}.second_in_first();
+    // A write through all of a view takes the whole gradient of its old elements to its hooks.
+    if (leads_to(&history, hooked) && written.all().item<bool>()) continue;
+    if (hooked.state == Unwritten && written.any().item<bool>()) hooked.state = Written;
+    remaining.push_back(std::move(hooked));
+  }
+  meta.hooked_views = std::move(remaining);
 }
 
-void check_no_hook_is_lost(const Tensor& base, const Edge& history) {
-  AutogradMeta& meta = ensure_meta(base);
-  const std::lock_guard lock(meta.mutex);
-  for (const HookedView& view : meta.hooked_views) {
-    LACUNA_CHECK(!leads_to(&history, view) || !still_has_hooks(view),
-                 "register_hook: a view with a hook is used after an in-place write to its base or "
-                 "to a part of it, so its gradient would pass the hook by. Register the hook on a "
-                 "clone(), and go on with that.");
+HookOnTheWay hook_on_the_way(const Tensor& base, const Edge& history) {
+  auto* meta = static_cast<AutogradMeta*>(base.impl().autograd_meta());
+  HookOnTheWay found = HookOnTheWay::None;
+  if (meta == nullptr) return found;
+  const std::lock_guard lock(meta->mutex);
+  for (const HookedView& view : meta->hooked_views) {
+    if (!leads_to(&history, view) || (view.state != Missed && !still_has_hooks(view))) continue;
+    if (view.state == Unwritten) return HookOnTheWay::OfUnwrittenView;
+    found = HookOnTheWay::OfWrittenView;
   }
+  return found;
 }
 
 }  // namespace lacuna::autograd

@@ -195,22 +195,47 @@ TEST_P(Hooks, OfAViewOutlastAWriteThroughAllOfIt) {
   EXPECT_DENSE(x.grad(), {0, 60, 60});
 }
 
-TEST_P(Hooks, OfAViewAreNotPassedByAfterAnotherWrite) {
-  const Tensor x = leaf({1, 2, 3});
-  for (const int64_t written : {0, 1}) {
-    const Tensor base = x * 1;
-    const Tensor view = base.slice(0, 1);
-    const Tensor last = view[1];
-    const Tensor sibling = base.slice(0, 1);
-    view.register_hook([](const Tensor& gradient) { return gradient * 10; });
-    const Tensor earlier = view.sum();
+TEST_P(Hooks, OfAViewOutlastWritesToOtherElementsOfItsBase) {
+  const Tensor x = leaf({{1, 2}, {3, 4}});
+  const std::vector<Tensor> columns = (x * 1).unbind(1);
+  const Tensor corner = columns[1][0];
+  columns[1].register_hook([](const Tensor& gradient) { return gradient * 10; });
 
+  columns[0].mul_(2);
+  const Tensor earlier = corner * 1;
+  columns[1].mul_(3);
+  (earlier + columns[0].sum() + columns[1].sum()).backward();
+
+  EXPECT_DENSE(x.grad(), {{2, 40}, {2, 30}});
+}
+
+TEST_P(Hooks, OfAViewAreNotPassedByAfterAWriteToAPartOfIt) {
+  const Tensor x = leaf({1, 2, 3});
+  const Tensor base = x * 1;
+  const Tensor view = base.slice(0, 1);
+  const Tensor last = view[1];
+  const Tensor sibling = base.slice(0, 1);
+  view.register_hook([](const Tensor& gradient) { return gradient * 10; });
+  const Tensor earlier = view.sum();
+
+  // The second write must not wipe out the memory of the first.
+  for (const int64_t written : {1, 0}) {
     base[written].zero_();
 
-    EXPECT_RAISES(view.sum(), "register_hook", "clone()");
-    EXPECT_RAISES(last * 2, "register_hook", "clone()");
-    EXPECT_DENSE(autograd::grad({earlier + sibling[1] + base[2]}, {x})[0], {0, 10, 12});
+    EXPECT_DENSE(view.sum(), 3);
+    EXPECT_RAISES(view.sum().backward(), "backward", "hook", "clone()");
+    EXPECT_RAISES(last.backward(), "backward", "hook", "clone()");
   }
+  (earlier + sibling[1] + base[2]).backward();
+
+  EXPECT_DENSE(x.grad(), {0, 10, 12});
+}
+
+TEST_P(Hooks, OfAViewWithGapsAreNotPassedByThroughAsStrided) {
+  const Tensor column = (leaf({{1, 2}, {3, 4}}) * 1).select(1, 0);
+  column.register_hook([](const Tensor& gradient) { return gradient * 10; });
+
+  EXPECT_RAISES(column.as_strided({2}, {2}).sum().backward(), "hook", "as_strided");
 }
 
 TEST_P(Hooks, ThatWereRemovedLeaveAViewFreeToBeWritten) {

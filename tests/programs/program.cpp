@@ -31,7 +31,7 @@ constexpr std::array kGoodReasons = std::to_array<std::string_view>({
     "of a result of data() or detach()",
     "whose base has since been given other storage",
     "the view has lost its history",
-    "would pass the hook by",
+    "would pass by the hook",
     "a view reaches outside its base",
     "whose gradient would not fit a source",
     "its derivative could not follow",
