@@ -41,6 +41,14 @@ struct LoadResult {
 
 namespace detail {
 
+template <class Method, class Owner>
+Owner* owner_of(Method Owner::*);
+
+/// A subclass with a `load_state_dict` of its own does not load by the staging that it inherits.
+template <class Type>
+concept StagesItsLoad = std::same_as<decltype(owner_of(&Type::stage_state_dict)),
+                                     decltype(owner_of(&Type::load_state_dict))>;
+
 /// A reference to something that is saved and loaded.
 struct Part {
   struct Methods {
@@ -65,7 +73,7 @@ struct Part {
   Part(Type& object) {
     Methods methods = {[&object] { return object.state_dict(); },
                        [&object](const io::NamedTensors& state) { object.load_state_dict(state); }};
-    if constexpr (requires(io::NamedTensors state) { object.stage_state_dict(state); }) {
+    if constexpr (StagesItsLoad<Type>) {
       methods.stage = [&object](const io::NamedTensors& state) {
         return object.stage_state_dict(state);
       };

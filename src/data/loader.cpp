@@ -95,15 +95,19 @@ std::shared_ptr<void> DataLoaderBase::next(const std::shared_ptr<Loop>& loop) {
   return pass_->take(position_++);
 }
 
+std::vector<std::pair<const char*, int64_t>> DataLoaderBase::settings() const {
+  return {{"samples", samples_},
+          {"batch_size", options_.batch_size()},
+          {"drop_last", options_.drop_last()},
+          {"shuffles", shuffles_}};
+}
+
 OrderedDict<std::string, Tensor> DataLoaderBase::state_dict() const {
   const auto number = [](auto value) { return tensor(static_cast<int64_t>(value)); };
-  return {{"seed", number(seed_)},
-          {"epoch", number(epoch_)},
-          {"position", number(position_)},
-          {"samples", number(samples_)},
-          {"batch_size", number(options_.batch_size())},
-          {"drop_last", number(options_.drop_last())},
-          {"shuffles", number(shuffles_)}};
+  OrderedDict<std::string, Tensor> state = {
+      {"seed", number(seed_)}, {"epoch", number(epoch_)}, {"position", number(position_)}};
+  for (const auto& [key, value] : settings()) state.insert(key, number(value));
+  return state;
 }
 
 void DataLoaderBase::load_state_dict(const OrderedDict<std::string, Tensor>& state) {
@@ -113,12 +117,11 @@ void DataLoaderBase::load_state_dict(const OrderedDict<std::string, Tensor>& sta
                  "DataLoader: the state lacks the int64 \"{}\". Pass a loader's state.", key);
     return found->item<int64_t>();
   };
-  const OrderedDict<std::string, Tensor> own = state_dict();
-  for (const std::string key : {"samples", "batch_size", "drop_last", "shuffles"}) {
+  for (const auto& [key, own] : settings()) {
     LACUNA_CHECK(
-        number(key) == own[key].item<int64_t>(),
+        number(key) == own,
         "DataLoader: \"{}\" is {} in the state, but {} here. Make the loader as it was saved.", key,
-        number(key), own[key].item<int64_t>());
+        number(key), own);
   }
   const int64_t seed = number("seed");
   const int64_t epoch = number("epoch");

@@ -138,14 +138,21 @@ LoadResult Restoration::commit() const {
   // So these two steps come first and can be undone, and the writes that cannot fail come last.
   Actions finish;
   Actions undo;
+  Actions undo_patterns;
+  // Two parts may share a weight, so all are noted before any changes.
+  for (const Write& write : sparse_) undo_patterns.push_back(undo_of_set_data(write.live));
   try {
-    for (const Write& write : sparse_) {
-      undo.push_back(undo_of_set_data(write.live));
-      write.live.set_data(write.stored);
+    for (const Write& write : sparse_) write.live.set_data(write.stored);
+    // Staging takes the most memory, so it comes while no object needs any to go back.
+    for (const bool stages : {true, false}) {
+      for (const Call& call : calls_) {
+        if (static_cast<bool>(call.methods.stage) == stages) try_call(call, finish, undo);
+      }
     }
-    for (const Call& call : calls_) try_call(call, finish, undo);
   } catch (...) {
-    for (const auto& step : undo) step();
+    finish.clear();
+    for (const auto& step : undo_patterns) step();
+    for (; !undo.empty(); undo.pop_back()) undo.back()();
     throw;
   }
   for (const auto& [live, stored] : dense_) live.copy_(stored);

@@ -1,6 +1,7 @@
 #include "lacuna/optim/stateful.h"
 
 #include <cmath>
+#include <utility>
 
 #include "lacuna/ops/factories.h"
 #include "optim/state_reader.h"
@@ -12,7 +13,11 @@ std::function<void()> Stateful::stage_state_dict(const StateDict& state) {
   StateReader reader(state);
   std::function<void()> commit = prepare_load(reader);
   reader.finish();
-  return commit;
+  return [commit = std::move(commit)]() mutable {
+    LACUNA_CHECK(commit,
+                 "stage_state_dict: its result has been called already. Stage the state again.");
+    std::exchange(commit, nullptr)();
+  };
 }
 
 bool same_positions(const Tensor& a, const Tensor& b) {

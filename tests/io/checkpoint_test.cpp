@@ -138,6 +138,41 @@ TEST_F(Checkpoints, OneThatDoesNotFitNamesTheTensorAndChangesNothing) {
   }
 }
 
+TEST_F(Checkpoints, OneThatIsRefusedLateLeavesASparseWeightOfTwoPartsAsItWas) {
+  const fs::path path = folder() / "run.safetensors";
+  const Pruned saved(kSparseCsr);
+  double rate = 0.5;
+  Checkpoint().add("encoder", saved).add("decoder", saved).add("step", rate).save(path);
+  const Pruned shared(kSparseCsr);
+  const Tensor before = shared->weight.detach().to_dense();
+  int step = 0;
+
+  EXPECT_RAISES(
+      Checkpoint().add("encoder", shared).add("decoder", shared).add("step", step).load(path),
+      "step", "float64");
+
+  EXPECT_TRUE(shared->weight.to_dense().equal(before));
+}
+
+TEST_F(Checkpoints, ASubclassLoadsByItsOwnMethod) {
+  struct CountsLoads : optim::LRScheduler {
+    explicit CountsLoads(optim::Optimizer& optimizer) : LRScheduler(optimizer) {}
+    std::vector<double> get_lrs() override { return {0.1}; }
+    void load_state_dict(const StateDict& state) {
+      LRScheduler::load_state_dict(state);
+      ++loads;
+    }
+    int loads = 0;
+  };
+  optim::SGD optimizer(std::vector{ones(1).requires_grad_()}, 0.1);
+  CountsLoads schedule(optimizer);
+  save(schedule, folder() / "a.safetensors");
+
+  load(schedule, folder() / "a.safetensors");
+
+  EXPECT_EQ(schedule.loads, 1);
+}
+
 TEST_F(Checkpoints, VersionOneKeepsLoadingAndALaterOneIsRefused) {
   const fs::path file = fs::path(LACUNA_SOURCE_DIR) / "tests/io/version1.safetensors";
   if (!fs::exists(file)) GTEST_SKIP() << "the sources are not at " << file;

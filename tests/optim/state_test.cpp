@@ -109,6 +109,7 @@ TEST_P(OptimizerState, ThatIsStagedLoadsOnlyWhenTold) {
   EXPECT_RAISES(other.stage_state_dict(saved)(), "state.0.pattern");
   EXPECT_FALSE(twin.state_dict().contains("state.0.step"));
   finish();
+  EXPECT_RAISES(finish(), "stage_state_dict", "already");
   EXPECT_TRUE(same(twin.state_dict(), saved));
 }
 

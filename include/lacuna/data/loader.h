@@ -78,6 +78,8 @@ class DataLoaderBase {
 
   bool was_left() const { return pass_ != nullptr && loop_.expired(); }
   void end_epoch();
+  /// What a state must share with this loader.
+  std::vector<std::pair<const char*, int64_t>> settings() const;
 
   DataLoaderOptions options_;
   std::vector<Fetch> fetches_;

@@ -168,9 +168,10 @@ TEST_P(FailedAllocation, InLbfgsChangesNoParameterOrHistory) {
 
 /// Two pruned layers that have taken a step, and hold its gradients.
 struct PrunedRun {
-  explicit PrunedRun(const MakeOptimizer& make, double slope = 1)
-      : optimizer(make(model->parameters())) {
-    checkpoint.add("model", model).add("optimizer", *optimizer).add("regrowth", regrowth);
+  explicit PrunedRun(const MakeOptimizer& make, double input_slope = 1)
+      : optimizer(make(model->parameters())), slope(input_slope) {
+    checkpoint.add("model", model).add("loader", *loader).add("slope", slope);
+    checkpoint.add("optimizer", *optimizer).add("regrowth", regrowth);
     optimizer->step([&] {
       optimizer->zero_grad();
       Tensor loss = model->forward(wave({3, 6}) * slope).square().sum();
@@ -181,7 +182,8 @@ struct PrunedRun {
 
   Tensors state() const {
     Tensors all = state_of(*optimizer);
-    all.push_back(regrowth.state_dict()["step_count"]);
+    all.insert(all.end(), {regrowth.state_dict()["step_count"], loader->state_dict()["position"],
+                           tensor(slope)});
     // A regrown entry is a stored zero, which only the pattern shows.
     for (const Tensor& parameter : optimizer->parameters()) {
       if (parameter.layout() != kStrided) all.push_back(parameter.detach().to_sparse().indices());
@@ -198,6 +200,9 @@ struct PrunedRun {
   std::unique_ptr<optim::Optimizer> optimizer;
   optim::PruneAndRegrow regrowth{*model, *optimizer,
                                  optim::PruneAndRegrowOptions(100).interval(1).fraction(0.5)};
+  std::unique_ptr<data::DataLoader<data::Example<>>> loader =
+      data::make_data_loader(data::TensorDataset(arange(4), arange(4)), 2);
+  double slope;
   Checkpoint checkpoint;
 };
 
@@ -227,6 +232,7 @@ TEST_F(RefusedTensor, InALoadChangesNoPartOfTheCheckpoint) {
   for (const MakeOptimizer& make : makers()) {
     PrunedRun saved(make, -2);
     saved.regrowth.step();
+    saved.loader->begin();
     saved.checkpoint.save(path);
     const PrunedRun run(make);
 
