@@ -65,9 +65,10 @@ struct Pool {
   std::atomic<tbb::task_arena*> arena = arena_of(threads);
 
   /// A limit that the host program had set when `arena` was chosen may since have ended.
-  tbb::task_arena& widest_arena() const {
-    tbb::task_arena* const known = arena;
-    return known->max_concurrency() < threads ? *arena_of(threads) : *known;
+  tbb::task_arena& widest_arena() {
+    tbb::task_arena* known = arena;
+    if (known->max_concurrency() < threads) arena.compare_exchange_strong(known, arena_of(threads));
+    return *arena;
   }
 };
 

@@ -23,7 +23,8 @@ const Tensor& become(const char* op, const Tensor& self, const MakeView& make_vi
 
 void check_untracked(const char* op, const Tensor& self) {
   LACUNA_CHECK(!self.requires_grad() && !autograd::tangent_of(self).defined(),
-               "{}: self requires grad or is a dual, and its derivative could not follow. Use "
+               "{}: the tensor to resize requires grad or is a dual, and its derivative could not "
+               "follow. Use "
                "set_data, or make a new tensor.",
                op);
 }

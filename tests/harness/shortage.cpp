@@ -38,7 +38,10 @@ bool run_short_of(Scarce what, int64_t successes, const std::function<void()>& c
   return successes_left < 0;
 }
 
-bool grants(Scarce what) { return scarce < what || successes_left-- > 0; }
+bool grants(Scarce what) {
+  // Each kind of shortage includes those before it.
+  return !scarce || *scarce < what || successes_left-- > 0;
+}
 
 }  // namespace lacuna::test
 
