@@ -158,6 +158,7 @@ TEST_F(Checkpoints, ASubclassLoadsByItsOwnMethod) {
   struct CountsLoads : optim::LRScheduler {
     explicit CountsLoads(optim::Optimizer& optimizer) : LRScheduler(optimizer) {}
     std::vector<double> get_lrs() override { return {0.1}; }
+    // NOLINTNEXTLINE(bugprone-derived-method-shadowing-base-method)
     void load_state_dict(const StateDict& state) {
       LRScheduler::load_state_dict(state);
       ++loads;
