@@ -166,11 +166,19 @@ TEST_P(FailedAllocation, InLbfgsChangesNoParameterOrHistory) {
   EXPECT_TRUE(same(training.state(), untroubled.state()));
 }
 
+/// A user's object, which needs memory to go back to its former state.
+struct Average {
+  io::NamedTensors state_dict() const { return {{"value", value}}; }
+  void load_state_dict(const io::NamedTensors& state) { value = state["value"].clone(); }
+
+  Tensor value;
+};
+
 /// Two pruned layers that have taken a step, and hold its gradients.
 struct PrunedRun {
-  explicit PrunedRun(const MakeOptimizer& make, double input_slope = 1)
-      : optimizer(make(model->parameters())), slope(input_slope) {
-    checkpoint.add("model", model).add("loader", *loader).add("slope", slope);
+  explicit PrunedRun(const MakeOptimizer& make, double slope = 1)
+      : optimizer(make(model->parameters())), average{full({500}, slope)} {
+    checkpoint.add("model", model).add("loader", *loader).add("average", average);
     checkpoint.add("optimizer", *optimizer).add("regrowth", regrowth);
     optimizer->step([&] {
       optimizer->zero_grad();
@@ -183,7 +191,7 @@ struct PrunedRun {
   Tensors state() const {
     Tensors all = state_of(*optimizer);
     all.insert(all.end(), {regrowth.state_dict()["step_count"], loader->state_dict()["position"],
-                           tensor(slope)});
+                           average.value});
     // A regrown entry is a stored zero, which only the pattern shows.
     for (const Tensor& parameter : optimizer->parameters()) {
       if (parameter.layout() != kStrided) all.push_back(parameter.detach().to_sparse().indices());
@@ -202,7 +210,7 @@ struct PrunedRun {
                                  optim::PruneAndRegrowOptions(100).interval(1).fraction(0.5)};
   std::unique_ptr<data::DataLoader<data::Example<>>> loader =
       data::make_data_loader(data::TensorDataset(arange(4), arange(4)), 2);
-  double slope;
+  Average average;
   Checkpoint checkpoint;
 };
 
