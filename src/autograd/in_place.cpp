@@ -152,13 +152,13 @@ void refresh_view(const Tensor& view) {
   TensorImpl::ViewLink& link = view.impl().view_link();
   const uint32_t rewrites = link.base->rewrites();
   if (link.rewrites_seen == rewrites) return;
+  // Even if the base is back at this view's storage, its history may tell of writes to another.
+  LACUNA_CHECK(link.rewrites_seen >= link.base->rewrites_of_old_storage(),
+               "A view's base was written in place and then given other storage, so the view has "
+               "lost its history. Clone the view before set_data, set_ or resize_ on its base.");
   if (const Tensor base = base_of(view); !base.is_same(view)) {
     const ModeGuard mode({!link.untracked, true});
     derive_anew(base, view);
-  } else {
-    LACUNA_CHECK(link.rewrites_seen >= link.base->rewrites_of_old_storage(),
-                 "A view's base was written in place and then given other storage, so the view has "
-                 "lost its history. Clone the view before set_data, set_ or resize_ on its base.");
   }
   link.rewrites_seen = rewrites;
 }

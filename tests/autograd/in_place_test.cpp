@@ -374,6 +374,19 @@ TEST_P(InPlace, ATrackedResultThatResizesOutPartsItFromItsBase) {
   EXPECT_DENSE(base, {1, 3});
 }
 
+TEST_P(InPlace, OnOtherStorageDoesNotEnterTheViewsOfABaseThatComesBack) {
+  const Tensor base = leaf({1, 2}) * 1;
+  const Tensor view = base[0];
+  const Tensor elements = base.detach();
+
+  base.set_data(dense({3, 4}));
+  base.mul_(5);
+  base.set_data(elements);
+
+  // The view never held a multiple of 5, which the history of the base would say.
+  EXPECT_RAISES(view.backward(), "written in place", "other storage");
+}
+
 TEST_P(InPlace, OnABaseThatThenGetsOtherStorageMakesItsViewsRaise) {
   const Tensor base = leaf({1, 2}) * 1;
   const Tensor view = base[0];
