@@ -22,6 +22,7 @@ if(PROJECT_IS_TOP_LEVEL)
 endif()
 
 include(cmake/Warnings.cmake)
+include(cmake/Unity.cmake)
 include(cmake/Cuda.cmake)
 include(cmake/Dependencies.cmake)
 

@@ -49,6 +49,12 @@ set_target_properties(lacuna PROPERTIES
   VERSION ${PROJECT_VERSION}
   SOVERSION ${PROJECT_VERSION_MAJOR}.${PROJECT_VERSION_MINOR})
 lacuna_warnings(lacuna)
+if(LACUNA_UNITY)
+  lacuna_join_folders(lacuna)
+  # Their hot loops inline all that they can see, which in a whole folder takes a minute.
+  set_source_files_properties(io/edge_list.cpp io/libsvm.cpp io/matrix_market.cpp io/smtx.cpp
+    PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
+endif()
 
 if(NOT PROJECT_IS_TOP_LEVEL)
   # The parent's warnings stay out of our headers, and its defaults that would break the library out

@@ -12,12 +12,14 @@ target_link_libraries(lacuna_harness PUBLIC lacuna::lacuna GTest::gmock fmt::fmt
 target_compile_definitions(lacuna_harness PUBLIC
   LACUNA_DATA_DIR="${LACUNA_DATA_DIR}" LACUNA_SOURCE_DIR="${PROJECT_SOURCE_DIR}")
 lacuna_warnings(lacuna_harness)
+lacuna_join_folders(lacuna_harness)
 
 file(GLOB sources CONFIGURE_DEPENDS ${LACUNA_TEST_FILES})
 list(FILTER sources EXCLUDE REGEX "/tests/(distributed|harness|package)/[^/]*$")
 add_executable(lacuna_tests ${sources})
 target_link_libraries(lacuna_tests PRIVATE lacuna_harness)
 lacuna_warnings(lacuna_tests)
+lacuna_join_folders(lacuna_tests)
 
 # Optimising test bodies costs far more time than it saves. The harness and the model of the
 # random programs hold the long loops.

@@ -22,7 +22,7 @@ namespace {
 /// How often the fast mode tries again when projections differ but lead to no wrong derivative.
 constexpr int kMostProjections = 3;
 
-std::vector<double> to_host(const Tensor& vector) {
+std::vector<double> to_doubles(const Tensor& vector) {
   const Tensor host = raw::copy_of(vector, kFloat64, kCPU);
   return {host.data_ptr<double>(), host.data_ptr<double>() + host.numel()};
 }
@@ -71,12 +71,12 @@ class Search {
   std::optional<Mismatch> everywhere() const {
     std::vector<std::vector<double>> reverse(subject_.value().numel());
     for (int64_t row = 0; row < std::ssize(reverse); ++row)
-      reverse[row] = to_host(subject_.reverse(input_, subject_.unit_weights(row)));
+      reverse[row] = to_doubles(subject_.reverse(input_, subject_.unit_weights(row)));
     for (int64_t column = 0; column < subject_.columns(input_); ++column) {
       const Tensor unit = subject_.unit_direction(input_, column);
-      const std::vector<double> numeric = to_host(differences(unit));
+      const std::vector<double> numeric = to_doubles(differences(unit));
       const std::vector<double> forward =
-          options_.check_forward_ad ? to_host(subject_.forward(input_, unit)) : numeric;
+          options_.check_forward_ad ? to_doubles(subject_.forward(input_, unit)) : numeric;
       for (int64_t row = 0; row < std::ssize(numeric); ++row) {
         if (!agrees(reverse[row][column], numeric[row]))
           return Mismatch{input_, column, row, false, reverse[row][column], numeric[row]};

@@ -19,13 +19,13 @@ namespace lacuna::autograd {
 namespace {
 
 /// Multiplies a vector by the matrix, or by its transpose.
-using Pass = FunctionRef<Tensor(const Tensor&)>;
+using MatrixPass = FunctionRef<Tensor(const Tensor&)>;
 
-Tensor elements_of(const Tensor& tensor) {
+Tensor flat_elements(const Tensor& tensor) {
   return (is_dense(tensor) ? tensor : values_of(tensor.coalesce())).flatten();
 }
 
-/// The inverse of `elements_of`.
+/// The inverse of `flat_elements`.
 Tensor shaped_like(const Tensor& like, const Tensor& elements) {
   const Tensor stored = elements.reshape(Slot(like).sizes);
   return is_dense(like) ? stored : with_values(like, stored);
@@ -73,7 +73,7 @@ class Problem {
     check_floating(op, "x", x);
     check_same_device(op, "x", x, "pattern", pattern);
     x_ = is_dense(x) ? x : x.coalesce();
-    point_ = elements_of(x_);
+    point_ = flat_elements(x_);
     LACUNA_CHECK(point_.numel() == pattern.size(1),
                  "{}: x has {} elements, but pattern has sizes {}. Give it a column for each.", op,
                  point_.numel(), pattern.sizes());
@@ -86,7 +86,7 @@ class Problem {
     const Tensor output = function_(shaped_like(x_, point));
     check_floating(op_, "the function's result", output);
     check_same_device(op_, "the function's result", output, "x", x_);
-    Tensor elements = elements_of(output);
+    Tensor elements = flat_elements(output);
     LACUNA_CHECK(elements.numel() == expected_elements,
                  "{}: the function's result has {} elements, but must have {} for a pattern of "
                  "sizes {}.",
@@ -101,7 +101,7 @@ class Problem {
                                                    : point_.detach().requires_grad_();
   }
 
-  Tensor assemble(const PassPlan& plan, Pass pass) const {
+  Tensor assemble(const PassPlan& plan, MatrixPass pass) const {
     variable_list parts = {point_.new_empty(0)};
     for (int64_t color = 0; color < plan.count(); ++color) {
       const Tensor product = pass((plan.colors == color).to(x_.dtype())).to(x_.dtype());
@@ -111,7 +111,7 @@ class Problem {
   }
 
   /// Raises unless `matrix` does to a random vector what `pass` does. `line` names its rows.
-  void check_complete(const Tensor& matrix, Pass pass, const char* line) const {
+  void check_complete(const Tensor& matrix, MatrixPass pass, const char* line) const {
     if (matrix.size(0) == 0) return;
     const Tensor probe = random_probe(matrix.size(1), x_.device(), 0).to(x_.dtype());
     const Tensor exact = pass(probe).detach().to(kFloat64);

@@ -14,7 +14,7 @@
 namespace lacuna::graph {
 namespace {
 
-constexpr const char* kOp = "NeighborSampler";
+constexpr const char* kSampler = "NeighborSampler";
 
 /// Fills `chosen` with distinct numbers below `range`, one for each draw, by Floyd's method.
 /// `taken` is all false before and after.
@@ -99,11 +99,11 @@ Numbering number_nodes(const Tensor& targets, const Tensor& neighbours, int64_t 
 
 NeighborSampler::NeighborSampler(const Tensor& adjacency, std::vector<int64_t> fanouts)
     : fanouts_(std::move(fanouts)) {
-  check_square(kOp, adjacency);
-  sparse::check_format(kOp, adjacency.sizes().slice(0, 2), {kSparseCsr});
+  check_square(kSampler, adjacency);
+  sparse::check_format(kSampler, adjacency.sizes().slice(0, 2), {kSparseCsr});
   LACUNA_CHECK(!fanouts_.empty() && std::ranges::min(fanouts_) >= -1,
-               "{}: fanouts is {}. Give one count for each layer, or -1 for all neighbours.", kOp,
-               IntArrayRef(fanouts_));
+               "{}: fanouts is {}. Give one count for each layer, or -1 for all neighbours.",
+               kSampler, IntArrayRef(fanouts_));
   const Tensor unique = adjacency.coalesce();
   const PatternPtr& stored = unique.impl().pattern();
   values_ = sparse::values_of(unique);
@@ -113,12 +113,12 @@ NeighborSampler::NeighborSampler(const Tensor& adjacency, std::vector<int64_t> f
 
 Sample NeighborSampler::sample(const Tensor& seeds, std::optional<uint64_t> random_seed) const {
   const int64_t node_count = graph_->sizes()[0];
-  check_index_type(kOp, "seeds", seeds);
-  LACUNA_CHECK(seeds.dim() == 1, "{}: seeds has sizes {}, but must be a vector of nodes.", kOp,
+  check_index_type(kSampler, "seeds", seeds);
+  LACUNA_CHECK(seeds.dim() == 1, "{}: seeds has sizes {}, but must be a vector of nodes.", kSampler,
                seeds.sizes());
   if (const auto bad = find_out_of_range(seeds, node_count)) {
-    fail("{}: seeds[{}] is {}, but the graph has {} nodes, numbered from 0.", kOp, bad->position,
-         bad->value, node_count);
+    fail("{}: seeds[{}] is {}, but the graph has {} nodes, numbered from 0.", kSampler,
+         bad->position, bad->value, node_count);
   }
   if (!random_seed) random_seed = raw::random({}, kInt64, kCPU).item<int64_t>();
 

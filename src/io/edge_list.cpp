@@ -14,7 +14,7 @@ namespace {
 
 using Role = EdgeTable::Role;
 
-enum Part : uint8_t { kWeights, kIds, kLetters };
+enum EdgePart : uint8_t { kWeights, kIds, kLetters };
 
 constexpr const char* kIdRemedy = " If ids are names, set text_ids(true).";
 
@@ -29,7 +29,7 @@ constexpr const char* kIdRemedy = " If ids are names, set text_ids(true).";
   }
 }
 
-/// The vectors of the `Part`s. `read_id(scanner, name)` gives an `Id`, and `push_ids(scanner,
+/// The vectors of the `EdgePart`s. `read_id(scanner, name)` gives an `Id`, and `push_ids(scanner,
 /// source, target, lists)` takes an edge's two.
 template <class Id, class ReadId, class PushIds>
 std::vector<Tensor> read_rows(std::string_view bytes, const EdgeTable& table, bool doubts_comments,

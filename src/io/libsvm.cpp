@@ -11,7 +11,7 @@ namespace {
 constexpr Syntax kSyntax = {.comments = "#"};
 
 /// `kCounts` has two numbers a sample: how many labels it has, and how many features.
-enum Part : uint8_t { kLabels, kQueries, kCounts, kIndices, kValues };
+enum SamplePart : uint8_t { kLabels, kQueries, kCounts, kIndices, kValues };
 
 bool first_line_has_query(std::string_view bytes) {
   TextReader text(bytes);

@@ -17,7 +17,7 @@ namespace {
 constexpr std::string_view kMagic = "\x93NUMPY";
 
 /// All that version 1.0 allows, and far more than an array without fields needs.
-constexpr size_t kLongestHeader = 65535;
+constexpr size_t kLongestNpyHeader = 65535;
 constexpr size_t kAlignment = 64;
 
 constexpr std::array<std::pair<std::string_view, ScalarType>, 12> kDtypes = {{
@@ -189,8 +189,8 @@ NpyHeader read_npy_header(ByteStream& bytes) {
                "the format version is {}.{}, but only 1.0, 2.0 and 3.0 are supported.", major,
                minor);
   const size_t length = take_little_endian(bytes, major == 1 ? 2 : 4);
-  LACUNA_CHECK(length <= kLongestHeader, "the header claims {} bytes, but the limit is {}.", length,
-               kLongestHeader);
+  LACUNA_CHECK(length <= kLongestNpyHeader, "the header claims {} bytes, but the limit is {}.",
+               length, kLongestNpyHeader);
   return parse_dictionary(take(bytes, length));
 }
 

@@ -13,7 +13,7 @@ namespace lacuna::io {
 namespace {
 
 constexpr int64_t kPieceRecords = 1 << 13;
-constexpr int64_t kPiecesPerThread = 8;
+constexpr int64_t kWrittenPiecesPerThread = 8;
 /// A number takes at most 24 characters.
 constexpr int64_t kLongestRecord = 3 * 25;
 
@@ -23,7 +23,7 @@ void TextWriter::write(std::string_view text) { file_.write(is_gzipped_ ? gzip(t
 
 void TextWriter::write_pieces(int64_t count,
                               FunctionRef<char*(char*, int64_t, int64_t)> write_piece) {
-  const int64_t at_once = kPiecesPerThread * get_num_threads() * kPieceRecords;
+  const int64_t at_once = kWrittenPiecesPerThread * get_num_threads() * kPieceRecords;
   const auto buffer =
       std::make_unique_for_overwrite<char[]>(std::min(count, at_once) * kLongestRecord);
   for (int64_t start = 0; start < count; start += at_once) {

@@ -13,11 +13,11 @@
 namespace lacuna {
 namespace {
 
-using Operand = kernels::Convolve::Operand;
+using Role = kernels::Convolve::Operand;
 using enum kernels::Convolve::Operand;
 
 /// The operand that `shape` wants, from the other two in their order.
-struct Convolve {
+struct Convolution {
   static constexpr ForwardRule forward_rule = ForwardRule::Multilinear;
   const char* name;
   /// Without its pointers.
@@ -47,7 +47,7 @@ struct Convolve {
   static Saves saves(size_t input) { return Saves::input(1 - input); }
 
   Tensor backward(const Saved& saved, const Tensor& grad, size_t input) const {
-    Convolve next = *this;
+    Convolution next = *this;
     next.shape.wanted = operand(input);
     const Tensor& other = saved.input(1 - input);
     return shape.wanted < operand(1 - input) ? autograd::apply(next, grad, other)
@@ -59,18 +59,18 @@ struct Convolve {
     return grad.contiguous(format(shape.wanted));
   }
 
-  Operand operand(size_t input) const {
-    return static_cast<Operand>(input + (input >= shape.wanted ? 1 : 0));
+  Role operand(size_t input) const {
+    return static_cast<Role>(input + (input >= shape.wanted ? 1 : 0));
   }
 
-  DimVector sizes(Operand of) const {
+  DimVector sizes(Role of) const {
     const auto& [height, width] = std::tie(shape.height, shape.width);
     if (of == kInput) return {shape.batch, shape.in_channels, height.input, width.input};
     if (of == kOutput) return {shape.batch, shape.out_channels, height.output, width.output};
     return {shape.out_channels, shape.in_channels / shape.groups, height.kernel, width.kernel};
   }
 
-  MemoryFormat format(Operand of) const {
+  MemoryFormat format(Role of) const {
     const bool last = of == kWeight ? shape.weight_channels_last : shape.channels_last;
     return last ? MemoryFormat::ChannelsLast : MemoryFormat::Contiguous;
   }
@@ -81,13 +81,13 @@ struct Convolve {
 /// Adding the bias within the kernel saves a pass over the output.
 struct ConvolveAndAdd {
   const char* name;
-  Convolve plain;
+  Convolution plain;
 
   Tensor forward(const Tensor& input, const Tensor& weight, const Tensor& bias) const {
     return plain.forward(input, weight, raw::packed(bias));
   }
 
-  static Saves saves(size_t input) { return input < 2 ? Convolve::saves(input) : Saves(); }
+  static Saves saves(size_t input) { return input < 2 ? Convolution::saves(input) : Saves(); }
 
   Tensor prepare(const Saved& saved, const Tensor& grad) const {
     return plain.prepare(saved, grad);
@@ -103,7 +103,7 @@ struct ConvolveAndAdd {
     const Tensor& input = tangents[0];
     const Tensor& weight = tangents[1];
     return autograd::apply(plain, input, saved.input(1)) +
-           autograd::apply(plain, saved.input(0), weight) + Convolve::by_channel(tangents[2]);
+           autograd::apply(plain, saved.input(0), weight) + Convolution::by_channel(tangents[2]);
   }
 };
 
@@ -147,17 +147,17 @@ Tensor convolve(const Sliding& sliding, const Tensor& input, const Tensor& weigh
   const Tensor filters = sliding.dims == 1 ? weight.unsqueeze(2) : weight;
   const bool weight_last = format_of(filters) == MemoryFormat::ChannelsLast;
   const bool last = weight_last || format_of(images) == MemoryFormat::ChannelsLast;
-  const Convolve plain = {op,
-                          {.dtype = dtype,
-                           .wanted = kOutput,
-                           .batch = images.size(0),
-                           .groups = groups,
-                           .in_channels = images.size(1),
-                           .out_channels = weight.size(0),
-                           .height = height,
-                           .width = width,
-                           .channels_last = last,
-                           .weight_channels_last = input.is_cpu() ? weight_last : last}};
+  const Convolution plain = {op,
+                             {.dtype = dtype,
+                              .wanted = kOutput,
+                              .batch = images.size(0),
+                              .groups = groups,
+                              .in_channels = images.size(1),
+                              .out_channels = weight.size(0),
+                              .height = height,
+                              .width = width,
+                              .channels_last = last,
+                              .weight_channels_last = input.is_cpu() ? weight_last : last}};
   const Tensor output = bias.defined()
                             ? autograd::apply(ConvolveAndAdd{op, plain}, images.to(dtype),
                                               filters.to(dtype), bias.to(dtype))

@@ -11,6 +11,7 @@
 #include "optim/state_reader.h"
 #include "support/transaction.h"
 #include "support/widened.h"
+#include "tensor/arguments.h"
 
 namespace lacuna::optim {
 namespace {
@@ -19,8 +20,7 @@ constexpr const char* kStrongWolfe = "strong_wolfe";
 /// A secant that curves less would make the estimate of the Hessian nearly singular.
 constexpr double kLeastCurvature = 1e-10;
 
-bool is_dense(const Tensor& tensor) { return tensor.layout() == kStrided; }
-Tensor values_of(const Tensor& tensor) {
+Tensor coalesced_values(const Tensor& tensor) {
   return is_dense(tensor) ? tensor : tensor.coalesce()._values();
 }
 double inner(const Tensor& a, const Tensor& b) { return a.dot(b).item<double>(); }
@@ -34,7 +34,7 @@ Tensor flat_gradient(const std::vector<Tensor>& parameters) {
   for (const Tensor& parameter : parameters) {
     const Tensor& grad = parameter.grad();
     if (!grad.defined()) {
-      parts.push_back(zeros_like(values_of(parameter)));
+      parts.push_back(zeros_like(coalesced_values(parameter)));
     } else {
       parts.push_back(is_dense(parameter) ? grad.to_dense() : grad.sparse_mask(parameter));
       parts.back() = parts.back().to(parameter.dtype());
@@ -93,7 +93,7 @@ void LBFGS::check_history() const {
   int64_t count = 0;
   bool fits = true;
   for (size_t i = 0; i < all.size(); ++i) {
-    count += values_of(all[i]).numel();
+    count += coalesced_values(all[i]).numel();
     fits = fits && (is_dense(all[i]) || same_positions(history_.patterns[i], all[i]));
   }
   LACUNA_CHECK(fits && count == history_.grad.numel(),
@@ -236,7 +236,7 @@ std::function<void()> LBFGS::prepare_load(StateReader& reader) {
     for (size_t i = 0; i < all.size(); ++i) {
       const Tensor& pattern = history.patterns.emplace_back(
           is_dense(all[i]) ? Tensor() : reader.pattern(message("state.{}.pattern", i), all[i]));
-      count += values_of(pattern.defined() ? pattern : all[i]).numel();
+      count += coalesced_values(pattern.defined() ? pattern : all[i]).numel();
     }
     const auto vector = [&](const std::string& name) {
       return reader.array("history." + name, count, all[0].device());

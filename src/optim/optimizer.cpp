@@ -12,11 +12,11 @@
 #include "optim/state_reader.h"
 #include "support/check.h"
 #include "support/transaction.h"
+#include "tensor/arguments.h"
 
 namespace lacuna::optim {
 namespace {
 
-bool is_dense(const Tensor& tensor) { return tensor.layout() == kStrided; }
 Tensor values_of(const Tensor& tensor) { return is_dense(tensor) ? tensor : tensor._values(); }
 
 /// State is at least float32, as the square of a small gradient underflows in float16.

@@ -9,8 +9,8 @@ using autograd::jacobian;
 using autograd::jvp;
 using autograd::vjp;
 
-Tensor cube(const Tensor& x) { return x * x * x; }
-Tensor sum_of_cubes(const Tensor& x) { return cube(x).sum(); }
+Tensor cubed(const Tensor& x) { return x * x * x; }
+Tensor sum_of_cubes(const Tensor& x) { return cubed(x).sum(); }
 Tensor product(const Tensors& x) { return mm(x[0], x[1]); }
 /// The sum of x^2 * y.
 Tensor coupled(const Tensors& x) { return (x[0].square() * x[1]).sum(); }
@@ -40,8 +40,8 @@ TEST_P(FunctionalDerivatives, JacobianHasTheOutputsSizesAndThenTheInputs) {
 
   EXPECT_DENSE(blocks.at(0), {{4, 6, 0}, {0, 0, 5}});
   EXPECT_DENSE(blocks.at(1), {{1, 0, 2}, {0, 3, 0}});
-  EXPECT_DENSE(jacobian(cube, dense({{1, 2}})), {{{{3, 0}}, {{0, 12}}}});
-  EXPECT_EQ(jacobian(cube, zeros({0, 2}, on())).sizes(), Shape({0, 2, 0, 2}));
+  EXPECT_DENSE(jacobian(cubed, dense({{1, 2}})), {{{{3, 0}}, {{0, 12}}}});
+  EXPECT_EQ(jacobian(cubed, zeros({0, 2}, on())).sizes(), Shape({0, 2, 0, 2}));
 }
 
 TEST_P(FunctionalDerivatives, HessianHasABlockForEachPairOfInputs) {
@@ -68,10 +68,10 @@ TEST_P(FunctionalDerivatives, TreatAnUncoalescedInputAsItsSums) {
   const Tensor u = uncoalesced_u();
   const Tensor v = dense({1, 10, 100});
 
-  EXPECT_SPARSE(get<1>(jvp(cube, u, v)), {75, 1470, _});
-  EXPECT_SPARSE(get<1>(vjp(cube, u, v)), {75, 1470, _});
+  EXPECT_SPARSE(get<1>(jvp(cubed, u, v)), {75, 1470, _});
+  EXPECT_SPARSE(get<1>(vjp(cubed, u, v)), {75, 1470, _});
   EXPECT_SPARSE(get<1>(hvp(sum_of_cubes, u, v)), {30, 420, _});
-  EXPECT_DENSE(jacobian(cube, u), {{75, 0}, {0, 147}});
+  EXPECT_DENSE(jacobian(cubed, u), {{75, 0}, {0, 147}});
   EXPECT_DENSE(hessian(sum_of_cubes, u), {{30, 0}, {0, 42}});
 }
 
@@ -109,10 +109,10 @@ TEST_P(FunctionalDerivatives, JoinTheGraphOnlyWithCreateGraph) {
   const Tensor x = leaf({2});
   const Tensor v = leaf({10});
   const auto results = [&](bool create_graph) -> Tensors {
-    return {get<0>(jvp(cube, x, v, create_graph)), get<1>(jvp(cube, x, v, create_graph)),
-            get<0>(vjp(cube, x, v, create_graph)), get<1>(vjp(cube, x, v, create_graph)),
-            jacobian(cube, x, create_graph),       hessian(cube, x, create_graph),
-            get<1>(hvp(cube, x, v, create_graph))};
+    return {get<0>(jvp(cubed, x, v, create_graph)), get<1>(jvp(cubed, x, v, create_graph)),
+            get<0>(vjp(cubed, x, v, create_graph)), get<1>(vjp(cubed, x, v, create_graph)),
+            jacobian(cubed, x, create_graph),       hessian(cubed, x, create_graph),
+            get<1>(hvp(cubed, x, v, create_graph))};
   };
   const Numbers by_x = {12, 120, 12, 120, 12, 6, 60};
 
@@ -157,18 +157,18 @@ TEST_P(FunctionalDerivatives, WorkUnderNoGradGuardAndLeaveNothingBehind) {
 TEST_P(FunctionalDerivatives, NameABadArgument) {
   const Tensor x = dense({1, 2});
 
-  EXPECT_RAISES(jvp(cube, x, dense({1})), "jvp", "[1]", "[2]");
+  EXPECT_RAISES(jvp(cubed, x, dense({1})), "jvp", "[1]", "[2]");
   EXPECT_RAISES(jvp(coupled, {x, x}, {x}), "jvp", "2 inputs");
-  EXPECT_RAISES(vjp(cube, x), "vjp", "one element");
-  EXPECT_RAISES(vjp(cube, x, dense({1})), "vjp", "[1]", "[2]");
-  EXPECT_RAISES(jacobian(cube, longs({1})), "jacobian", "int64");
-  EXPECT_RAISES(hessian(cube, x), "hessian", "one element");
+  EXPECT_RAISES(vjp(cubed, x), "vjp", "one element");
+  EXPECT_RAISES(vjp(cubed, x, dense({1})), "vjp", "[1]", "[2]");
+  EXPECT_RAISES(jacobian(cubed, longs({1})), "jacobian", "int64");
+  EXPECT_RAISES(hessian(cubed, x), "hessian", "one element");
   EXPECT_RAISES(hvp(coupled, {x, x}, {x}), "hvp", "2 inputs");
 }
 
 TEST_P(FunctionalDerivatives, AJvpInsideAJvpRaisesAndLeavesJvpUsable) {
   const Tensor x = dense({1, 2});
-  const auto derivative = [&](const Tensor& at) { return get<1>(jvp(cube, at, x)); };
+  const auto derivative = [&](const Tensor& at) { return get<1>(jvp(cubed, at, x)); };
 
   EXPECT_RAISES(jvp(derivative, x, x), "jvp", "nest");
   EXPECT_DENSE(derivative(x), {3, 24});

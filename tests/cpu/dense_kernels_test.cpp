@@ -1,19 +1,11 @@
 #include <cmath>
 
+#include "cpu/operands.h"
 #include "harness/fixture.h"
 #include "harness/reference.h"
 
 namespace lacuna::test {
 namespace {
-
-// Sums and products are of small whole numbers, so any order of addition must give the exact
-// result.
-
-/// Around the vector widths and their multiples.
-constexpr std::array<int64_t, 9> kWidths = {1, 3, 7, 16, 17, 40, 100, 129, 300};
-constexpr std::array kWideFloats = {kFloat32, kFloat64};
-
-Array whole(const Shape& sizes, uint32_t seed) { return Array::integers(sizes, -4, 4, seed); }
 
 std::string trace(const Shape& sizes, ScalarType dtype) {
   return (testing::Message() << IntArrayRef(sizes) << " " << dtype).GetString();

@@ -1,15 +1,12 @@
 // Products by blocks, with an extreme and of two sparse matrices, and triangular solves. The
 // numbers are small and whole, so any order of addition must give the exact result.
 
+#include "cpu/operands.h"
 #include "harness/reference.h"
 #include "sparse/all_layouts.h"
 
 namespace lacuna::test {
 namespace {
-
-constexpr std::array kWideFloats = {kFloat32, kFloat64};
-
-Array whole(const Shape& sizes, uint32_t seed) { return Array::integers(sizes, -4, 4, seed); }
 
 /// m x n blocks, of which the first row has all, the second none, and the rest `percent`.
 Array in_blocks(int64_t m, int64_t n, const Shape& block, double percent, uint32_t seed) {

@@ -1,20 +1,12 @@
 #include <cmath>
 #include <map>
 
+#include "cpu/operands.h"
 #include "harness/fixture.h"
 #include "harness/reference.h"
 
 namespace lacuna::test {
 namespace {
-
-// Sums and products are of small whole numbers, so any order of addition must give the exact
-// result.
-
-/// Around the vector widths and their multiples.
-constexpr std::array<int64_t, 9> kWidths = {1, 3, 7, 16, 17, 40, 100, 129, 300};
-constexpr std::array kWideFloats = {kFloat32, kFloat64};
-
-Array whole(const Shape& sizes, uint32_t seed) { return Array::integers(sizes, -4, 4, seed); }
 
 /// Keeps the entries of a matrix, with or without heads, as a skewed graph would: rows of any
 /// length, one full row, one column in all that are not empty, and empty rows first and last.

@@ -1,6 +1,7 @@
 file(GLOB sources CONFIGURE_DEPENDS *_test.cpp)
 add_executable(lacuna_distributed_tests ${sources})
 target_link_libraries(lacuna_distributed_tests PRIVATE lacuna::distributed lacuna_harness)
+lacuna_join_folders(lacuna_distributed_tests)
 if(TARGET lacuna::NCCL OR LACUNA_CUDA STREQUAL "EMULATED")
   target_compile_definitions(lacuna_distributed_tests PRIVATE LACUNA_EXCHANGES_GPU_TENSORS)
 endif()

@@ -25,7 +25,7 @@ const void* module_of(const void* code) {
 bool grants_block(const void* caller) {
   if (!scarce) return true;
   const bool is_ours = module_of(caller) == module_of(reinterpret_cast<const void*>(&empty_cache));
-  return grants(is_ours ? Scarce::Tensors : Scarce::Blocks);
+  return grants(is_ours ? Scarce::Elements : Scarce::Blocks);
 }
 
 }  // namespace

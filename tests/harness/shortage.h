@@ -9,7 +9,7 @@ namespace lacuna::test {
 
 enum class Scarce : uint8_t {
   /// The elements of tensors, and the scratch arrays of kernels.
-  Tensors,
+  Elements,
   /// Also the aligned blocks of other libraries, such as oneDNN.
   Blocks,
   /// Also what `operator new` gives, in a program whose own one asks `grants`.

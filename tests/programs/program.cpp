@@ -522,7 +522,7 @@ bool Program::attempt(const std::function<void()>& action) {
   const bool starves = starves_ && dice_.percent(40);
   try {
     if (starves) {
-      run_short_of(Scarce::Tensors, dice_.below(2 << dice_.below(5)), action);
+      run_short_of(Scarce::Elements, dice_.below(2 << dice_.below(5)), action);
     } else {
       action();
     }

@@ -154,10 +154,10 @@ TEST_P(EveryOp, WithDenseLinesCostsAFewNumbersForEachRow) {
 
 TEST_P(HugeSparse, AttentionHoldsNoVectorPerEntry) {
   constexpr int64_t kNodes = 128;
-  constexpr int64_t kHeads = 2;
+  constexpr int64_t kHeadCount = 2;
   constexpr int64_t kWidth = 64;
   const Tensor mask = ones({kNodes, kNodes}, on(kFloat32)).to_sparse_csr().requires_grad_();
-  const Tensor x = ones({kNodes, kHeads, kWidth}, on(kFloat32)).requires_grad_();
+  const Tensor x = ones({kNodes, kHeadCount, kWidth}, on(kFloat32)).requires_grad_();
   const auto options = sparse::AttentionOptions().bias(mask).dropout(0.5);
 
   const size_t peak =

@@ -4,6 +4,7 @@ add_executable(lacuna_host_tests ${sources} ../harness/sanitizers.cpp ../harness
 target_link_libraries(lacuna_host_tests PRIVATE TBB::tbb OpenMP::OpenMP_CXX)
 target_include_directories(lacuna_host_tests PRIVATE ${PROJECT_SOURCE_DIR}/src)
 target_compile_options(lacuna_host_tests PRIVATE -O0)
+lacuna_join_folders(lacuna_host_tests)
 foreach(suite IN ITEMS FailedAllocation RefusedTensor InterruptedCheckpoint HostLoops ThreadCount Leaks)
   add_test(NAME ${suite} COMMAND lacuna_host_tests --gtest_brief=1 --gtest_filter=${suite}.*)
 endforeach()

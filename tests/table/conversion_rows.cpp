@@ -18,7 +18,7 @@ Array from_compressed_rows(Ref x) {
   return from_entries({indices, x[2]}, x.ints);
 }
 
-Ops plain_ops() {
+Ops plain_conversions() {
   const Array none = Array::full({0}, 0);
   const auto unchanged = [](Ref x) { return x[0]; };
   return {
@@ -116,8 +116,9 @@ Ops compressed_ops(const std::string& name, Layout layout) {
 }  // namespace
 
 Ops conversion_ops() {
-  return plain_ops() + compressed_ops("csr", kSparseCsr) + compressed_ops("csc", kSparseCsc) +
-         compressed_ops("bsr", kSparseBsr) + compressed_ops("bsc", kSparseBsc);
+  return plain_conversions() + compressed_ops("csr", kSparseCsr) +
+         compressed_ops("csc", kSparseCsc) + compressed_ops("bsr", kSparseBsr) +
+         compressed_ops("bsc", kSparseBsc);
 }
 
 }  // namespace lacuna::test::table

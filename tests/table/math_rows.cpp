@@ -50,7 +50,6 @@ constexpr ScalarType counted(ScalarType dtype) { return dtype == kBool ? kInt64 
 
 double sign_of(double x) { return (x > 0) - (x < 0); }
 double gelu_of(double x) { return x / 2 * (1 + std::erf(x / std::numbers::sqrt2)); }
-double sigmoid_of(double x) { return 1 / (1 + std::exp(-x)); }
 
 Array flipped_bits(Ref x) {
   const double all_ones = x.dtype == kBool ? 1 : -1;
@@ -117,7 +116,7 @@ Ops filling_ops() {
   };
 }
 
-Ops binary_ops() {
+Ops binary_math_ops() {
   const Samples two = two_dense();
   const Samples divisions = within(Domain::Nonzero, two);
   Samples powers = positive(two);
@@ -161,6 +160,6 @@ Ops binary_ops() {
 
 }  // namespace
 
-Ops math_ops() { return zero_preserving_ops() + filling_ops() + binary_ops(); }
+Ops math_ops() { return zero_preserving_ops() + filling_ops() + binary_math_ops(); }
 
 }  // namespace lacuna::test::table

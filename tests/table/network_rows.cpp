@@ -13,12 +13,11 @@ constexpr Traits kElementwise = {.dtypes = Dtypes::Floating, .elementwise = true
 constexpr Traits kFinite = {.dtypes = Dtypes::Floating, .non_finite = false};
 constexpr Traits kRoundedTwice = {.dtypes = Dtypes::Floating, .non_finite = false, .roundings = 2};
 
-double sigmoid_of(double x) { return 1 / (1 + std::exp(-x)); }
 double softplus_of(double x) { return std::max(x, 0.0) + std::log1p(std::exp(-std::abs(x))); }
 double hard_gate(double x) { return std::clamp(x + 3, 0.0, 6.0) / 6; }
 
-Op unary(const char* name, const Samples& samples, Tensor (*call)(T), double (*f)(double),
-         const Traits& traits = kElementwise) {
+Op activation(const char* name, const Samples& samples, Tensor (*call)(T), double (*f)(double),
+              const Traits& traits = kElementwise) {
   return {name, samples, [call](In x) { return call(x[0]); },
           [f](Ref x) { return ref::map(x[0], f); }, traits};
 }
@@ -40,31 +39,31 @@ Ops activation_ops() {
   const Samples any = one_of_any_layout();
   const Samples full = one_dense();
   return {
-      unary(
+      activation(
           "gelu_tanh", any, [](T x) { return gelu(x, "tanh"); },
           [](double x) {
             return x / 2 *
                    (1 + std::tanh(std::sqrt(2 / std::numbers::pi) * (x + 0.044715 * x * x * x)));
           },
           {.result = floating, .non_finite = false}),
-      unary(
+      activation(
           "mish", any, mish, [](double x) { return x * std::tanh(softplus_of(x)); }, kToFloat),
-      unary(
+      activation(
           "hardtanh", any, [](T x) { return hardtanh(x, -0.3, 0.7); },
           [](double x) { return std::clamp(x, -0.3, 0.7); }),
-      unary("relu6", any, relu6, [](double x) { return std::clamp(x, 0.0, 6.0); }),
-      unary("hardsigmoid", full, hardsigmoid, hard_gate),
-      unary("hardswish", any, hardswish, [](double x) { return x * hard_gate(x); }),
-      unary(
+      activation("relu6", any, relu6, [](double x) { return std::clamp(x, 0.0, 6.0); }),
+      activation("hardsigmoid", full, hardsigmoid, hard_gate),
+      activation("hardswish", any, hardswish, [](double x) { return x * hard_gate(x); }),
+      activation(
           "selu", any, selu,
           [](double x) {
             return 1.0507009873554805 * (x > 0 ? x : 1.6732632423543772 * std::expm1(x));
           },
           kRoundedTwice),
-      unary(
+      activation(
           "celu", any, [](T x) { return celu(x, 2); },
           [](double x) { return x > 0 ? x : 2 * std::expm1(x / 2); }, kRoundedTwice),
-      unary("log_sigmoid", full, log_sigmoid, [](double x) { return -softplus_of(-x); }),
+      activation("log_sigmoid", full, log_sigmoid, [](double x) { return -softplus_of(-x); }),
       {"prelu", pairs({{{2, 3}, {3}}, {{4}, {1}}, {{0, 2}, {2}}}),
        [](In x) { return prelu(x[0], x[1]); },
        [](Ref x) {
@@ -87,7 +86,7 @@ Array class_losses(Ref x) {
   });
 }
 
-Ops loss_ops() {
+Ops network_losses() {
   return {
       loss("logistic_loss", loss_terms::logistic,
            [](double x, double target) { return softplus_of(x) - x * target; }),
@@ -129,6 +128,6 @@ Ops embedding_ops() {
 
 }  // namespace
 
-Ops network_ops() { return activation_ops() + loss_ops() + embedding_ops(); }
+Ops network_ops() { return activation_ops() + network_losses() + embedding_ops(); }
 
 }  // namespace lacuna::test::table

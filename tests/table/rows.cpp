@@ -94,6 +94,8 @@ Op reduction(const char* name, const Samples& samples, const std::function<Tenso
           [fold, keepdim](Ref x) { return ref::reduce(x[0], x.ints, keepdim, fold); }, traits};
 }
 
+double sigmoid_of(double x) { return 1 / (1 + std::exp(-x)); }
+
 double product_of(const Numbers& numbers) {
   return std::accumulate(numbers.begin(), numbers.end(), 1.0, std::multiplies());
 }

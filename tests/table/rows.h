@@ -55,6 +55,7 @@ Op reduction(const char* name, const Samples& samples, const std::function<Tenso
              const ref::Fold& fold, bool keepdim, const Traits& traits = {});
 Op norm_of(const char* name, const Samples& samples, double p, bool keepdim);
 
+double sigmoid_of(double x);
 double product_of(const Numbers& numbers);
 double log_sum_exp(const Numbers& numbers);
 double nonzeros(const Numbers& numbers);

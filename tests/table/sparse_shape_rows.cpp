@@ -37,7 +37,7 @@ Input hybrid() { return sparse({3, 2, 2}, 1); }
 Input of_matrices() { return sparse({3, 2, 2, 2}, 2); }
 Input no_rows() { return sparse({0, 3}); }
 
-Ops order_ops() {
+Ops dim_order_ops() {
   const auto transpose = [](In x) { return x[0].transpose(x.ints[0], x.ints[1]); };
   const auto transposed = [](Ref x) { return ref::transpose(x[0], x.ints[0], x.ints[1]); };
   const auto permute = [](In x) { return x[0].permute(x.ints); };
@@ -152,7 +152,7 @@ Ops size_ops() {
 }
 
 /// The integers are the offset and the two dims.
-Array diagonal_of(Ref x) {
+Array stored_diagonal(Ref x) {
   const int64_t first_row = std::max<int64_t>(-x.ints[0], 0);
   const int64_t first_column = std::max<int64_t>(x.ints[0], 0);
   Shape order;
@@ -230,7 +230,7 @@ Ops part_ops() {
           each(matrix(), {{0, 0, 1, 1}, {2, 0, 1, 1}, {-1, 0, 1, 1}, {1, 1, 0, 1}, {9, 0, 1, 1}}) +
               each(batch(), {{0, 1, 2, 2}, {-1, 0, 2, 2}}) + each(of_matrices(), {{0, 2, 3, 2}}) +
               each(no_rows(), {{0, 0, 1, 1}}),
-          [](In x) { return x[0].diagonal(x.ints[0], x.ints[1], x.ints[2]); }, diagonal_of),
+          [](In x) { return x[0].diagonal(x.ints[0], x.ints[1], x.ints[2]); }, stored_diagonal),
       moving(
           "sparse_tril", diagonals, [](In x) { return x[0].tril(x.ints[0]); },
           [](Ref x) { return triangle_of(x[0], x.ints[0], 1); }, kLike),
@@ -279,6 +279,6 @@ Ops topk_ops() {
 
 }  // namespace
 
-Ops sparse_shape_ops() { return order_ops() + size_ops() + part_ops() + topk_ops(); }
+Ops sparse_shape_ops() { return dim_order_ops() + size_ops() + part_ops() + topk_ops(); }
 
 }  // namespace lacuna::test::table

@@ -21,7 +21,7 @@ double deviation(const Numbers& numbers) {
   return std::sqrt(variance<kCorrection>(numbers));
 }
 
-Ops reduction_ops() {
+Ops summary_ops() {
   const Samples whole = {{{dense({2, 3})}}, {{dense({0, 3})}}};
   const Samples scalar = {{{dense({})}, {0}}};
   const Samples over_none = {{{dense({0, 3})}, {0}}};
@@ -143,6 +143,6 @@ Ops sorting_ops() {
 
 }  // namespace
 
-Ops statistics_ops() { return reduction_ops() + sorting_ops(); }
+Ops statistics_ops() { return summary_ops() + sorting_ops(); }
 
 }  // namespace lacuna::test::table

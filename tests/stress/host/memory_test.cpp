@@ -102,7 +102,7 @@ void fail_each_allocation(Scarce what, const Subject& subject, const std::functi
 
 class FailedAllocation : public testing::TestWithParam<Scarce> {};
 INSTANTIATE_TEST_SUITE_P(, FailedAllocation,
-                         testing::Values(Scarce::Tensors, Scarce::Blocks, Scarce::Everything));
+                         testing::Values(Scarce::Elements, Scarce::Blocks, Scarce::Everything));
 
 TEST_P(FailedAllocation, InForwardOrBackwardChangesNoGradient) {
   const Training training(maker<optim::SGD>(optim::SGDOptions(0.1)));
@@ -229,7 +229,7 @@ TEST_F(RefusedTensor, InPruneAndRegrowChangesNoLayerOrState) {
     untroubled.regrowth.step();
     ASSERT_FALSE(same(run.state(), untroubled.state()));
 
-    fail_each_allocation(Scarce::Tensors, run, [&] { run.regrowth.step(); });
+    fail_each_allocation(Scarce::Elements, run, [&] { run.regrowth.step(); });
 
     EXPECT_TRUE(same(run.state(), untroubled.state()));
   }
@@ -244,7 +244,7 @@ TEST_F(RefusedTensor, InALoadChangesNoPartOfTheCheckpoint) {
     saved.checkpoint.save(path);
     const PrunedRun run(make);
 
-    fail_each_allocation(Scarce::Tensors, run, [&] { run.checkpoint.load(path); });
+    fail_each_allocation(Scarce::Elements, run, [&] { run.checkpoint.load(path); });
 
     run.optimizer->zero_grad();
     saved.optimizer->zero_grad();
