@@ -3,9 +3,12 @@
 #include <initializer_list>
 #include <utility>
 
+#include "lacuna/core/tensor.h"
 #include "support/check.h"
 
 namespace lacuna::optim {
+
+inline bool is_dense(const Tensor& tensor) { return tensor.layout() == kStrided; }
 
 /// Raises, naming `owner` and the option, if one is negative or NaN.
 inline void check_not_negative(const char* owner,

@@ -11,7 +11,6 @@
 #include "optim/state_reader.h"
 #include "support/transaction.h"
 #include "support/widened.h"
-#include "tensor/arguments.h"
 
 namespace lacuna::optim {
 namespace {

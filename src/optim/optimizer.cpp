@@ -9,10 +9,10 @@
 #include "lacuna/cuda.h"
 #include "lacuna/nn/utils.h"
 #include "lacuna/ops/factories.h"
+#include "optim/checks.h"
 #include "optim/state_reader.h"
 #include "support/check.h"
 #include "support/transaction.h"
-#include "tensor/arguments.h"
 
 namespace lacuna::optim {
 namespace {
