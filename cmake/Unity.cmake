@@ -1,6 +1,6 @@
 # Most of the time that a small file takes to compile goes to its headers. So the tests are compiled
 # a folder at a time, and so is the library for the sanitizers and for clang-tidy. Two files of one
-# folder therefore cannot give one name to two things, even in anonymous namespaces.
+# folder therefore must not give one name to two things, even in anonymous namespaces.
 option(LACUNA_UNITY "Compile the library a folder at a time" OFF)
 mark_as_advanced(LACUNA_UNITY)
 

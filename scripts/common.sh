@@ -6,7 +6,7 @@ set -euo pipefail
 
 root=$(cd "$(dirname "${BASH_SOURCE[0]}")/.." && pwd)
 jobs=${CMAKE_BUILD_PARALLEL_LEVEL:-$(nproc 2>/dev/null || getconf _NPROCESSORS_ONLN)}
-# With paths hashed relative to the build folder, ccache serves copies of the sources too.
+# With paths hashed relative to the build folder, ccache serves a copy of the library too.
 export CCACHE_BASEDIR=$root
 
 # configure PRESET FOLDER [CMAKE_OPTION...] sets up build/FOLDER, and prints only what goes wrong.

@@ -150,16 +150,19 @@ void refresh_view(const Tensor& view) {
   static std::recursive_mutex mutex;
   const std::lock_guard lock(mutex);
   TensorImpl::ViewLink& link = view.impl().view_link();
+  if (link.base->view_link().base) refresh_view(Tensor(link.base));
   const uint32_t rewrites = link.base->rewrites();
   if (link.rewrites_seen == rewrites) return;
   // Even if the base is back at this view's storage, its history may tell of writes to another.
   LACUNA_CHECK(link.rewrites_seen >= link.base->rewrites_of_old_storage(),
-               "A view's base was written in place and then given other storage, so the view has "
+               "A view's base was both written in place and given other storage, so the view has "
                "lost its history. Clone the view before set_data, set_ or resize_ on its base.");
-  if (const Tensor base = base_of(view); !base.is_same(view)) {
-    const ModeGuard mode({!link.untracked, true});
-    derive_anew(base, view);
-  }
+  const Tensor base = base_of(view);
+  // These writes stay unseen, so that the check above fails if the base comes back.
+  if (base.is_same(view)) return;
+  const ModeGuard mode({!link.untracked, true});
+  derive_anew(base, view);
+  view.impl().disown_views();
   link.rewrites_seen = rewrites;
 }
 

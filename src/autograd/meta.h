@@ -78,7 +78,9 @@ void refresh_view(const Tensor& view);
 inline AutogradMeta* find_meta(const Tensor& tensor) {
   TensorImpl& impl = tensor.impl();
   const TensorImpl::ViewLink& link = impl.view_link();
-  if (link.base && link.rewrites_seen != link.base->rewrites()) refresh_view(tensor);
+  // A base is itself a view only to those made of it while its own base had other storage.
+  if (link.base && (link.base->view_link().base || link.rewrites_seen != link.base->rewrites()))
+    refresh_view(tensor);
   return static_cast<AutogradMeta*>(impl.autograd_meta());
 }
 

@@ -387,6 +387,40 @@ TEST_P(InPlace, OnOtherStorageDoesNotEnterTheViewsOfABaseThatComesBack) {
   EXPECT_RAISES(view.backward(), "written in place", "other storage");
 }
 
+TEST_P(InPlace, OnOtherStorageDoesNotEnterAViewThatWasUsedMeanwhile) {
+  const Tensor x = leaf({1, 2});
+  const Tensor base = x * 1;
+  const Tensor view = base[0];
+  const Tensor elements = base.detach();
+
+  base.set_data(elements.clone());
+  base.mul_(5);
+  EXPECT_DENSE(autograd::grad({view * 3}, {x})[0], {3, 0});
+  base.set_data(elements);
+  base.mul_(2);
+
+  // The view holds 2 x[0], and the history of the base says 10 x[0].
+  EXPECT_RAISES(view.backward(), "written in place", "other storage");
+}
+
+TEST_P(InPlace, OnABaseThatCameBackIsNotMissedByAViewMadeMeanwhile) {
+  for (const bool through_view : {false, true}) {
+    const Tensor x = leaf({1, 2});
+    const Tensor base = x * 1;
+    const Tensor view = base.view({2});
+    const Tensor elements = base.detach();
+
+    base.set_data(elements.clone());
+    const Tensor first = view[0];
+    base.set_data(elements);
+    EXPECT_DENSE(autograd::grad({first}, {x}, {}, true)[0], {1, 0});
+    (through_view ? view : base).mul_(5);
+
+    EXPECT_RAISES(first.backward(), "written in place", "other storage");
+    EXPECT_DENSE(autograd::grad({view[0]}, {x})[0], {5, 0});
+  }
+}
+
 TEST_P(InPlace, OnABaseThatThenGetsOtherStorageMakesItsViewsRaise) {
   const Tensor base = leaf({1, 2}) * 1;
   const Tensor view = base[0];

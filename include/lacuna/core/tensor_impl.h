@@ -116,6 +116,9 @@ class TensorImpl : public RefCounted {
   void count_rewrite() { ++rewrites_; }
   /// What `rewrites()` was when this tensor was last given other storage.
   uint32_t rewrites_of_old_storage() const { return rewrites_of_old_storage_; }
+  /// Makes the views that have this tensor as their base raise, as if it had been written and then
+  /// given other storage.
+  void disown_views() { rewrites_of_old_storage_ = ++rewrites_; }
 
  private:
   void check_fits(const char* op, const Geometry& geometry, const Storage& storage) const;

@@ -10,6 +10,7 @@
 #include "lacuna/optim/lbfgs.h"
 #include "lacuna/optim/rmsprop.h"
 #include "stress/host/heap.h"
+#include "stress/workload.h"
 
 namespace lacuna::test {
 namespace {
@@ -76,10 +77,6 @@ struct Training {
   Tensors parameters = {weight, uncoalesced, transposed, narrow, table, narrow_table, compressed};
   std::unique_ptr<optim::Optimizer> optimizer;
 };
-
-bool same(const Tensors& a, const Tensors& b) {
-  return std::ranges::equal(a, b, [](const Tensor& x, const Tensor& y) { return x.equal(y); });
-}
 
 /// Fails the first allocation of `call`, then the second, and so on until it gets through. From
 /// that allocation on there is no memory at all. Each failure must leave `subject` as it was.
