@@ -2,7 +2,10 @@
 
 #include "kernels/update.h"
 
+#include <cmath>
+#include <concepts>
 #include <limits>
+#include <type_traits>
 
 #include "cpu/kernels.h"
 #include "cpu/parallel.h"
@@ -17,12 +20,46 @@
 HWY_BEFORE_NAMESPACE();
 namespace lacuna::cpu::HWY_NAMESPACE {
 
+namespace math {
+
+// The formulas also serve single elements here.
+using std::abs;
+using std::sqrt;
+
+template <std::floating_point T>
+HWY_INLINE T select(bool condition, T yes, T no) {
+  return condition ? yes : no;
+}
+
+}  // namespace math
+
 #include "kernels/update_formulas.inc"
 
 namespace {
 
 /// The hardware follows a longer row by itself.
 constexpr int64_t kPrefetchedBytes = 256;
+
+/// Few enough elements to stay in the first-level cache for three passes.
+constexpr int64_t kRoundedAtOnce = 512;
+
+/// How many state arrays a rule has under any options, and so need no test in the loop.
+template <class Rule>
+constexpr size_t kAlwaysUsed = 0;
+template <>
+constexpr size_t kAlwaysUsed<kernels::RmsRule> = 1;
+template <>
+constexpr size_t kAlwaysUsed<kernels::AdamRule> = 2;
+
+template <class T, class Rule>
+[[gnu::cold]] HWY_NOINLINE void update_one_by_one(const kernels::Update& args, int64_t first,
+                                                  int64_t count, const T* grads) {
+  for (int64_t i = 0; i < count; ++i) {
+    formulas::step_element(*std::get_if<Rule>(&args.rule),
+                           static_cast<T*>(args.parameter)[first + i],
+                           grads != nullptr ? grads[i] : T(0), args.state, first + i);
+  }
+}
 
 /// Steps `count` elements from `first` on. Null `grads` stand for zeros.
 template <class T, class Rule>
@@ -40,15 +77,40 @@ HWY_NOINLINE void update_run(const kernels::Update& args, int64_t first, int64_t
     formulas::UpdateState<P> state{};
 #pragma GCC unroll 3
     for (size_t k = 0; k < state.size(); ++k) {
-      if (states[k] != nullptr) state[k] = P::load(static_cast<T*>(states[k]) + i, lanes);
+      if (k < kAlwaysUsed<Rule> || states[k] != nullptr)
+        state[k] = P::load(static_cast<T*>(states[k]) + i, lanes);
     }
+    [[maybe_unused]] const formulas::UpdateState<P> before = state;
     formulas::step<T>(rule, parameter, grad, state);
+    if constexpr (formulas::kMayLeaveRange<T, Rule>) {
+      if (!hn::AllTrue(typename P::Tag(), formulas::is_in_range(rule, before, state))) {
+        return update_one_by_one<T, Rule>(
+            args, i, std::min(P::kLanes, count - step),
+            grads != nullptr ? static_cast<const T*>(grads) + step : nullptr);
+      }
+    }
     parameter.store(parameters + i, lanes);
 #pragma GCC unroll 3
     for (size_t k = 0; k < state.size(); ++k) {
-      if (states[k] != nullptr) state[k].store(static_cast<T*>(states[k]) + i, lanes);
+      if (k < kAlwaysUsed<Rule> || states[k] != nullptr)
+        state[k].store(static_cast<T*>(states[k]) + i, lanes);
     }
   });
+}
+
+/// The same for a 16-bit parameter and its master.
+template <class Narrow, class Rule>
+HWY_NOINLINE void update_rounded_run(const kernels::Update& args, int64_t first, int64_t count,
+                                     const void* grads) {
+  for (int64_t done = 0; done < count; done += kRoundedAtOnce) {
+    const int64_t length = std::min(kRoundedAtOnce, count - done);
+    float* const master = static_cast<float*>(args.parameter) + first + done;
+    Narrow* const rounded = static_cast<Narrow*>(args.rounded) + first + done;
+    for (int64_t i = 0; i < length; ++i) master[i] = formulas::present_value(master[i], rounded[i]);
+    update_run<float, Rule>(args, first + done, length,
+                            grads != nullptr ? static_cast<const float*>(grads) + done : nullptr);
+    for (int64_t i = 0; i < length; ++i) rounded[i] = master[i];
+  }
 }
 
 /// Cuts a step into runs of elements, in each of which the gradient is all stored or all absent.
@@ -97,6 +159,10 @@ struct Runs {
 void run_update(const kernels::Update& args) {
   const auto update = std::visit(
       [&]<class Rule>(const Rule&) {
+        if (args.rounded != nullptr) {
+          return args.rounded_dtype == kFloat16 ? update_rounded_run<Half, Rule>
+                                                : update_rounded_run<BFloat16, Rule>;
+        }
         return args.dtype == kFloat32 ? update_run<float, Rule> : update_run<double, Rule>;
       },
       args.rule);

@@ -1,5 +1,6 @@
 #include <cstdint>
 #include <limits>
+#include <type_traits>
 
 #include "cuda/entries.h"
 #include "cuda/formulas.h"
@@ -12,12 +13,14 @@ namespace lacuna::gpu {
 
 namespace {
 
-template <class T, class Rule>
+/// `Stored` is `T`, or the 16-bit type of a parameter whose master values are stepped.
+template <class T, class Stored, class Rule>
 struct Step {
   Rule fixed_rule;
   /// If not null, it takes the place of the other.
   const Rule* replayed_rule;
   T* parameters;
+  Stored* rounded;
   const T* grads;
   std::array<void*, kernels::Update::kMaxState> states;
   /// Its width is 0 for a dense gradient.
@@ -37,19 +40,14 @@ struct Step {
   }
 
   LACUNA_PORTABLE void update(int64_t i, T grad) const {
-    // Working on copies lets all loads start before the first store.
     const Rule rule = replayed_rule != nullptr ? *replayed_rule : fixed_rule;
-    T parameter = parameters[i];
-    formulas::UpdateState<T> state{};
-    LACUNA_UNROLL
-    for (size_t k = 0; k < state.size(); ++k) {
-      if (states[k] != nullptr) state[k] = static_cast<T*>(states[k])[i];
-    }
-    formulas::step<T>(rule, parameter, grad, state);
-    parameters[i] = parameter;
-    LACUNA_UNROLL
-    for (size_t k = 0; k < state.size(); ++k) {
-      if (states[k] != nullptr) static_cast<T*>(states[k])[i] = state[k];
+    if constexpr (std::is_same_v<T, Stored>) {
+      formulas::step_element(rule, parameters[i], grad, states, i);
+    } else {
+      float value = formulas::present_value(parameters[i], rounded[i]);
+      formulas::step_element(rule, value, grad, states, i);
+      parameters[i] = value;
+      rounded[i] = value;
     }
   }
 };
@@ -61,11 +59,15 @@ void update(const kernels::Update& args) {
   const int64_t threads = listed.skips_others ? listed.count * listed.width : args.count;
   std::visit(
       [&]<class Rule>(const Rule& rule) {
-        kernels::visit_floating(args.dtype, [&]<class T>(T) {
-          launch(threads, Step<T, Rule>{rule, static_cast<const Rule*>(args.replayed_rule),
-                                        static_cast<T*>(args.parameter),
-                                        static_cast<const T*>(args.grad), args.state, listed});
-        });
+        const auto launch_for = [&]<class Stored>(Stored) {
+          using T = std::conditional_t<std::is_arithmetic_v<Stored>, Stored, float>;
+          launch(threads, Step<T, Stored, Rule>{
+                              rule, static_cast<const Rule*>(args.replayed_rule),
+                              static_cast<T*>(args.parameter), static_cast<Stored*>(args.rounded),
+                              static_cast<const T*>(args.grad), args.state, listed});
+        };
+        if (args.rounded == nullptr) return kernels::visit_floating(args.dtype, launch_for);
+        args.rounded_dtype == kFloat16 ? launch_for(Half()) : launch_for(BFloat16());
       },
       args.rule);
 }

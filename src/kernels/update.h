@@ -82,6 +82,10 @@ struct Update {
   const ListedRows* listed;
   /// In a CUDA graph, the rule of each replay, on the device. It is of the same kind as `rule`.
   const void* replayed_rule = nullptr;
+  /// If not null, a 16-bit parameter whose master values `parameter` holds. It gets the result,
+  /// rounded. Where a master does not round to it beforehand, the step starts from its value.
+  void* rounded = nullptr;
+  ScalarType rounded_dtype = kBFloat16;
 };
 
 }  // namespace lacuna::kernels

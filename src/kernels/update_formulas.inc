@@ -16,6 +16,13 @@ LACUNA_PORTABLE V running_average(double kept, V average, double added, V term) 
   return math::select(math::abs(result) < V(kSmallestNormal<T>), V(0), result);
 }
 
+/// The same for squares, which have no sign.
+template <class T, class V>
+LACUNA_PORTABLE V running_square(double kept, V average, double added, V root) {
+  const V result = V(kept) * average + V(added) * (root * root);
+  return math::select(result < V(kSmallestNormal<T>), V(0), result);
+}
+
 template <class T, class V>
 LACUNA_PORTABLE void step(const kernels::SgdRule& rule, V& parameter, V grad,
                           UpdateState<V>& state) {
@@ -34,7 +41,7 @@ LACUNA_PORTABLE void step(const kernels::AdamRule& rule, V& parameter, V grad,
   auto& [mean, mean_square, peak] = state;
   if (rule.weight_decay != 0) grad = grad + V(rule.weight_decay) * parameter;
   mean = running_average<T>(rule.beta1, mean, 1 - rule.beta1, grad);
-  mean_square = running_average<T>(rule.beta2, mean_square, 1 - rule.beta2, grad * grad);
+  mean_square = running_square<T>(rule.beta2, mean_square, 1 - rule.beta2, grad);
   peak = rule.amsgrad ? math::select(mean_square < peak, peak, mean_square) : mean_square;
   const V spread = math::sqrt(peak) * V(rule.spread_correction) + V(rule.eps);
   parameter = V(rule.shrinkage) * parameter - V(rule.step_size) * mean / spread;
@@ -45,7 +52,7 @@ LACUNA_PORTABLE void step(const kernels::RmsRule& rule, V& parameter, V grad,
                           UpdateState<V>& state) {
   auto& [mean_square, velocity, mean] = state;
   if (rule.weight_decay != 0) grad = grad + V(rule.weight_decay) * parameter;
-  mean_square = running_average<T>(rule.kept, mean_square, rule.added, grad * grad);
+  mean_square = running_square<T>(rule.kept, mean_square, rule.added, grad);
   V variance = mean_square;
   if (rule.centered) {
     mean = running_average<T>(rule.kept, mean, rule.added, grad);
@@ -57,6 +64,90 @@ LACUNA_PORTABLE void step(const kernels::RmsRule& rule, V& parameter, V grad,
   if (rule.momentum != 0)
     direction = velocity = running_average<T>(rule.momentum, velocity, 1, direction);
   parameter = parameter - V(rule.lr) * direction;
+}
+
+// The square of a float32 gradient may be beyond float32. Such an element is stepped in float64,
+// and its mean square is stored as minus its root.
+
+inline constexpr float kLargestSquare = std::numeric_limits<float>::max();
+
+template <class Rule>
+LACUNA_PORTABLE constexpr bool holds_squares(size_t array) {
+  if constexpr (std::is_same_v<Rule, kernels::AdamRule>) return array > 0;
+  return std::is_same_v<Rule, kernels::RmsRule> && array == 0;
+}
+
+template <class T, class Rule>
+inline constexpr bool kMayLeaveRange =
+    std::is_same_v<T, float> && !std::is_same_v<Rule, kernels::SgdRule>;
+
+/// Where the step in float32 from `before` to `after` holds.
+template <class Rule, class V>
+LACUNA_PORTABLE auto is_in_range(const Rule& rule, const UpdateState<V>& before,
+                                 const UpdateState<V>& after) {
+  // From this eps on, the root of a square that underflows is lost beside it.
+  constexpr double kMaskingEps = 1e-15;
+  constexpr size_t kMean = holds_squares<Rule>(0) ? 0 : 1;
+  // Negative for a root, and NaN after an overflow, in one instruction.
+  V probe = V(0) * after[kMean] + before[kMean];
+  if (rule.eps < kMaskingEps) [[unlikely]]
+    probe = math::select(after[kMean] == V(0), V(-1), probe);
+  if constexpr (holds_squares<Rule>(2)) {
+    if (rule.amsgrad) [[unlikely]]
+      probe = math::select(before[2] < V(0), V(-1), probe);
+  }
+  return V(0) <= probe;
+}
+
+template <class Rule>
+LACUNA_PORTABLE void step_in_float64(const Rule& rule, float& parameter, double grad,
+                                     UpdateState<float>& state) {
+  double wide_parameter = parameter;
+  UpdateState<double> wide{};
+  for (size_t k = 0; k < wide.size(); ++k) {
+    const double stored = state[k];
+    wide[k] = holds_squares<Rule>(k) && stored < 0 ? stored * stored : stored;
+  }
+  step<double>(rule, wide_parameter, grad, wide);
+  parameter = static_cast<float>(wide_parameter);
+  for (size_t k = 0; k < wide.size(); ++k) {
+    const bool is_beyond =
+        wide[k] > kLargestSquare || (wide[k] > 0 && wide[k] < kSmallestNormal<float>);
+    state[k] =
+        static_cast<float>(holds_squares<Rule>(k) && is_beyond ? -math::sqrt(wide[k]) : wide[k]);
+  }
+}
+
+/// Steps element `i` of the arrays, in float64 if need be.
+template <class T, class Rule>
+LACUNA_PORTABLE void step_element(const Rule& rule, T& parameter, T grad,
+                                  const UpdateState<void*>& arrays, int64_t i) {
+  // Working on copies lets all loads start before the first store.
+  UpdateState<T> before{};
+  for (size_t k = 0; k < before.size(); ++k) {
+    if (arrays[k] != nullptr) before[k] = static_cast<T*>(arrays[k])[i];
+  }
+  UpdateState<T> state = before;
+  T result = parameter;
+  step<T>(rule, result, grad, state);
+  if constexpr (kMayLeaveRange<T, Rule>) {
+    if (!is_in_range(rule, before, state)) {
+      result = parameter;
+      state = before;
+      step_in_float64(rule, result, grad, state);
+    }
+  }
+  parameter = result;
+  for (size_t k = 0; k < state.size(); ++k) {
+    if (arrays[k] != nullptr) static_cast<T*>(arrays[k])[i] = state[k];
+  }
+}
+
+/// What a step starts from: `master`, unless the parameter has been written since it was rounded.
+template <class Narrow>
+LACUNA_PORTABLE float present_value(float master, Narrow parameter) {
+  const float value = parameter;
+  return static_cast<float>(Narrow(master)) == value ? master : value;
 }
 
 }  // namespace formulas

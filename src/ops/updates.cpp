@@ -5,12 +5,14 @@
 #include <cmath>
 #include <optional>
 #include <span>
+#include <utility>
 
 #include "autograd/in_place.h"
 #include "autograd/meta.h"
 #include "kernels/graph.h"
 #include "kernels/update.h"
 #include "sparse/values.h"
+#include "support/duplicates.h"
 #include "support/transaction.h"
 #include "tensor/backend.h"
 #include "tensor/raw.h"
@@ -32,8 +34,10 @@ const void* pass_to(kernels::Graph* graph, const Numbers& numbers) {
                     numbers);
 }
 
-/// The parameter and then its state, with null for what the rule does not use.
-using Written = std::array<const Tensor*, 1 + kernels::Update::kMaxState>;
+constexpr size_t kRounded = 1 + kernels::Update::kMaxState;
+/// The parameter and then its state, with null for what the rule does not use. If it has a master,
+/// that stands first, and the parameter at `kRounded`.
+using Written = std::array<const Tensor*, kRounded + 1>;
 
 const Tensor* used_if(bool used, const Tensor& tensor) { return used ? &tensor : nullptr; }
 
@@ -74,9 +78,11 @@ void run(const Rule& rule, const Written& written, const Geometry& block, const 
   given[kGrad] = listed ? raw::packed(grad, dtype) : grad;
   for (size_t i = 0; i <= kGrad; ++i) {
     if (i < kGrad && written[i] != nullptr) given[i] = *written[i];
-    const bool fits = !given[i].defined() || (i == kGrad && listed) ||
-                      (given[i].dtype() == dtype && given[i].strides() == block.strides);
-    used[i] = fits ? given[i] : stand_in(i, block, dtype, grad.device());
+    if (!given[i].defined()) continue;
+    const ScalarType wanted = i == kRounded ? given[i].dtype() : dtype;
+    const bool fits = (i == kGrad && listed) ||
+                      (given[i].dtype() == wanted && given[i].strides() == block.strides);
+    used[i] = fits ? given[i] : stand_in(i, block, wanted, grad.device());
   }
   Transaction::write([rule, dtype, count = block.numel(), given = std::move(given),
                       used = std::move(used), listed = std::move(listed)] {
@@ -93,7 +99,9 @@ void run(const Rule& rule, const Written& written, const Geometry& block, const 
                   data(kGrad),
                   {data(1), data(2), data(3)},
                   listed ? &listed->rows : nullptr,
-                  rule.replayed});
+                  rule.replayed,
+                  data(kRounded),
+                  used[kRounded].defined() ? used[kRounded].dtype() : dtype});
     for (size_t i = 0; i < kGrad; ++i) {
       if (is_copy(i)) raw::copy(given[i], used[i]);
     }
@@ -218,10 +226,16 @@ void run_sparse(const char* op, const Rule& rule, const Written& written, const 
 }
 
 /// With `skips_others`, only the entries of a sparse gradient are stepped.
-void update(const char* op, const Numbers& numbers, const Written& written, const Tensor& grad,
-            bool skips_others) {
+void update(const char* op, const Numbers& numbers, Written written, const Tensor& master,
+            const Tensor& grad, bool skips_others) {
   const autograd::ModeGuard untracked({});
   const Tensor& parameter = *written[0];
+  check_defined(op, "parameter", parameter);
+  if (master.defined() && parameter.dtype() < kFloat32) {
+    LACUNA_CHECK(master.dtype() == kFloat32, "{}: master is {}, but must be float32. Convert it.",
+                 op, master.dtype());
+    written[kRounded] = std::exchange(written[0], &master);
+  }
   const auto check = [&](const char* name, const Tensor& tensor) {
     check_floating(op, name, tensor);
     check_same_device(op, "parameter", parameter, name, tensor);
@@ -245,7 +259,8 @@ void update(const char* op, const Numbers& numbers, const Written& written, cons
   } else if (is_dense(grad)) {
     run(rule, written, parameter.impl().geometry().for_copy(op, MemoryFormat::Preserve), grad);
   } else {
-    run_sparse(op, rule, written, grad, skips_others);
+    run_sparse(op, rule, written, is_uncoalesced(grad) ? widened_entries(grad) : grad,
+               skips_others);
   }
   for (const Tensor* tensor : written) {
     if (tensor != nullptr)
@@ -256,15 +271,16 @@ void update(const char* op, const Numbers& numbers, const Written& written, cons
 }  // namespace
 
 void sgd_update_(const Tensor& parameter, const Tensor& grad, const Tensor& velocity,
-                 const SgdStep& step) {
+                 const SgdStep& step, const Tensor& master) {
   const kernels::SgdRule rule = {step.lr, step.momentum, step.dampening, step.weight_decay,
                                  step.nesterov};
-  update("sgd_update_", rule, {&parameter, used_if(step.momentum != 0, velocity)}, grad,
+  update("sgd_update_", rule, {&parameter, used_if(step.momentum != 0, velocity)}, master, grad,
          step.momentum == 0 && step.weight_decay == 0);
 }
 
 void adam_update_(const Tensor& parameter, const Tensor& grad, const Tensor& exp_avg,
-                  const Tensor& exp_avg_sq, const AdamStep& step, const Tensor& max_exp_avg_sq) {
+                  const Tensor& exp_avg_sq, const AdamStep& step, const Tensor& max_exp_avg_sq,
+                  const Tensor& master) {
   LACUNA_CHECK(step.number >= 1, "adam_update_: the step's number is {}, but counts from 1.",
                step.number);
   const auto seen = [&](double beta) {
@@ -279,24 +295,26 @@ void adam_update_(const Tensor& parameter, const Tensor& grad, const Tensor& exp
                                   .shrinkage = step.decoupled ? 1 - step.lr * step.weight_decay : 1,
                                   .amsgrad = max_exp_avg_sq.defined()};
   update("adam_update_", rule,
-         {&parameter, &exp_avg, &exp_avg_sq, used_if(rule.amsgrad, max_exp_avg_sq)}, grad,
+         {&parameter, &exp_avg, &exp_avg_sq, used_if(rule.amsgrad, max_exp_avg_sq)}, master, grad,
          step.lazy);
 }
 
 void adagrad_update_(const Tensor& parameter, const Tensor& grad, const Tensor& sum_of_squares,
-                     const AdagradStep& step) {
+                     const AdagradStep& step, const Tensor& master) {
   const kernels::RmsRule rule = {step.lr, 1, 1, step.eps, step.weight_decay, 0, false};
-  update("adagrad_update_", rule, {&parameter, &sum_of_squares}, grad, step.weight_decay == 0);
+  update("adagrad_update_", rule, {&parameter, &sum_of_squares}, master, grad,
+         step.weight_decay == 0);
 }
 
 void rmsprop_update_(const Tensor& parameter, const Tensor& grad, const Tensor& square_avg,
-                     const Tensor& velocity, const RmspropStep& step, const Tensor& grad_avg) {
+                     const Tensor& velocity, const RmspropStep& step, const Tensor& grad_avg,
+                     const Tensor& master) {
   const kernels::RmsRule rule = {step.lr,           step.alpha,    1 - step.alpha,    step.eps,
                                  step.weight_decay, step.momentum, grad_avg.defined()};
   update("rmsprop_update_", rule,
          {&parameter, &square_avg, used_if(step.momentum != 0, velocity),
           used_if(rule.centered, grad_avg)},
-         grad, false);
+         master, grad, false);
 }
 
 }  // namespace lacuna

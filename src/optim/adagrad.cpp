@@ -31,7 +31,8 @@ void Adagrad::update(const Tensor& values, const Tensor& grad, const State& stat
   const auto& adagrad = static_cast<const AdagradOptions&>(options);
   const double lr = adagrad.lr() / (1 + static_cast<double>(state.steps - 1) * adagrad.lr_decay());
   const Transaction::Postponing postponing;
-  adagrad_update_(values, grad, state.buffers[0], {lr, adagrad.eps(), adagrad.weight_decay()});
+  adagrad_update_(values, grad, state.buffers[0], {lr, adagrad.eps(), adagrad.weight_decay()},
+                  state.master);
 }
 
 }  // namespace lacuna::optim

@@ -55,7 +55,8 @@ void Adam::update(const Tensor& values, const Tensor& grad, const State& state,
   AdamStep step = step_of(adam, state.steps);
   step.weight_decay = adam.weight_decay();
   const Transaction::Postponing postponing;
-  adam_update_(values, grad, state.buffers[0], state.buffers[1], step, state.buffers[2]);
+  adam_update_(values, grad, state.buffers[0], state.buffers[1], step, state.buffers[2],
+               state.master);
 }
 
 void AdamWOptions::map_numbers(const NumberMap& map) {
@@ -84,7 +85,8 @@ void AdamW::update(const Tensor& values, const Tensor& grad, const State& state,
   step.weight_decay = adam.weight_decay();
   step.decoupled = true;
   const Transaction::Postponing postponing;
-  adam_update_(values, grad, state.buffers[0], state.buffers[1], step, state.buffers[2]);
+  adam_update_(values, grad, state.buffers[0], state.buffers[1], step, state.buffers[2],
+               state.master);
 }
 
 void SparseAdamOptions::map_numbers(const NumberMap& map) {
@@ -109,7 +111,7 @@ void SparseAdam::update(const Tensor& values, const Tensor& grad, const State& s
   step.eps /= std::sqrt(1 - std::pow(step.beta2, static_cast<double>(state.steps)));
   step.lazy = true;
   const Transaction::Postponing postponing;
-  adam_update_(values, grad, state.buffers[0], state.buffers[1], step);
+  adam_update_(values, grad, state.buffers[0], state.buffers[1], step, {}, state.master);
 }
 
 }  // namespace lacuna::optim

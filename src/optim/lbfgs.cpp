@@ -8,7 +8,10 @@
 #include "lacuna/ops/factories.h"
 #include "optim/checks.h"
 #include "optim/line_search.h"
+#include "optim/master.h"
 #include "optim/state_reader.h"
+#include "support/duplicates.h"
+#include "support/replicas.h"
 #include "support/transaction.h"
 #include "support/widened.h"
 
@@ -22,7 +25,15 @@ constexpr double kLeastCurvature = 1e-10;
 Tensor coalesced_values(const Tensor& tensor) {
   return is_dense(tensor) ? tensor : tensor.coalesce()._values();
 }
-double inner(const Tensor& a, const Tensor& b) { return a.dot(b).item<double>(); }
+
+double inner(const Tensor& a, const Tensor& b) {
+  // Below this, terms that underflow in float32 could matter.
+  constexpr double kLeastReliable = 1e-25;
+  const auto product = a.dot(b).item<double>();
+  if (std::isfinite(product) && std::abs(product) > kLeastReliable) return product;
+  return a.to(kFloat64).dot(b.to(kFloat64)).item<double>();
+}
+
 double largest(const Tensor& vector) {
   return vector.numel() == 0 ? 0 : vector.abs().max().item<double>();
 }
@@ -35,8 +46,9 @@ Tensor flat_gradient(const std::vector<Tensor>& parameters) {
     if (!grad.defined()) {
       parts.push_back(zeros_like(coalesced_values(parameter)));
     } else {
-      parts.push_back(is_dense(parameter) ? grad.to_dense() : grad.sparse_mask(parameter));
-      parts.back() = parts.back().to(parameter.dtype());
+      const Tensor wide = widened_entries(grad);
+      parts.push_back(is_dense(parameter) ? wide.to_dense() : wide.sparse_mask(parameter));
+      parts.back() = parts.back().to(state_dtype(parameter));
     }
   }
   return widened(nn::utils::parameters_to_vector(parts));
@@ -151,8 +163,10 @@ Tensor LBFGS::step(const LossClosure& closure) {
 
   Transaction transaction(this);
   transaction.on_failure([this, before = history_]() mutable { history_ = std::move(before); });
-  for (const Tensor& parameter : all)
-    transaction.restore_on_failure(is_dense(parameter) ? parameter : parameter._values());
+  for (const Tensor& parameter : all) {
+    transaction.restore_on_failure(values_of(parameter));
+    if (needs_master(parameter)) transaction.restore_on_failure(ready_master(parameter));
+  }
 
   Tensor first_loss;
   int64_t evaluations = 0;
@@ -162,16 +176,20 @@ Tensor LBFGS::step(const LossClosure& closure) {
       return closure();
     }();
     if (evaluations++ == 0) first_loss = loss;
-    return {0, loss.item<double>(), 0, flat_gradient(all)};
+    const double value =
+        mean_over_replicas("LBFGS::step", all, loss.item<double>(), RankWeights::AsForGradients);
+    return {0, value, 0, flat_gradient(all)};
   };
 
   Probe here = evaluate();
+  check_not_abandoned();
   for (int64_t iteration = 1; iteration <= options.max_iter(); ++iteration) {
     if (largest(here.grad) <= options.tolerance_grad()) break;
     // Nothing is known of the scale at first, so that move is kept short.
     const double distance =
-        options.lr() *
-        (history_.grad.defined() ? 1 : std::min(1.0, 1 / here.grad.abs().sum().item<double>()));
+        options.lr() * (history_.grad.defined()
+                            ? 1
+                            : std::min(1.0, 1 / here.grad.abs().sum(kFloat64).item<double>()));
     learn_from(here.grad, options.history_size());
     const Tensor direction = direction_for(here.grad);
     const Probe start = {0, here.loss, inner(here.grad, direction), here.grad};
@@ -182,9 +200,16 @@ Tensor LBFGS::step(const LossClosure& closure) {
       history_.patterns.push_back(is_dense(parameter) ? Tensor() : parameter.detach());
     if (!(start.slope <= -options.tolerance_change())) break;
 
-    const Tensor origin = widened(nn::utils::parameters_to_vector(all));
+    std::vector<Tensor> precise;
+    precise.reserve(all.size());
+    for (const Tensor& parameter : all)
+      precise.push_back(with_stored(parameter, precise_values(parameter)));
+    const Tensor origin = nn::utils::parameters_to_vector(precise);
     const auto go = [&](double to) {
-      nn::utils::vector_to_parameters(origin.add(direction, to), all);
+      nn::utils::vector_to_parameters(origin.add(direction, to), precise);
+      for (size_t i = 0; i < all.size(); ++i) {
+        if (needs_master(all[i])) values_of(all[i]).copy_(values_of(precise[i]));
+      }
       history_.move = direction * to;
     };
     const auto probe = [&](double to) -> Probe {

@@ -1,26 +1,20 @@
 #include "lacuna/optim/optimizer.h"
 
 #include <algorithm>
-#include <optional>
 #include <typeinfo>
 #include <unordered_set>
 
 #include "lacuna/autograd/grad_mode.h"
-#include "lacuna/cuda.h"
 #include "lacuna/nn/utils.h"
 #include "lacuna/ops/factories.h"
 #include "optim/checks.h"
+#include "optim/master.h"
 #include "optim/state_reader.h"
 #include "support/check.h"
 #include "support/transaction.h"
 
 namespace lacuna::optim {
 namespace {
-
-Tensor values_of(const Tensor& tensor) { return is_dense(tensor) ? tensor : tensor._values(); }
-
-/// State is at least float32, as the square of a small gradient underflows in float16.
-ScalarType state_dtype(const Tensor& values) { return promote_types(values.dtype(), kFloat32); }
 
 Tensor new_buffer(const Tensor& values, double initial) {
   return full_like(values, initial, state_dtype(values));
@@ -51,6 +45,9 @@ void Optimizer::check_group(const OptimizerParamGroup& group) const {
 
 void Optimizer::add_param_group(OptimizerParamGroup group) {
   if (!group.has_options()) group.set_options(defaults_->clone());
+  OptimizerOptions& options = group.options();
+  const OptimizerOptions& fallback = defaults();
+  if (typeid(options) == typeid(fallback)) options.inherit(fallback);
   check_group(group);
   std::unordered_set<const TensorImpl*> seen;
   for (const Tensor& parameter : parameters()) seen.insert(&parameter.impl());
@@ -112,6 +109,26 @@ void Optimizer::check_step() const {
   }
 }
 
+void Optimizer::check_not_abandoned() const {
+  bool is_empty = true;
+  bool has_orphan = false;
+  for (const OptimizerParamGroup& group : param_groups_) {
+    for (const Tensor& parameter : group.params()) {
+      if (parameter.grad().defined()) return;
+      is_empty = false;
+      has_orphan = has_orphan || parameter.getIntrusivePtr().use_count() == 1;
+    }
+  }
+  LACUNA_CHECK(!is_empty,
+               "{}: there are no parameters to step. Register the model's parameters and "
+               "submodules before passing its parameters().",
+               name_);
+  LACUNA_CHECK(!has_orphan,
+               "{}: no parameter has a gradient, and one belongs to nothing but the optimiser, so "
+               "the model or its parameters have been replaced. Make a new optimiser.",
+               name_);
+}
+
 Optimizer::State& Optimizer::state_to_change(const Tensor& parameter) {
   const TensorImpl* const key = &parameter.impl();
   if (Transaction* transaction = Transaction::of(this)) {
@@ -135,15 +152,43 @@ Optimizer::State& Optimizer::advance(const Tensor& parameter, const Tensor& merg
       buffer.reset();
     } else if (!buffer.defined()) {
       buffer = new_buffer(values, wanted[i].initial);
-    } else if (buffer.dtype() != state_dtype(values) || buffer.device() != values.device() ||
-               (buffer.strides() != values.strides() && buffer.dim() > 1)) {
-      // The parameter has been converted, or the buffer loaded.
-      buffer = empty_like(values, state_dtype(values)).copy_(buffer);
+    } else {
+      // The parameter may have been converted, or the buffer loaded.
+      buffer = suited_to(buffer, values);
     }
+  }
+  if (!needs_master(parameter)) {
+    state.master = state.master_entries = Tensor();
+    reserved_masters_.erase(&parameter.impl());
   }
   state.pattern = !is_dense(merged) && state.buffers[0].defined() ? merged.detach() : Tensor();
   ++state.steps;
   return state;
+}
+
+void Optimizer::reserve_masters() {
+  for (const Tensor& parameter : parameters()) {
+    if (needs_master(parameter) && is_dense(parameter) && parameter.requires_grad())
+      reserved_masters_[&parameter.impl()] = fitted_master({}, {}, parameter);
+  }
+}
+
+const Tensor& Optimizer::ready_master(const Tensor& parameter) {
+  State& state = state_to_change(parameter);
+  if (const auto reserved = reserved_masters_.extract(&parameter.impl()))
+    state.master = reserved.mapped();
+  const Tensor entries = is_dense(parameter) ? Tensor() : parameter.detach();
+  state.master = fitted_master(state.master, state.master_entries, parameter);
+  state.master_entries = entries;
+  return state.master;
+}
+
+Tensor Optimizer::precise_values(const Tensor& parameter) {
+  Tensor values = values_of(parameter);
+  if (!needs_master(parameter)) return values;
+  const NoGradGuard no_grad;
+  const Tensor& master = ready_master(parameter);
+  return master.copy_(where(master.to(values.dtype()) == values, master, values.to(kFloat32)));
 }
 
 void Optimizer::follow_pattern(const Tensor& parameter) {
@@ -190,6 +235,10 @@ Optimizer::StateDict Optimizer::state_dict() const {
       check_state(parameter);
       const State& state = known->second;
       saved.insert(prefix + "step", saved_count(state.steps));
+      if (state.master.defined() && needs_master(parameter)) {
+        saved.insert(prefix + "master",
+                     fitted_master(state.master, state.master_entries, parameter).clone());
+      }
       if (wanted[0].name == nullptr) continue;
       const Tensor merged = is_dense(parameter) ? parameter : parameter.detach().coalesce();
       if (!is_dense(merged)) saved.insert(prefix + "pattern", saved_pattern(merged));
@@ -210,6 +259,11 @@ Optimizer::State Optimizer::read_state(StateReader& reader, const std::string& p
                                        const OptimizerOptions& options) const {
   State state;
   state.steps = reader.count(prefix + "step");
+  if (reader.has(prefix + "master")) {
+    state.master =
+        reader.array(prefix + "master", values_of(parameter).sizes(), parameter.device());
+    if (!is_dense(parameter)) state.master_entries = parameter.detach();
+  }
   const Buffers wanted = buffers(options);
   if (wanted[0].name == nullptr) return state;
   if (!is_dense(parameter)) state.pattern = reader.pattern(prefix + "pattern", parameter);
@@ -252,89 +306,8 @@ std::function<void()> Optimizer::prepare_load(StateReader& reader) {
           [&](const char* name, double) { return loaded[name]; });
     }
     states_ = std::move(states);
+    reserved_masters_.clear();
   };
-}
-
-void ElementwiseOptimizer::step_parameter(size_t group, const Tensor& parameter,
-                                          const Tensor& merged, const Tensor& grad) {
-  const OptimizerOptions& options = param_groups_[group].options();
-  if (!cuda::is_capturing())
-    return update(values_of(merged), grad, advance(parameter, merged, options), options);
-
-  // A graph that made the state would start it afresh at each replay.
-  const State* known = find_state(parameter);
-  LACUNA_CHECK(known != nullptr && parameter.is_cuda(),
-               "CUDAGraph: a parameter of sizes {} is on the CPU, or has not been stepped yet. Run "
-               "the step once on the GPU before capturing it.",
-               parameter.sizes());
-  const auto take_step = [this, group, parameter, merged, grad, values = values_of(merged).detach(),
-                          buffers = known->buffers, alive = lifeline_.watch()](bool counts) {
-    const auto same = [](const Tensor& a, const Tensor& b) {
-      return a.getIntrusivePtr() == b.getIntrusivePtr();
-    };
-    const auto check_as_captured = [&] {
-      const State* state = alive.expired() ? nullptr : find_state(parameter);
-      LACUNA_CHECK(state != nullptr && group < param_groups_.size() &&
-                       std::ranges::equal(state->buffers, buffers, same) &&
-                       merged.impl().data() == values.impl().data(),
-                   "CUDAGraph: the optimiser is gone, or its state or a parameter has been "
-                   "replaced. Run the step once, and capture it again.");
-    };
-    check_as_captured();
-    const NoGradGuard no_grad;
-    const OptimizerOptions& present = param_groups_[group].options();
-    State& state = advance(parameter, merged, present);
-    const State stepped = state;
-    if (!counts) --state.steps;
-    check_as_captured();
-    update(values, grad, stepped, present);
-  };
-  cuda::repeat_on_replay([&] { take_step(false); }, [take_step] { take_step(true); });
-}
-
-Tensor ElementwiseOptimizer::step(const LossClosure& closure) {
-  Tensor loss;
-  if (closure) {
-    const AutoGradMode with_grad(true);
-    loss = closure();
-  }
-  const NoGradGuard no_grad;
-  check_step();
-  // A capture runs nothing, so it has nothing to undo.
-  std::optional<Transaction> transaction;
-  if (!cuda::is_capturing()) transaction.emplace(static_cast<const Optimizer*>(this));
-  for (size_t group = 0; group < param_groups_.size(); ++group) {
-    for (const Tensor& parameter : param_groups_[group].params()) {
-      const Tensor& grad = parameter.grad();
-      if (!grad.defined()) continue;
-      if (is_dense(parameter)) {
-        step_parameter(group, parameter, parameter, grad);
-        continue;
-      }
-      // Updates are not linear, so duplicates cannot each take one. They are merged in a copy,
-      // which is then written back so that the parameter's aliases see the step.
-      const Tensor merged = parameter.coalesce();
-      const bool aligned = grad.impl().pattern() == merged.impl().pattern();
-      const auto step_merged = [&] {
-        step_parameter(group, parameter, merged,
-                       (aligned ? grad : grad.sparse_mask(merged))._values());
-      };
-      if (merged.is_same(parameter) || !transaction) {
-        step_merged();
-      } else {
-        // Writing back needs memory, so it cannot wait for the commit.
-        transaction->restore_on_failure(parameter._values());
-        const State* known = find_state(parameter);
-        for (size_t i = 0; known != nullptr && i < kMaxBuffers; ++i) {
-          if (known->buffers[i].defined()) transaction->restore_on_failure(known->buffers[i]);
-        }
-        transaction->write_early(step_merged);
-      }
-      if (!merged.is_same(parameter)) parameter.copy_(merged);
-    }
-  }
-  if (transaction) transaction->commit();
-  return loss;
 }
 
 }  // namespace lacuna::optim

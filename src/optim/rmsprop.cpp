@@ -36,7 +36,8 @@ void RMSprop::update(const Tensor& values, const Tensor& grad, const State& stat
   const auto& [square_avg, velocity, grad_avg] = state.buffers;
   const Transaction::Postponing postponing;
   rmsprop_update_(values, grad, square_avg, velocity,
-                  {rms.lr(), rms.alpha(), rms.eps(), rms.weight_decay(), rms.momentum()}, grad_avg);
+                  {rms.lr(), rms.alpha(), rms.eps(), rms.weight_decay(), rms.momentum()}, grad_avg,
+                  state.master);
 }
 
 }  // namespace lacuna::optim

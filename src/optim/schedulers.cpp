@@ -8,12 +8,34 @@
 
 #include "optim/checks.h"
 #include "optim/state_reader.h"
+#include "support/replicas.h"
 
 namespace lacuna::optim {
 namespace {
 
 void check_positive(const char* owner, const char* name, int64_t steps) {
   LACUNA_CHECK(steps > 0, "{}: {} is {}, but must be 1 or more.", owner, name, steps);
+}
+
+/// Making a scheduler may change the rates, so it restores them whenever its optimiser was loaded.
+void save_rates(const Optimizer& optimizer, Stateful::StateDict& saved) {
+  const std::vector<OptimizerParamGroup>& groups = optimizer.param_groups();
+  for (size_t i = 0; i < groups.size(); ++i)
+    saved.insert(message("last_lr.{}", i), saved_number(groups[i].options().get_lr()));
+}
+
+/// Returns what puts them in place. A state without rates leaves the optimiser's.
+std::function<void()> read_rates(Optimizer& optimizer, StateReader& reader) {
+  std::vector<double> rates(reader.has("last_lr.0") ? optimizer.param_groups().size() : 0);
+  for (size_t i = 0; i < rates.size(); ++i) {
+    const std::string key = message("last_lr.{}", i);
+    rates[i] = reader.number(key);
+    check_not_negative("load_state_dict", {{key.c_str(), rates[i]}});
+  }
+  return [&optimizer, rates] {
+    for (size_t i = 0; i < rates.size(); ++i)
+      optimizer.param_groups()[i].options().set_lr(rates[i]);
+  };
 }
 
 }  // namespace
@@ -62,13 +84,16 @@ Stateful::StateDict LRScheduler::state_dict() const {
   const std::vector<double> rates = all_base_lrs();
   for (size_t i = 0; i < rates.size(); ++i)
     saved.insert(message("base_lrs.{}", i), saved_number(rates[i]));
+  save_rates(*optimizer_, saved);
   return saved;
 }
 
 std::function<void()> LRScheduler::prepare_load(StateReader& reader) {
   std::vector<double> rates(optimizer_->param_groups().size());
   for (size_t i = 0; i < rates.size(); ++i) rates[i] = reader.number(message("base_lrs.{}", i));
-  return [this, rates, count = reader.count("step_count")] {
+  return [this, rates, count = reader.count("step_count"),
+          load_rates = read_rates(*optimizer_, reader)] {
+    load_rates();
     base_lrs_ = rates;
     step_count_ = count;
   };
@@ -194,6 +219,8 @@ bool ReduceLROnPlateauScheduler::improves(double loss) const {
 
 void ReduceLROnPlateauScheduler::step(double metric) {
   check_floors();
+  metric = mean_over_replicas("ReduceLROnPlateau::step", optimizer_->parameters(), metric,
+                              RankWeights::Equal);
   ++bad_steps_;
   if (improves(sign_ * metric)) {
     best_loss_ = sign_ * metric;
@@ -215,14 +242,17 @@ void ReduceLROnPlateauScheduler::step(double metric) {
 }
 
 Stateful::StateDict ReduceLROnPlateauScheduler::state_dict() const {
-  return {{"best", saved_number(sign_ * best_loss_)},
-          {"num_bad_epochs", saved_count(bad_steps_)},
-          {"cooldown_counter", saved_count(cooldown_left_)}};
+  StateDict saved = {{"best", saved_number(sign_ * best_loss_)},
+                     {"num_bad_epochs", saved_count(bad_steps_)},
+                     {"cooldown_counter", saved_count(cooldown_left_)}};
+  save_rates(*optimizer_, saved);
+  return saved;
 }
 
 std::function<void()> ReduceLROnPlateauScheduler::prepare_load(StateReader& reader) {
   return [this, best = reader.number("best"), bad = reader.count("num_bad_epochs"),
-          left = reader.count("cooldown_counter")] {
+          left = reader.count("cooldown_counter"), load_rates = read_rates(*optimizer_, reader)] {
+    load_rates();
     best_loss_ = sign_ * best;
     bad_steps_ = bad;
     cooldown_left_ = left;

@@ -34,7 +34,8 @@ void SGD::update(const Tensor& values, const Tensor& grad, const State& state,
   const double dampening = state.steps == 1 ? 0 : sgd.dampening();
   const Transaction::Postponing postponing;
   sgd_update_(values, grad, state.buffers[0],
-              {sgd.lr(), sgd.momentum(), dampening, sgd.weight_decay(), sgd.nesterov()});
+              {sgd.lr(), sgd.momentum(), dampening, sgd.weight_decay(), sgd.nesterov()},
+              state.master);
 }
 
 }  // namespace lacuna::optim

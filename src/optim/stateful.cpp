@@ -25,6 +25,7 @@ bool same_positions(const Tensor& a, const Tensor& b) {
   if (a.impl().pattern() == b.impl().pattern()) return true;
   const Tensor first = a.detach().coalesce();
   const Tensor second = b.detach().coalesce();
+  if (first.impl().pattern() == second.impl().pattern()) return true;
   return first._values().sizes() == second._values().sizes() &&
          equal(first.to_sparse().indices().cpu(), second.to_sparse().indices().cpu());
 }

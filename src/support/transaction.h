@@ -60,7 +60,7 @@ class Transaction {
 
   /// Postponed writes run one after another, and so can share the memory that they work in. The
   /// tensors of each list have one storage, as large as the largest needs.
-  using Workspace = std::array<std::vector<Tensor>, 5>;
+  using Workspace = std::array<std::vector<Tensor>, 6>;
   /// Null unless writes are being postponed.
   static Workspace* workspace() { return postponing_ ? &postponing_->workspace_ : nullptr; }
 

@@ -173,6 +173,52 @@ TEST_P(Optimizers, GroupsHaveTheirOwnRatesWhichMayChange) {
   EXPECT_DENSE(cat({a, b, c}), {-1.25, -20, -1});
 }
 
+TEST_P(Optimizers, GroupsTakeTheOptionsThatTheyDoNotSetFromTheDefaults) {
+  std::vector<optim::OptimizerParamGroup> groups;
+  groups.emplace_back(Tensors{leaf({0})}, std::make_unique<AdamOptions>(0.5));
+  groups.emplace_back(Tensors{leaf({0})}, AdamOptions().weight_decay(0).clone());
+  const Adam first(groups, AdamOptions(0.25).weight_decay(3).amsgrad(true));
+  const Adam second(first.param_groups(), AdamOptions(9).weight_decay(9));
+
+  for (const Adam* optimizer : {&first, &second}) {
+    const auto options = [&](size_t group) {
+      const auto& own = static_cast<const AdamOptions&>(optimizer->param_groups()[group].options());
+      return std::tuple(own.lr(), own.weight_decay(), own.amsgrad());
+    };
+    EXPECT_EQ(options(0), std::tuple(0.5, 3.0, true));
+    EXPECT_EQ(options(1), std::tuple(0.25, 0.0, true));
+  }
+}
+
+TEST_P(Optimizers, DuplicatesShareAStepAndKeepTheirDifferences) {
+  for (const auto& [name, make] :
+       {recipe<SGD>("SGD", SGDOptions(2)),
+        recipe<optim::LBFGS>("LBFGS", optim::LBFGSOptions(4).max_iter(1))}) {
+    const Tensor weights = dense({3, 5, 4});
+    const Tensor a = sparse_coo_tensor(longs({{1, 0, 1}}), weights, {3}).requires_grad_();
+
+    make({a})->step([&] {
+      Tensor loss = a.sum();
+      loss.backward();
+      return loss;
+    });
+
+    EXPECT_DENSE(weights, {2, 3, 3}) << name;
+  }
+}
+
+TEST_P(Optimizers, RefuseAStepThatCouldNeverTakeEffect) {
+  nn::Linear model(2, 2);
+  SGD optimizer(model->parameters(), 1);
+  optimizer.step();
+
+  model = nn::Linear(2, 2);
+  model(ones({2})).sum().backward();
+
+  EXPECT_RAISES(optimizer.step(), "SGD", "replaced");
+  EXPECT_RAISES(SGD(Tensors(), 1).step(), "SGD", "no parameters");
+}
+
 TEST_P(Optimizers, StepRunsAClosureFirstAndReturnsItsLoss) {
   const Tensor x = leaf({3});
   SGD optimizer({x}, 0.25);
@@ -445,12 +491,12 @@ TEST_P(ParameterUtils, ClipTheNormOfDenseAndSparseGradientsTogether) {
   EXPECT_DENSE(parameters[2].grad().to_dense(), {{0}, {-1.2}}, kSixDecimals);
 }
 
-TEST_P(ParameterUtils, LeaveGradientsAloneWhoseNormIsNotFinite) {
+TEST_P(ParameterUtils, RefuseToClipGradientsThatAreNotFinite) {
   const Tensor x = leaf({0, 0});
   x.mutable_grad() = dense({kInf, 2});
 
-  EXPECT_EQ(nn::utils::clip_grad_norm_(x, 1), kInf);
-  EXPECT_RAISES(nn::utils::clip_grad_norm_(x, 1, 2, true), "clip_grad_norm_", "inf");
+  EXPECT_EQ(nn::utils::clip_grad_norm_(x, 1, 2, false), kInf);
+  EXPECT_RAISES(nn::utils::clip_grad_norm_(x, 1), "clip_grad_norm_", "inf");
   EXPECT_DENSE(x.grad(), {kInf, 2});
 }
 
@@ -472,7 +518,10 @@ TEST_P(ParameterUtils, TurnStoredElementsIntoAVectorAndBack) {
 
   EXPECT_DENSE(parameters[0], {{7}, {6}});
   EXPECT_SPARSE(parameters[1], {{5, _, 4}, {_, 3, _}});
-  EXPECT_DENSE(parameters[2].to_dense(), {2, 1, 0});
+  EXPECT_DENSE(parameters[2]._values(), {0, 1, 2});
+  parameters[2]._values().fill_(kNaN);
+  nn::utils::vector_to_parameters(dense({8, 6}), parameters[2]);
+  EXPECT_DENSE(parameters[2]._values(), {3, 3, 8});
 }
 
 }  // namespace

@@ -203,6 +203,18 @@ TEST_F(Schedulers, ResumeWithTheirOptimiser) {
   expect_rates([&] { resumed.step(); }, {2, 0, 2, 4});
 }
 
+TEST_F(Schedulers, ResumeWhenMadeAfterTheirOptimiserWasLoaded) {
+  optim::SGD earlier(Tensors{zeros(1)}, 4);
+  optim::LinearLR original(earlier, 0.25, 1, 3);
+  original.step();
+
+  optimizer_.load_state_dict(earlier.state_dict());
+  optim::LinearLR resumed(optimizer_, 0.25, 1, 3);
+  resumed.load_state_dict(original.state_dict());
+
+  expect_rates([&] { resumed.step(); }, {2, 3, 4, 4});
+}
+
 TEST_F(Schedulers, RefuseBadArguments) {
   EXPECT_RAISES(optim::StepLR(optimizer_, 0), "StepLR", "step_size");
   EXPECT_RAISES(optim::LinearLR(optimizer_, 0), "LinearLR", "start_factor");

@@ -89,7 +89,7 @@ TEST_P(WholeSteps, ChangeNoParameterIfALaterOneCannotBeWritten) {
   EXPECT_FALSE(optimizer.state_dict().contains("state.0.step"));
 }
 
-TEST_P(WholeSteps, WidenOneNarrowParameterAtATime) {
+TEST_P(WholeSteps, WidenOneNarrowGradientAtATime) {
   constexpr int64_t kCount = 4096;
   Tensors parameters;
   for (int i = 0; i < 20; ++i) {
@@ -98,7 +98,7 @@ TEST_P(WholeSteps, WidenOneNarrowParameterAtATime) {
   }
   optim::SGD optimizer(parameters, 1);
 
-  EXPECT_LE(peak_bytes(device(), [&] { optimizer.step(); }), 2 * kCount * sizeof(float));
+  EXPECT_LE(peak_bytes(device(), [&] { optimizer.step(); }), kCount * sizeof(float));
 
   for (int i = 0; i < 20; ++i) EXPECT_TRUE((parameters[i] == i - 1).all().item<bool>());
 }
@@ -112,8 +112,8 @@ TEST_P(WholeSteps, KeepNoRoomThatALargerParameterHasOutgrown) {
   }
   optim::SGD optimizer(parameters, 1);
 
-  // A parameter, its gradient, and one of them again while it moves to a larger room.
-  EXPECT_LE(peak_bytes(device(), [&] { optimizer.step(); }), 3 * kCount * sizeof(float));
+  // A gradient, and the same again while it moves to a larger room.
+  EXPECT_LE(peak_bytes(device(), [&] { optimizer.step(); }), 2 * kCount * sizeof(float));
 
   for (int i = 0; i < 20; ++i) EXPECT_TRUE((parameters[i] == i - 2).all().item<bool>());
 }

@@ -11,15 +11,17 @@ void zero_grad(TensorList parameters, bool set_to_none = true);
 // Gradients may be dense or sparse, and parameters without one are skipped.
 
 /// Scales all gradients alike, so that their norm as one vector is at most `max_norm`. Returns the
-/// norm that they had. If that is not finite, no scale can help, so they are left as they are.
+/// norm that they had. An infinity or NaN among them raises, since no scale can help. Without
+/// `error_if_nonfinite` it is returned instead, so that the caller can skip the step.
 double clip_grad_norm_(TensorList parameters, double max_norm, double norm_type = 2,
-                       bool error_if_nonfinite = false);
+                       bool error_if_nonfinite = true);
 /// Clamps each element of each gradient to within `clip_value` of 0.
 void clip_grad_value_(TensorList parameters, double clip_value);
 
 /// The elements of all parameters, one after another. A sparse one gives its coalesced values.
 Tensor parameters_to_vector(TensorList parameters);
-/// The inverse: copies `vector` into the parameters, unseen by autograd.
+/// The inverse: copies `vector` into the parameters, unseen by autograd. Duplicates share the
+/// change of their sum equally.
 void vector_to_parameters(const Tensor& vector, TensorList parameters);
 
 }  // namespace lacuna::nn::utils

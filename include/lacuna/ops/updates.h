@@ -10,6 +10,12 @@
 //
 // `grad` may be sparse. The result is that of its `to_dense()`, which is never built, and where a
 // gradient of 0 changes nothing, only its entries are visited.
+//
+// `master` is float32, and is used only for a 16-bit parameter: the step is taken on it, and then
+// rounded into the parameter. Wherever it does not round to the parameter beforehand, it first
+// takes the parameter's value, so it may start as zeros.
+//
+// In float32 state, a mean or sum of squares that is out of range is stored as minus its root.
 
 namespace lacuna {
 
@@ -23,7 +29,7 @@ struct SgdStep {
 
 /// `velocity` is used only with momentum.
 void sgd_update_(const Tensor& parameter, const Tensor& grad, const Tensor& velocity,
-                 const SgdStep& step);
+                 const SgdStep& step, const Tensor& master = {});
 
 struct AdamStep {
   double lr = 0;
@@ -41,8 +47,8 @@ struct AdamStep {
 
 /// With `max_exp_avg_sq` it is AMSGrad.
 void adam_update_(const Tensor& parameter, const Tensor& grad, const Tensor& exp_avg,
-                  const Tensor& exp_avg_sq, const AdamStep& step,
-                  const Tensor& max_exp_avg_sq = {});
+                  const Tensor& exp_avg_sq, const AdamStep& step, const Tensor& max_exp_avg_sq = {},
+                  const Tensor& master = {});
 
 struct AdagradStep {
   double lr = 0;
@@ -52,7 +58,7 @@ struct AdagradStep {
 
 /// `step.lr` is the rate after any decay.
 void adagrad_update_(const Tensor& parameter, const Tensor& grad, const Tensor& sum_of_squares,
-                     const AdagradStep& step);
+                     const AdagradStep& step, const Tensor& master = {});
 
 struct RmspropStep {
   double lr = 0;
@@ -64,6 +70,7 @@ struct RmspropStep {
 
 /// With `grad_avg` it is centred.
 void rmsprop_update_(const Tensor& parameter, const Tensor& grad, const Tensor& square_avg,
-                     const Tensor& velocity, const RmspropStep& step, const Tensor& grad_avg = {});
+                     const Tensor& velocity, const RmspropStep& step, const Tensor& grad_avg = {},
+                     const Tensor& master = {});
 
 }  // namespace lacuna

@@ -4,26 +4,26 @@
 #include <utility>
 #include <vector>
 
-#include "lacuna/core/option.h"
 #include "lacuna/optim/optimizer.h"
 
 namespace lacuna::optim {
 
-struct AdamOptions : OptimizerCloneableOptions<AdamOptions> {
+struct AdamOptions : InheritingOptions<AdamOptions> {
   using betas_t = std::tuple<double, double>;
 
-  AdamOptions(double lr = 1e-3) : lr_(lr) {}
+  AdamOptions() = default;
+  AdamOptions(double rate) { lr(rate); }
 
   void map_numbers(const NumberMap& map) override;
   void check(const char* optimizer) const override;
 
-  LACUNA_OPTION(double, lr);
-  LACUNA_OPTION(betas_t, betas) = {0.9, 0.999};
-  LACUNA_OPTION(double, eps) = 1e-8;
+  LACUNA_GROUP_OPTION(double, lr) = 1e-3;
+  LACUNA_GROUP_OPTION(betas_t, betas) = {0.9, 0.999};
+  LACUNA_GROUP_OPTION(double, eps) = 1e-8;
   /// An L2 penalty, added to the gradient.
-  LACUNA_OPTION(double, weight_decay) = 0;
+  LACUNA_GROUP_OPTION(double, weight_decay) = 0;
   /// Divides by the largest mean square so far.
-  LACUNA_OPTION(bool, amsgrad) = false;
+  LACUNA_GROUP_OPTION(bool, amsgrad) = false;
 };
 
 /// Adam (Kingma and Ba, 2015).
@@ -38,23 +38,25 @@ class Adam final : public ElementwiseOptimizer {
   Buffers buffers(const OptimizerOptions& options) const override;
   void update(const Tensor& values, const Tensor& grad, const State& state,
               const OptimizerOptions& options) const override;
+  bool updates_master() const override { return true; }
 };
 
-struct AdamWOptions : OptimizerCloneableOptions<AdamWOptions> {
+struct AdamWOptions : InheritingOptions<AdamWOptions> {
   using betas_t = std::tuple<double, double>;
 
-  AdamWOptions(double lr = 1e-3) : lr_(lr) {}
+  AdamWOptions() = default;
+  AdamWOptions(double rate) { lr(rate); }
 
   void map_numbers(const NumberMap& map) override;
   void check(const char* optimizer) const override;
 
-  LACUNA_OPTION(double, lr);
-  LACUNA_OPTION(betas_t, betas) = {0.9, 0.999};
-  LACUNA_OPTION(double, eps) = 1e-8;
+  LACUNA_GROUP_OPTION(double, lr) = 1e-3;
+  LACUNA_GROUP_OPTION(betas_t, betas) = {0.9, 0.999};
+  LACUNA_GROUP_OPTION(double, eps) = 1e-8;
   /// Each step multiplies the parameter by 1 - lr * weight_decay.
-  LACUNA_OPTION(double, weight_decay) = 1e-2;
+  LACUNA_GROUP_OPTION(double, weight_decay) = 1e-2;
   /// Divides by the largest mean square so far.
-  LACUNA_OPTION(bool, amsgrad) = false;
+  LACUNA_GROUP_OPTION(bool, amsgrad) = false;
 };
 
 /// Adam with decoupled weight decay (Loshchilov and Hutter, 2019).
@@ -69,19 +71,21 @@ class AdamW final : public ElementwiseOptimizer {
   Buffers buffers(const OptimizerOptions& options) const override;
   void update(const Tensor& values, const Tensor& grad, const State& state,
               const OptimizerOptions& options) const override;
+  bool updates_master() const override { return true; }
 };
 
-struct SparseAdamOptions : OptimizerCloneableOptions<SparseAdamOptions> {
+struct SparseAdamOptions : InheritingOptions<SparseAdamOptions> {
   using betas_t = std::tuple<double, double>;
 
-  SparseAdamOptions(double lr = 1e-3) : lr_(lr) {}
+  SparseAdamOptions() = default;
+  SparseAdamOptions(double rate) { lr(rate); }
 
   void map_numbers(const NumberMap& map) override;
   void check(const char* optimizer) const override;
 
-  LACUNA_OPTION(double, lr);
-  LACUNA_OPTION(betas_t, betas) = {0.9, 0.999};
-  LACUNA_OPTION(double, eps) = 1e-8;
+  LACUNA_GROUP_OPTION(double, lr) = 1e-3;
+  LACUNA_GROUP_OPTION(betas_t, betas) = {0.9, 0.999};
+  LACUNA_GROUP_OPTION(double, eps) = 1e-8;
 };
 
 /// Adam that touches only the rows that a sparse gradient has, so the averages of the others do not
@@ -98,6 +102,7 @@ class SparseAdam final : public ElementwiseOptimizer {
   Buffers buffers(const OptimizerOptions& options) const override;
   void update(const Tensor& values, const Tensor& grad, const State& state,
               const OptimizerOptions& options) const override;
+  bool updates_master() const override { return true; }
 };
 
 }  // namespace lacuna::optim

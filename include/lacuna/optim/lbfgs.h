@@ -6,29 +6,29 @@
 #include <utility>
 #include <vector>
 
-#include "lacuna/core/option.h"
 #include "lacuna/optim/optimizer.h"
 
 namespace lacuna::optim {
 
-struct LBFGSOptions : OptimizerCloneableOptions<LBFGSOptions> {
-  LBFGSOptions(double lr = 1) : lr_(lr) {}
+struct LBFGSOptions : InheritingOptions<LBFGSOptions> {
+  LBFGSOptions() = default;
+  LBFGSOptions(double rate) { lr(rate); }
 
   void map_numbers(const NumberMap& map) override;
   void check(const char* optimizer) const override;
 
-  LACUNA_OPTION(double, lr);
+  LACUNA_GROUP_OPTION(double, lr) = 1;
   /// The most iterations in one step.
-  LACUNA_OPTION(int64_t, max_iter) = 20;
+  LACUNA_GROUP_OPTION(int64_t, max_iter) = 20;
   /// A step starts no iteration after this many evaluations; by default 5/4 of `max_iter`.
-  LACUNA_OPTION(std::optional<int64_t>, max_eval);
+  LACUNA_GROUP_OPTION(std::optional<int64_t>, max_eval);
   /// A step ends once no element of the gradient is larger.
-  LACUNA_OPTION(double, tolerance_grad) = 1e-7;
+  LACUNA_GROUP_OPTION(double, tolerance_grad) = 1e-7;
   /// A step ends once the loss or the parameters change by less.
-  LACUNA_OPTION(double, tolerance_change) = 1e-9;
-  LACUNA_OPTION(int64_t, history_size) = 100;
+  LACUNA_GROUP_OPTION(double, tolerance_change) = 1e-9;
+  LACUNA_GROUP_OPTION(int64_t, history_size) = 100;
   /// "strong_wolfe", or nothing to move by `lr` times the direction.
-  LACUNA_OPTION(std::optional<std::string>, line_search_fn);
+  LACUNA_GROUP_OPTION(std::optional<std::string>, line_search_fn);
 };
 
 /// Limited-memory BFGS (Liu and Nocedal, 1989), on one group of parameters on one device. It holds
@@ -40,7 +40,8 @@ class LBFGS final : public Optimizer {
       : LBFGS({OptimizerParamGroup(std::move(params))}, defaults) {}
 
   /// `closure` clears the gradients, computes the loss, calls `backward` and returns the loss. It
-  /// runs many times, and the result is its first.
+  /// runs many times, and the result is its first. Under `DistributedDataParallel` the losses of
+  /// the ranks are averaged as their gradients are.
   Tensor step(const LossClosure& closure) override;
   /// Forgets the history, which describes the curvature among other entries.
   void follow_pattern(const Tensor& parameter) override;

@@ -10,38 +10,12 @@
 #include <vector>
 
 #include "lacuna/core/tensor.h"
+#include "lacuna/optim/options.h"
 #include "lacuna/optim/stateful.h"
 
 namespace lacuna::optim {
 
-/// The base of each optimiser's options.
-class OptimizerOptions {
- public:
-  using NumberMap = std::function<double(const char* name, double value)>;
-
-  virtual ~OptimizerOptions() = default;
-
-  virtual std::unique_ptr<OptimizerOptions> clone() const = 0;
-  virtual double get_lr() const = 0;
-  virtual void set_lr(double lr) = 0;
-  /// Replaces each option with what `map` gives for it, which serves both saving and loading.
-  virtual void map_numbers(const NumberMap& map) { set_lr(map("lr", get_lr())); }
-  /// Raises, naming `optimizer`, if an option is out of range.
-  virtual void check(const char* /*optimizer*/) const {}
-};
-
-/// Implements `OptimizerOptions` for a struct with an `lr` option.
-template <class Derived>
-class OptimizerCloneableOptions : public OptimizerOptions {
- public:
-  std::unique_ptr<OptimizerOptions> clone() const override {
-    return std::make_unique<Derived>(static_cast<const Derived&>(*this));
-  }
-  double get_lr() const override { return static_cast<const Derived&>(*this).lr(); }
-  void set_lr(double lr) override { static_cast<Derived&>(*this).lr(lr); }
-};
-
-/// Parameters that share options. Without its own, a group takes the optimiser's defaults.
+/// Parameters that share options. Those that a group does not set are the optimiser's defaults.
 class OptimizerParamGroup {
  public:
   OptimizerParamGroup(std::vector<Tensor> params, std::unique_ptr<OptimizerOptions> options = {})
@@ -63,6 +37,9 @@ class OptimizerParamGroup {
 
 /// The base of optimisers. A sparse parameter is updated at its stored entries, exactly as a dense
 /// one would be there, and has state for those alone. A dense parameter may have a sparse gradient.
+///
+/// Steps on a float16 or bfloat16 parameter add up in float32 master values, which are part of the
+/// state. Where a write has changed the parameter, the next step starts from what was written.
 ///
 /// The state dict has "param_groups.G.OPTION" for each group, and "state.P.NAME" for each parameter
 /// that has been stepped, numbered through all groups.
@@ -108,6 +85,10 @@ class Optimizer : public Stateful {
     std::array<Tensor, kMaxBuffers> buffers;
     /// Of a sparse parameter, a coalesced tensor with the entries that the buffers belong to.
     Tensor pattern;
+    /// Of a 16-bit parameter, its stored values in float32, and if it is sparse a tensor with their
+    /// entries.
+    Tensor master;
+    Tensor master_entries;
   };
 
   Optimizer(const char* name, const std::vector<OptimizerParamGroup>& groups,
@@ -118,10 +99,20 @@ class Optimizer : public Stateful {
 
   /// Raises unless all options are in range, and all gradients and state fit their parameters.
   void check_step() const;
+  /// Raises if a step would do nothing because the model no longer has these parameters.
+  void check_not_abandoned() const;
   /// Null before the first step of `parameter`.
   const State* find_state(const Tensor& parameter) const;
   /// Counts a step of the coalesced form `merged` of `parameter`, and readies its buffers.
   State& advance(const Tensor& parameter, const Tensor& merged, const OptimizerOptions& options);
+  /// Makes those of dense parameters now, so that even a first step costs only the rows that it
+  /// sees.
+  void reserve_masters();
+  /// The master of a 16-bit parameter, made to fit it. It may still lack the latest writes.
+  const Tensor& ready_master(const Tensor& parameter);
+  /// The stored values to step, in float32 or wider: the parameter's own, or its master with all
+  /// writes taken in. Copy that to the parameter afterwards.
+  Tensor precise_values(const Tensor& parameter);
   std::function<void()> prepare_load(StateReader& reader) override;
 
   std::vector<OptimizerParamGroup> param_groups_;
@@ -137,6 +128,8 @@ class Optimizer : public Stateful {
   const char* name_;
   std::unique_ptr<OptimizerOptions> defaults_;
   std::unordered_map<const TensorImpl*, State> states_;
+  /// Each moves into its parameter's state at the first step.
+  std::unordered_map<const TensorImpl*, Tensor> reserved_masters_;
 };
 
 /// The base of optimisers that update each element from its own gradient and state, in one pass.
@@ -145,12 +138,19 @@ class ElementwiseOptimizer : public Optimizer {
   Tensor step(const LossClosure& closure = nullptr) final;
 
  protected:
-  using Optimizer::Optimizer;
+  ElementwiseOptimizer(const char* name, const std::vector<OptimizerParamGroup>& groups,
+                       std::unique_ptr<OptimizerOptions> defaults)
+      : Optimizer(name, groups, std::move(defaults)) {
+    reserve_masters();
+  }
 
   /// Updates the dense `values` of one parameter. `grad` may be sparse, and `state` counts this
-  /// step.
+  /// step. For a 16-bit parameter both are float32, and `values` is rounded into it afterwards.
   virtual void update(const Tensor& values, const Tensor& grad, const State& state,
                       const OptimizerOptions& options) const = 0;
+  /// True if `update` takes 16-bit values as they are, and passes `state.master` to a function of
+  /// `lacuna/ops/updates.h`. That spares the passes over the whole parameter before and after it.
+  virtual bool updates_master() const { return false; }
 
  private:
   /// Tells a CUDA graph whether the optimiser is still where it was captured.
@@ -170,8 +170,10 @@ class ElementwiseOptimizer : public Optimizer {
   };
 
   /// Steps the coalesced form `merged` of `parameter`, now or at each replay of a capture.
-  void step_parameter(size_t group, const Tensor& parameter, const Tensor& merged,
-                      const Tensor& grad);
+  void step_values(size_t group, const Tensor& parameter, const Tensor& merged, const Tensor& grad);
+  /// Steps a coalesced copy in float32 or wider, and writes it back.
+  void step_copy(size_t group, const Tensor& parameter);
+  void check_capturable(const Tensor& parameter) const;
 
   Lifeline lifeline_;
 };

@@ -6,8 +6,8 @@
 
 #include "lacuna/optim/optimizer.h"
 
-// A scheduler sets the rate of each group of an optimiser, which must outlive it. The rates
-// themselves are the optimiser's state, so a resumed run loads both.
+// A scheduler sets the rate of each group of an optimiser, which must outlive it. The present
+// rates are in the state of both, so loading either restores them.
 
 namespace lacuna::optim {
 
@@ -132,6 +132,7 @@ class ReduceLROnPlateauScheduler final : public Stateful {
                                       int64_t cooldown = 0, std::vector<double> min_lr = {},
                                       double eps = 1e-8);
 
+  /// Under `DistributedDataParallel` all ranks call it, and it goes by the mean of their metrics.
   void step(double metric);
 
   StateDict state_dict() const override;

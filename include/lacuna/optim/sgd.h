@@ -3,22 +3,21 @@
 #include <utility>
 #include <vector>
 
-#include "lacuna/core/option.h"
 #include "lacuna/optim/optimizer.h"
 
 namespace lacuna::optim {
 
-struct SGDOptions : OptimizerCloneableOptions<SGDOptions> {
-  SGDOptions(double lr) : lr_(lr) {}
+struct SGDOptions : InheritingOptions<SGDOptions> {
+  SGDOptions(double rate) { lr(rate); }
 
   void map_numbers(const NumberMap& map) override;
   void check(const char* optimizer) const override;
 
-  LACUNA_OPTION(double, lr);
-  LACUNA_OPTION(double, momentum) = 0;
-  LACUNA_OPTION(double, dampening) = 0;
-  LACUNA_OPTION(double, weight_decay) = 0;
-  LACUNA_OPTION(bool, nesterov) = false;
+  LACUNA_GROUP_OPTION(double, lr);
+  LACUNA_GROUP_OPTION(double, momentum) = 0;
+  LACUNA_GROUP_OPTION(double, dampening) = 0;
+  LACUNA_GROUP_OPTION(double, weight_decay) = 0;
+  LACUNA_GROUP_OPTION(bool, nesterov) = false;
 };
 
 /// Stochastic gradient descent, with libtorch's form of momentum. Without momentum and weight decay
@@ -34,6 +33,7 @@ class SGD final : public ElementwiseOptimizer {
   Buffers buffers(const OptimizerOptions& options) const override;
   void update(const Tensor& values, const Tensor& grad, const State& state,
               const OptimizerOptions& options) const override;
+  bool updates_master() const override { return true; }
 };
 
 }  // namespace lacuna::optim
