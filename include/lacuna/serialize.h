@@ -27,7 +27,8 @@ concept HasStateDict = requires(Type& object, const io::NamedTensors& state) {
 };
 
 struct LoadOptions {
-  /// Whether a module's tensor that the file lacks, or the reverse, is an error.
+  /// Whether a module's tensor that the file lacks, or the reverse, is an error. It is one
+  /// anyway if no name matches.
   LACUNA_OPTION(bool, strict) = true;
   /// Reads just the part of this name from the file of a `Checkpoint`.
   LACUNA_OPTION(std::string, part);
@@ -126,7 +127,11 @@ class Checkpoint {
 
   void save(const std::filesystem::path& path, const io::Metadata& metadata = {}) const;
   /// Loads all the parts or none, and returns the metadata. Other parts in the file are ignored.
-  io::Metadata load(const std::filesystem::path& path) const;
+  /// `edit` may first change what has been read, to rename tensors for instance.
+  io::Metadata load(const std::filesystem::path& path,
+                    const std::function<void(io::Safetensors&)>& edit = nullptr) const;
+  /// The tensors of the parts that were added, under the names that they have in the file.
+  io::NamedTensors tensors() const;
 
  private:
   Checkpoint& add_part(std::string name, detail::Part part);

@@ -76,8 +76,13 @@ void DataLoaderBase::end_epoch() {
   position_ = 0;
 }
 
-std::shared_ptr<DataLoaderBase::Loop> DataLoaderBase::start() {
+void DataLoaderBase::skip_rest_of_epoch() {
   if (pass_) end_epoch();
+  loop_.reset();
+}
+
+std::shared_ptr<DataLoaderBase::Loop> DataLoaderBase::start() {
+  skip_rest_of_epoch();
   auto loop = std::make_shared<Loop>();
   loop_ = loop;
   return loop;

@@ -24,6 +24,14 @@ bool same_elements(const Tensor& a, const Tensor& b) {
          (equal(a, b) || (a.is_floating_point() && allclose(a, b, 0, 0, true)));
 }
 
+/// Whether two sparse tensors of one layout list the same entries in the same order.
+bool same_entries(const Tensor& a, const Tensor& b) {
+  const auto indices = [](const Tensor& tensor) {
+    return tensor.detach().to_sparse()._indices().cpu();
+  };
+  return a._values().sizes() == b._values().sizes() && equal(indices(a), indices(b));
+}
+
 }  // namespace
 
 void Restoration::plan_write(const std::string& name, const Tensor& live, const Tensor& stored) {
@@ -43,7 +51,13 @@ void Restoration::plan_write(const std::string& name, const Tensor& live, const 
                  "{} is expanded here, so its elements cannot differ. Register its contiguous().",
                  quote_name(name));
   }
-  (is_dense ? dense_ : sparse_).push_back({live, stored.to(live.device(), live.dtype())});
+  if (is_dense) return dense_.push_back({live, stored.to(live.device(), live.dtype())});
+  // Converting the values alone keeps duplicates apart.
+  const Tensor values = stored._values().to(live.dtype());
+  // In place, the load reaches whatever shares the values or has planned by the pattern.
+  if (!live.impl().geometry().repeats_elements() && same_entries(live, stored))
+    return dense_.push_back({live._values(), values.to(live.device())});
+  sparse_.push_back({live, stored.with_values(values).to(live.device())});
 }
 
 void Restoration::plan_module(const std::string& prefix, const nn::Module& module,
@@ -68,7 +82,14 @@ void Restoration::plan_module(const std::string& prefix, const nn::Module& modul
   for (const auto& item : stored) {
     if (!live.contains(item.key())) unexpected.push_back(prefix + item.key());
   }
-  if (!strict_) return;
+  if (!strict_) {
+    LACUNA_CHECK(!read_from.empty() || (missing.empty() && unexpected.empty()),
+                 "no name matches, so nothing would be loaded: the model has {}, and the file {}. "
+                 "Rename the file's tensors, or load into the submodule that they belong to.",
+                 missing.empty() ? "none" : and_others(missing),
+                 unexpected.empty() ? "none" : and_others(unexpected));
+    return;
+  }
   LACUNA_CHECK(
       missing.empty(),
       "the file lacks {}{}. Build the model as it was saved, or load it with strict(false).",

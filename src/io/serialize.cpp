@@ -132,25 +132,31 @@ Checkpoint& Checkpoint::add_part(std::string name, Part part) {
   return *this;
 }
 
+NamedTensors Checkpoint::tensors() const {
+  NamedTensors all;
+  for (const auto& [name, part] : parts_) {
+    for (const auto& item : state_of(part)) all.insert(name + "." + item.key(), *item);
+  }
+  return all;
+}
+
 void Checkpoint::save(const std::filesystem::path& path, const io::Metadata& metadata) const {
   io::naming_file("Checkpoint::save", path, [&] {
-    NamedTensors tensors;
+    Checkpoint whole = *this;
+    whole.parts_.emplace_back(kRandomPart, random_part());
     io::Metadata marked = metadata;
-    const auto add = [&](const std::string& name, const Part& part) {
-      marked[part_key(name)] = "";
-      for (const auto& item : state_of(part)) tensors.insert(name + "." + item.key(), *item);
-    };
-    for (const auto& [name, part] : parts_) add(name, part);
-    add(kRandomPart, random_part());
-    write(tensors, std::move(marked), path);
+    for (const auto& [name, part] : whole.parts_) marked[part_key(name)] = "";
+    write(whole.tensors(), std::move(marked), path);
   });
 }
 
-io::Metadata Checkpoint::load(const std::filesystem::path& path) const {
+io::Metadata Checkpoint::load(const std::filesystem::path& path,
+                              const std::function<void(io::Safetensors&)>& edit) const {
   return io::naming_file("Checkpoint::load", path, [&] {
     io::Safetensors file = read(path);
     LACUNA_CHECK(is_checkpoint(file),
                  "the file was not saved by a Checkpoint. Read it with load(object, path).");
+    if (edit) edit(file);
     io::Restoration restoration(true);
     restoration.plan(kRandomPart + ".", random_part(), tensors_of_part(file, kRandomPart));
     for (const auto& [name, part] : parts_)

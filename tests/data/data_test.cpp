@@ -94,6 +94,19 @@ TEST(DataLoader, CountsAnEpochThatIsLeftEarly) {
   EXPECT_EQ(loops, 3);
 }
 
+TEST(DataLoader, ResumesAtTheNextEpochOnceTheRestIsSkipped) {
+  const auto loader = noisy_loader(0);
+  const auto resumed = noisy_loader(0);
+  loader->begin();
+
+  loader->skip_rest_of_epoch();
+  loader->skip_rest_of_epoch();
+  resumed->load_state_dict(loader->state_dict());
+
+  EXPECT_EQ(resumed->epoch(), 1);
+  EXPECT_EQ(resumed->position(), 0U);
+}
+
 TEST(DataLoader, RefusesToGoOnAfterANestedLoop) {
   const auto loader = noisy_loader(1);
   auto outer = loader->begin();

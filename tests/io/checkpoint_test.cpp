@@ -225,6 +225,30 @@ TEST_F(Checkpoints, AModuleTakesAPlainStateDictInPlace) {
   EXPECT_EQ(result.unexpected_keys, std::vector<std::string>{"1.bias"});
 }
 
+TEST_F(Checkpoints, ALoadThatMatchesNoNameRaisesEvenIfNotStrict) {
+  const nn::Linear model(2, 1);
+  io::save_safetensors({{"module.weight", ones({1, 2})}}, path());
+
+  EXPECT_RAISES(load(model, path(), LoadOptions().strict(false)), "no name matches", "\"weight\"",
+                "\"module.weight\"");
+}
+
+TEST_F(Checkpoints, ASparseParameterKeepsItsRepeatsAndWhatSharesItsValues) {
+  const auto edges = [](const Tensor& indices, const Tensor& weights) {
+    return sparse_coo_tensor(indices, weights, {3}).requires_grad_();
+  };
+  save(edges(tensor({{2, 0, 2}}), tensor({1.0, 2.0, 3.0}, kFloat16)), path());
+  const Tensor weights = zeros({3});
+  Tensor same = edges(tensor({{2, 0, 2}}), weights);
+  Tensor other = edges(tensor({{1}}), zeros({1}));
+
+  load(same, path());
+  load(other, path());
+
+  EXPECT_TRUE(equal(weights, tensor({1.0, 2.0, 3.0})));
+  EXPECT_TRUE(equal(other._values(), weights) && equal(other._indices(), same._indices()));
+}
+
 TEST_F(Checkpoints, TiedWeightsNeedOneNameAndMustAgree) {
   const nn::Linear layer(nn::LinearOptions(1, 1).bias(false));
   const nn::Sequential model(layer, layer);

@@ -54,6 +54,9 @@ class DataLoaderBase {
   size_t position() const { return was_left() ? 0 : position_; }
   const DataLoaderOptions& options() const { return options_; }
 
+  /// Ends an epoch that a loop has left early, so that a state saved now resumes at the next one.
+  void skip_rest_of_epoch();
+
   /// The seed and the place. After they are loaded, the next loop goes on from there.
   OrderedDict<std::string, Tensor> state_dict() const;
   void load_state_dict(const OrderedDict<std::string, Tensor>& state);
