@@ -7,6 +7,7 @@
 #include "distributed/parcel.h"
 #include "lacuna/ops/factories.h"
 #include "support/check.h"
+#include "support/duplicates.h"
 #include "support/widened.h"
 
 namespace lacuna::distributed {
@@ -26,19 +27,22 @@ struct Term {
   Entries entries = {};
 };
 
-/// What `grad()` would become in one process.
+/// What `grad()` would become in one process, but widened where it is a sum: the mean may fit a
+/// narrow dtype although one rank's term does not.
 Tensor accumulated(const Tensor& parameter, const Tensor& staged) {
   const Tensor& grad = parameter.grad();
   if (!grad.defined() || !staged.defined()) return grad.defined() ? grad.detach() : staged;
   const bool clash =
       !is_dense(grad) && !is_dense(staged) && grad.sparse_dim() != staged.sparse_dim();
-  return (clash ? grad.to_dense() : grad) + staged;
+  const Tensor wide = widened_entries(grad);
+  return (clash ? wide.to_dense() : wide) + widened_entries(staged);
 }
 
 Term term_of(const Tensor& parameter, const Tensor& gradient) {
   if (is_dense(parameter)) {
     if (!gradient.defined() || is_dense(gradient)) return {parameter, gradient};
-    return {parameter, gradient, Entries::of(gradient)};
+    const Tensor merged = widened_entries(gradient).coalesce();
+    return {parameter, merged, Entries::of(merged)};
   }
   const Tensor unique = parameter.coalesce();
   if (!gradient.defined()) return {unique._values(), gradient};
@@ -63,7 +67,7 @@ int64_t common_form(const std::vector<int64_t>& forms) {
 
 /// This rank's entries, weighted, or none in the right shape.
 Entries entries_to_send(const Term& term, int64_t sparse_dim, double share) {
-  if (term.gradient.defined()) return {term.entries.indices, widened(term.entries.values) * share};
+  if (term.gradient.defined()) return {term.entries.indices, term.entries.values * share};
   std::vector<int64_t> sizes = term.like.sizes().slice(sparse_dim).vec();
   sizes.insert(sizes.begin(), 0);
   return {term.like.new_empty({0, sparse_dim}, kInt64), widened(term.like.new_empty(sizes))};
@@ -174,6 +178,10 @@ void Bucket::unpack() {
       gradient = empty_like(parameter).copy_(sum.values);
     }
   }
+}
+
+void Bucket::list_gradients(DriftCheck::Gradients& gradients) const {
+  for (const Member& member : members_) gradients[&member.parameter.impl()] = member.gradient;
 }
 
 void Bucket::commit() {

@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "distributed/channel.h"
+#include "distributed/drift.h"
 
 namespace lacuna::distributed {
 
@@ -28,6 +29,7 @@ class Bucket {
   Exchange exchange(const std::string& title, int64_t weight);
   /// Builds the gradients, once the exchange is done.
   void unpack();
+  void list_gradients(DriftCheck::Gradients& gradients) const;
   /// Makes them the parameters' own.
   void commit();
 

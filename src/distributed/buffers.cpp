@@ -70,7 +70,13 @@ void BufferSync::fetch_alike(const ProcessGroup& group, const std::vector<Tensor
 }
 
 void BufferSync::commit() {
-  for (const auto& [buffer, value] : std::exchange(fetched_, {})) buffer.copy_(value);
+  for (const auto& [buffer, value] : std::exchange(fetched_, {})) {
+    if (buffer.impl().pattern() == value.impl().pattern()) {
+      stored(buffer).copy_(stored(value));
+    } else {
+      buffer.set_data(value);
+    }
+  }
 }
 
 }  // namespace lacuna::distributed

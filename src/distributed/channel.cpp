@@ -103,7 +103,8 @@ Channel& Channel::instance() {
   return channel;
 }
 
-Channel::Channel() : host_(world::join([] { instance().leave(); })), server_([this] { serve(); }) {
+Channel::Channel() : host_(world::join([] { instance().leave(); })) {
+  if (world::allows_concurrent_calls()) server_ = std::thread([this] { serve(); });
   set_num_threads(std::max(get_num_threads() / place().core_sharers, 1));
 }
 
@@ -259,8 +260,10 @@ void Channel::leave() {
     is_leaving_ = true;
   }
   wake_.notify_one();
-  server_.join();
+  if (server_.joinable()) server_.join();
   const std::lock_guard lock(turn_);
+  while (run_next()) {
+  }
   if (is_broken_) world::abort();
   // The others may still have work of their own, of any length.
   constexpr world::Seconds kForever(std::numeric_limits<double>::infinity());

@@ -140,6 +140,8 @@ class Channel {
   std::condition_variable wake_;
   std::deque<std::packaged_task<void()>> queue_;
   bool is_leaving_ = false;
+  /// Absent unless MPI allows concurrent calls. What is posted then runs at the next `wait` or
+  /// `run`.
   std::thread server_;
 };
 

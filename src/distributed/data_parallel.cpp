@@ -1,7 +1,6 @@
 #include "lacuna/distributed/data_parallel.h"
 
 #include <algorithm>
-#include <atomic>
 #include <mutex>
 #include <ranges>
 #include <unordered_map>
@@ -9,89 +8,16 @@
 
 #include "distributed/bucket.h"
 #include "distributed/buffers.h"
+#include "distributed/drift.h"
 #include "distributed/local_passes.h"
 #include "distributed/own_random.h"
+#include "distributed/replica.h"
 #include "distributed/transfer.h"
 #include "lacuna/autograd/grad_mode.h"
 #include "lacuna/autograd/interception.h"
-#include "lacuna/nn/embedding.h"
 #include "support/check.h"
 
 namespace lacuna::distributed {
-namespace {
-
-template <class Table>
-bool has_max_norm(const nn::Module& module) {
-  const auto* table = dynamic_cast<const Table*>(&module);
-  return table != nullptr && table->options.max_norm().has_value();
-}
-
-void check_no_max_norm(const nn::Module& module) {
-  LACUNA_CHECK(
-      !has_max_norm<nn::EmbeddingImpl>(module) && !has_max_norm<nn::EmbeddingBagImpl>(module),
-      "{}: an embedding has max_norm, so each rank would rewrite other rows of it. Leave that "
-      "out, and call embedding_renorm_ on all ranks with the indices of the whole batch.",
-      kDataParallel);
-}
-
-}  // namespace
-
-/// What the copies of one `DistributedDataParallel` share.
-class Replica {
- public:
-  Replica(std::shared_ptr<nn::Module> its_module, const ProcessGroup& its_group,
-          const DistributedDataParallelOptions& its_options)
-      : module(std::move(its_module)), group(its_group), options(its_options) {
-    group.together(kDataParallel, [this] { start_from_rank_0(); });
-  }
-
-  nn::Module::Tensors synced_buffers() const {
-    return options.broadcast_buffers() ? module->named_buffers() : nn::Module::Tensors();
-  }
-
-  /// Notes that the ranks' parameters and buffers are equal now.
-  void mark() {
-    versions.clear();
-    for (const auto& item : parameters) versions[&item->impl()] = item->_version();
-    buffers.mark(synced_buffers());
-  }
-
-  std::shared_ptr<nn::Module> module;
-  ProcessGroup group;
-  DistributedDataParallelOptions options;
-  /// Tells this model from others in the terms of its exchanges.
-  std::string title;
-  nn::Module::Tensors parameters;
-  /// Those of the parameters at the last `mark`.
-  std::unordered_map<const TensorImpl*, int64_t> versions;
-  BufferSync buffers;
-  /// Threads may run local passes at once.
-  std::mutex local_mutex;
-  LocalPasses local_passes;
-  int64_t weight = 1;
-  std::atomic<int> no_syncs = 0;
-  std::atomic<bool> is_in_pass = false;
-
- private:
-  void start_from_rank_0() {
-    LACUNA_CHECK(module, "{}: the module is null. Construct it first.", kDataParallel);
-    LACUNA_CHECK(options.bucket_cap_mb() >= 0, "{}: bucket_cap_mb is {}, but must be 0 or more.",
-                 kDataParallel, options.bucket_cap_mb());
-    module->apply([](nn::Module& part) { check_no_max_norm(part); });
-    parameters = module->named_parameters();
-    const nn::Module::Tensors state = synced_buffers();
-    group.channel().run({.op = kDataParallel,
-                         .terms = message("with bucket_cap_mb {}", options.bucket_cap_mb()) +
-                                  describe_all(parameters) + describe_all(state),
-                         .remedy = "Wrap the same model, with the same options, on all ranks."});
-    title = message("of model {}", group.channel().next_number());
-    const NoGradGuard no_grad;
-    for (const auto& item : parameters) group.broadcast(*item);
-    for (const auto& item : state) group.broadcast(*item);
-    mark();
-  }
-};
-
 namespace {
 
 using Leaves = std::unordered_set<const TensorImpl*>;
@@ -140,6 +66,7 @@ class Reduction final : public autograd::Interception {
         channel_.run(exchange_of(i));
       }
       buckets_[i].unpack();
+      buckets_[i].list_gradients(gradients_);
     }
     conclude();
   }
@@ -150,7 +77,7 @@ class Reduction final : public autograd::Interception {
       for (Bucket& bucket : buckets_) bucket.commit();
     }
     replica_->buffers.commit();
-    replica_->mark();
+    replica_->mark(gradients_);
   }
 
   void fail(std::string_view reason) override { channel_.report_failure(kDataParallel, reason); }
@@ -176,25 +103,29 @@ class Reduction final : public autograd::Interception {
         buckets_.emplace_back();
         missing_.push_back(0);
       }
-      // A write on some ranks alone, such as a load or a step, has left the replicas unequal.
-      const bool is_written = parameter._version() != replica_->versions.at(&parameter.impl());
-      const size_t place = buckets_.back().add(
-          is_written ? item.key() + " (written since the last exchange)" : item.key(), parameter);
+      const size_t place = buckets_.back().add(item.key(), parameter);
       if (!reached.contains(&parameter.impl())) continue;
       awaited_[&parameter.impl()] = {buckets_.size() - 1, place};
       ++missing_.back();
     }
   }
 
-  /// The last exchange, which compares the ranks' buffers and weights.
+  /// The last exchange, which compares the ranks' buffers, parameters and weights.
   void conclude() {
     const nn::Module::Tensors buffers = replica_->synced_buffers();
     Exchange exchange =
         replica_->buffers.survey(replica_->title + " at the end of backward", buffers);
+    const size_t first_checksum = exchange.facts.size();
+    const bool has_peers = replica_->group.size() > 1;
+    if (has_peers) {
+      std::ranges::copy(replica_->drift.checksums(replica_->parameters, gradients_),
+                        std::back_inserter(exchange.facts));
+    }
     const auto first_weight = std::ssize(exchange.facts);
     std::ranges::copy(replica_->local_passes.take(), std::back_inserter(exchange.facts));
     exchange.facts.push_back(replica_->weight);
     const Facts facts = channel_.run(exchange);
+    if (has_peers) DriftCheck::compare(replica_->parameters, facts, first_checksum);
 
     std::vector<std::vector<int64_t>> weights;
     weights.reserve(facts.by_rank.size());
@@ -226,6 +157,7 @@ class Reduction final : public autograd::Interception {
   int64_t reversals_before_ = Route::reversals;
   std::shared_ptr<Channel::Transaction> transaction_;
   std::vector<Bucket> buckets_;
+  DriftCheck::Gradients gradients_;
   /// The parameters that the pass reaches, until their gradients come.
   std::unordered_map<const TensorImpl*, Seat> awaited_;
   /// How many of them each bucket has.
@@ -272,7 +204,7 @@ DataParallelBase::NoSync::~NoSync() { --replica_->no_syncs; }
 
 DataParallelBase::DataParallelBase(std::shared_ptr<nn::Module> module, const ProcessGroup& group,
                                    const DistributedDataParallelOptions& options)
-    : replica_(std::make_shared<Replica>(std::move(module), group, options)),
+    : replica_(Replica::make(std::move(module), group, options)),
       interceptor_(
           autograd::intercept_backward([replica = replica_](const autograd::variable_list& leaves) {
             return intercept(replica, leaves);

@@ -2,6 +2,7 @@
 
 #include <cstdint>
 #include <string>
+#include <string_view>
 #include <vector>
 
 #include "lacuna/autograd/forward_ad.h"
@@ -30,7 +31,15 @@ std::string describe(const Tensor& tensor);
 /// The same, with a * for `size(0)`.
 std::string describe_rows(const Tensor& tensor);
 
-/// Tells the patterns of coalesced tensors with one description apart.
+/// Empty unless the layout has blocks.
+std::vector<int64_t> blocksize_of(const Tensor& tensor);
+
+int64_t checksum(std::string_view bytes);
+int64_t checksum(const std::vector<int64_t>& numbers);
+/// Of the bits of a dense tensor's elements. It depends on the kind of device.
+int64_t checksum(const Tensor& tensor);
+
+/// Tells the patterns of tensors with one description apart. The order of entries counts.
 struct Fingerprint {
   int64_t hash = 0;
   /// As `Entries` counts them.
@@ -44,13 +53,16 @@ std::string describe_pattern(const Tensor& tensor);
 
 /// A sparse tensor as dense ones with a row for each entry. Blocks are spelled out.
 struct Entries {
-  /// Sums duplicates.
+  /// Those of a COO tensor keep their order and their duplicates.
   static Entries of(const Tensor& tensor);
 
   /// Sums duplicates in their order.
   Tensor to_coo(IntArrayRef sizes) const;
+  /// The inverse of `of`, for a tensor with these properties.
+  Tensor to_layout(IntArrayRef sizes, Layout layout, IntArrayRef blocksize,
+                   bool is_coalesced) const;
   /// In the layout of `like`, and with its sizes, but for `size(0)`.
-  Tensor to_layout_of(const Tensor& like, int64_t rows) const;
+  Tensor to_layout_of(const Tensor& like, int64_t rows, bool is_coalesced) const;
 
   /// int64 [entries, sparse dims].
   Tensor indices;

@@ -7,6 +7,8 @@
 #include "lacuna/ops/factories.h"
 #include "lacuna/sparse.h"
 #include "support/check.h"
+#include "support/duplicates.h"
+#include "support/widened.h"
 
 namespace lacuna::distributed {
 namespace {
@@ -30,6 +32,22 @@ std::shared_ptr<Partition> make_plan(const ProcessGroup& group, const Tensor& ro
                "own_columns, from 0 to that.",
                kName, columns, rows.size(1));
   return std::make_shared<Partition>(group, rows, columns);
+}
+
+/// Graph layers count each repeat as an edge, so those must not be merged.
+bool has_repeats(const Tensor& matrix) {
+  return is_uncoalesced(matrix) && matrix.detach().coalesce()._nnz() < matrix._nnz();
+}
+
+/// Rows `first` to `end` of a COO matrix, with its entries in their order.
+Tensor stored_rows(const Tensor& coo, int64_t first, int64_t end) {
+  const Tensor indices = coo._indices();
+  const Tensor picks = ((indices[0] >= first) & (indices[0] < end)).nonzero().flatten();
+  const Tensor own = indices.index_select(1, picks);
+  std::vector<int64_t> sizes = coo.sizes().vec();
+  sizes[0] = end - first;
+  return sparse_coo_tensor(stack({own[0] - first, own[1]}),
+                           stored_values(coo).index_select(0, picks), sizes);
 }
 
 /// The values of the inner part, and of the outer.
@@ -62,13 +80,17 @@ PartitionedMatrix PartitionedMatrix::split(const ProcessGroup& group, const Tens
     LACUNA_CHECK(whole.size(1) == n,
                  "{}: whole has sizes {}, but must be square. Construct from each rank's rows.",
                  kOp, whole.sizes());
-    const Tensor by_rows = whole.to_sparse_csr();
+    const bool keeps_order = has_repeats(whole);
+    const Tensor by_rows = (is_uncoalesced(whole) ? whole.coalesce() : whole).to_sparse_csr();
     group.channel().run({kOp, message("of {}, {}", describe(by_rows), describe_pattern(by_rows))});
     const Tensor work_before = by_rows.crow_indices().cpu() + arange(n + 1);
     const auto bound = [&](int rank) {
       return (work_before * group.size() < work_before[n] * rank).sum().item<int64_t>();
     };
-    return PartitionedMatrix(group, by_rows.slice(0, bound(group.rank()), bound(group.rank() + 1)));
+    const int64_t first = bound(group.rank());
+    const int64_t end = bound(group.rank() + 1);
+    return PartitionedMatrix(
+        group, keeps_order ? stored_rows(whole, first, end) : by_rows.slice(0, first, end));
   });
 }
 
@@ -110,8 +132,11 @@ Tensor PartitionedMatrix::mm(const Tensor& x) const {
                  "{}: rows is {} and x {}. Give them one dtype, and x the sizes [rows, k], or with "
                  "heads [rows, heads, k].",
                  kOp, describe(rows_), describe(x));
-    const auto [inner, outer] = divide_values(*plan_, rows_);
-    return multiply(plan_, route_for(kOp, *plan_), inner, outer, x);
+    // The shares of the ranks may overflow a narrow dtype where their sum does not.
+    const bool widens = x.is_floating_point();
+    const auto [inner, outer] = divide_values(*plan_, widens ? widened_entries(rows_) : rows_);
+    return multiply(plan_, route_for(kOp, *plan_), inner, outer, widens ? widened(x) : x)
+        .to(x.dtype());
   });
 }
 
@@ -126,14 +151,17 @@ Tensor PartitionedMatrix::sources(const Tensor& x) const {
 Tensor PartitionedMatrix::block() const {
   check_pattern("PartitionedMatrix::block");
   const Partition& plan = *plan_;
-  const auto [inner, outer] = divide_values(plan, rows_);
-  const Tensor far = plan.outer.pattern.indices();
-  const Tensor moved = stack({plan.boundary.index_select(0, far[0]), far[1] + plan.own_columns});
+  const Tensor coo = rows_.to_sparse();
+  const Tensor indices = coo._indices();
+  const Tensor columns = indices[1] - plan.first_column;
+  const Tensor far = ((columns < 0) | (columns >= plan.own_columns)).nonzero().flatten();
+  const auto [halo, places, counts] = unique(columns.index_select(0, far), true, true);
   std::vector<int64_t> sizes = rows_.sizes().vec();
   sizes[1] = plan.own_columns + halo_size();
-  return sparse_coo_tensor(cat({plan.inner.pattern.indices(), moved}, 1), cat({inner, outer}),
-                           sizes)
-      .coalesce();
+  const Tensor edges =
+      sparse_coo_tensor(stack({indices[0], columns.index_copy(0, far, places + plan.own_columns)}),
+                        stored_values(coo), sizes);
+  return has_repeats(coo) ? edges : edges.coalesce();
 }
 
 }  // namespace lacuna::distributed

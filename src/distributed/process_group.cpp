@@ -2,17 +2,19 @@
 
 #include <algorithm>
 #include <array>
+#include <bit>
 
 #include "distributed/channel.h"
 #include "distributed/parcel.h"
 #include "lacuna/autograd/grad_mode.h"
 #include "lacuna/core/runtime.h"
 #include "support/check.h"
+#include "support/duplicates.h"
 
 namespace lacuna::distributed {
 namespace {
 
-/// Checks an argument, and returns it outside the graph and without duplicates.
+/// Checks an argument, and returns it outside the graph.
 Tensor admit(const char* op, const Tensor& tensor) {
   LACUNA_CHECK(tensor.defined(), "{}: a tensor is undefined. Give it a value first.", op);
   LACUNA_CHECK(!is_recorded(tensor) && !is_dual(tensor),
@@ -20,7 +22,7 @@ Tensor admit(const char* op, const Tensor& tensor) {
                "detach().",
                op);
   Channel::instance().check_device(op, tensor.device());
-  return is_dense(tensor) ? tensor.detach() : tensor.detach().coalesce();
+  return tensor.detach();
 }
 
 /// As `admit`, for a tensor that the call overwrites.
@@ -36,17 +38,20 @@ void write_stored(const Tensor& tensor, const Tensor& admitted, const Tensor& el
   const NoGradGuard no_grad;
   if (elements.impl().storage() == tensor.impl().storage()) {
     tensor.impl().version_counter().bump();
+  } else if (admitted.impl().pattern() == tensor.impl().pattern()) {
+    stored(tensor).copy_(elements);
   } else {
-    tensor.copy_(is_dense(tensor) ? elements : admitted.with_values(elements));
+    write_sums(tensor, elements);
   }
 }
 
 /// The facts of a tensor that is sent whole.
-enum Fact : uint8_t { kRows, kHash, kEntries, kFactCount };
+enum Fact : uint8_t { kRows, kHash, kEntries, kIsCoalesced, kFactCount };
 
 void append_facts(std::vector<int64_t>& facts, const Tensor& tensor) {
   const auto [hash, entries] = fingerprint(tensor);
-  facts.insert(facts.end(), {tensor.dim() > 0 ? tensor.size(0) : 1, hash, entries});
+  facts.insert(facts.end(),
+               {tensor.dim() > 0 ? tensor.size(0) : 1, hash, entries, !is_uncoalesced(tensor)});
 }
 
 /// Sends `outgoing[r]` to rank r. The facts of what each rank sends here start at its `first`.
@@ -84,8 +89,10 @@ std::vector<Tensor> deliver(Transport& transport, const std::vector<Tensor>& out
   };
   const std::vector<Tensor> indices = traded(&Entries::indices);
   const std::vector<Tensor> values = traded(&Entries::values);
-  for (size_t i = 0; i < rows.size(); ++i)
-    results.push_back(Entries{indices[i], values[i]}.to_layout_of(like, rows[i]));
+  for (size_t i = 0; i < rows.size(); ++i) {
+    results.push_back(Entries{indices[i], values[i]}.to_layout_of(
+        like, rows[i], facts.by_rank[i][first + kIsCoalesced] != 0));
+  }
   return results;
 }
 
@@ -112,11 +119,15 @@ const char* name_of(ReduceOp op) {
 }
 
 Tensor fold(const std::vector<Tensor>& terms, ReduceOp op) {
-  Tensor result = terms[0];
+  const auto wide = [](const Tensor& term) {
+    return term.is_floating_point() ? widened_entries(term) : term;
+  };
+  Tensor result = wide(terms[0]);
   for (size_t i = 1; i < terms.size(); ++i) {
-    result = op == ReduceOp::MIN   ? minimum(result, terms[i])
-             : op == ReduceOp::MAX ? maximum(result, terms[i])
-                                   : result * terms[i];
+    const Tensor term = wide(terms[i]);
+    result = op == ReduceOp::MIN   ? minimum(result, term)
+             : op == ReduceOp::MAX ? maximum(result, term)
+                                   : result * term;
   }
   return result;
 }
@@ -160,31 +171,27 @@ void ProcessGroup::broadcast(const Tensor& tensor, int src) const {
     return exchange_of(kOp, message("from rank {} of {}", src, describe(own)), own);
   });
   Entries entries;
-  exchange.move = [&](const Facts& facts, Transport& transport) {
-    if (has_one_pattern(facts)) {
+  exchange.move = [&](const Facts& told, Transport& transport) {
+    if (has_one_pattern(told)) {
       entries.values = stored(own).contiguous();
     } else {
       entries = Entries::of(own);
       for (Tensor* part : {&entries.indices, &entries.values}) {
         std::vector<int64_t> sizes = part->sizes().vec();
-        sizes[0] = facts.by_rank[src][kEntries];
+        sizes[0] = told.by_rank[src][kEntries];
         *part = rank() == src ? part->contiguous() : part->new_empty(sizes);
       }
       transport.broadcast(entries.indices, src);
     }
     transport.broadcast(entries.values, src);
   };
-  channel_->run(exchange);
+  const Facts facts = channel_->run(exchange);
   // It counts as a write on all ranks, so that none finds it unwritten where another does not.
   tensor.impl().version_counter().bump();
-  // Even the source sums its duplicates, so that all ranks end with one pattern.
-  const bool has_duplicates = !is_dense(tensor) && !tensor.is_coalesced();
-  if (rank() == src && !has_duplicates) return;
-  if (!entries.indices.defined() && !has_duplicates)
-    return write_stored(tensor, own, entries.values);
+  if (rank() == src) return;
+  if (!entries.indices.defined()) return write_stored(tensor, own, entries.values);
   const NoGradGuard no_grad;
-  tensor.set_data(entries.indices.defined() ? entries.to_layout_of(own, own.size(0))
-                                            : own.with_values(entries.values));
+  tensor.set_data(entries.to_layout_of(own, own.size(0), facts.by_rank[src][kIsCoalesced] != 0));
 }
 
 void ProcessGroup::all_reduce(const Tensor& tensor, ReduceOp op) const {
@@ -195,10 +202,16 @@ void ProcessGroup::all_reduce(const Tensor& tensor, ReduceOp op) const {
     LACUNA_CHECK(op != ReduceOp::AVG || own.is_floating_point(),
                  "{}: AVG needs a floating tensor, but it is {}. Convert it with to(dtype).", kOp,
                  own.dtype());
+    if (is_uncoalesced(own)) own = own.coalesce();
     return exchange_of(kOp, message("{} of {}", name_of(op), describe(own)), own);
   });
   const ScalarType wide = sum_type(own.dtype());
   const bool sums = op == ReduceOp::SUM || op == ReduceOp::AVG;
+  // Terms of a mean shrink by a power of two, which is exact, so that their sum cannot overflow.
+  const double shrinkage = 1.0 / std::bit_ceil(static_cast<unsigned>(size()));
+  const auto as_term = [&](const Tensor& values) {
+    return op == ReduceOp::AVG ? values.to(wide) * shrinkage : values.to(wide);
+  };
   std::vector<Tensor> terms;
   Entries sum;
   exchange.move = [&](const Facts& facts, Transport& transport) {
@@ -206,23 +219,23 @@ void ProcessGroup::all_reduce(const Tensor& tensor, ReduceOp op) const {
       // MPI leaves open what its own minimum and maximum make of NaN.
       terms = deliver(transport, std::vector(size(), own), facts, 0, has_one_pattern(facts));
     } else if (has_one_pattern(facts)) {
-      sum.values = stored(own).to(wide).contiguous();
+      sum.values = as_term(stored(own)).contiguous();
       transport.sum(sum.values);
     } else {
       const auto [indices, values] = Entries::of(own);
       const std::vector<int64_t> counts = facts.column(kEntries);
-      sum = {transport.gather(indices, counts), transport.gather(values, counts).to(wide)};
+      sum = {transport.gather(indices, counts), as_term(transport.gather(values, counts))};
     }
   };
   channel_->run(exchange);
 
   const NoGradGuard no_grad;
   if (sums && !sum.indices.defined()) {
-    if (op == ReduceOp::AVG) sum.values.div_(size());
+    if (op == ReduceOp::AVG) sum.values.div_(size() * shrinkage);
     return write_stored(tensor, own, sum.values);
   }
   const Tensor result = sums ? sum.to_coo(own.sizes()) : fold(terms, op);
-  tensor.copy_(op == ReduceOp::AVG ? result / size() : result);
+  tensor.copy_(op == ReduceOp::AVG ? result / (size() * shrinkage) : result);
 }
 
 std::vector<Tensor> ProcessGroup::all_gather(const Tensor& tensor) const {

@@ -91,7 +91,7 @@ void start_mpi() {
   } else {
     // The thread that waits for messages shares its cores with those that compute.
     setenv("OMPI_MCA_mpi_yield_when_idle", "1", /*replace=*/0);
-    MPI_Init_thread(nullptr, nullptr, MPI_THREAD_SERIALIZED, &level);
+    MPI_Init_thread(nullptr, nullptr, MPI_THREAD_MULTIPLE, &level);
     std::atexit([] {
       int ended = 0;
       MPI_Finalized(&ended);
@@ -160,6 +160,12 @@ Transport& join(void (*leave)()) {
   MPI_Comm_create_keyval(MPI_COMM_NULL_COPY_FN, on_delete, &key, nullptr);
   MPI_Comm_set_attr(MPI_COMM_SELF, key, nullptr);
   return *new MpiTransport(state->place);
+}
+
+bool allows_concurrent_calls() {
+  int level = 0;
+  MPI_Query_thread(&level);
+  return level == MPI_THREAD_MULTIPLE;
 }
 
 std::optional<std::vector<std::string>> gather_notes(const std::string& note, Seconds timeout) {

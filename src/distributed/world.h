@@ -17,6 +17,9 @@ using Seconds = std::chrono::duration<double>;
 /// ends: as the program exits or, if the program started MPI itself, as it calls `MPI_Finalize`.
 Transport& join(void (*leave)());
 
+/// Whether a thread of ours may call MPI while the program does. It needs `join` first.
+bool allows_concurrent_calls();
+
 /// Each rank's note. Empty if they have not all come in time; then only `abort` may follow.
 std::optional<std::vector<std::string>> gather_notes(const std::string& note, Seconds timeout);
 

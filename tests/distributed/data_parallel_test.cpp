@@ -195,7 +195,7 @@ TEST_P(DataParallel, RefusesReplicasThatWouldDriftApart) {
   model(ids(5, rank)).backward();
 
   if (is_last) optimizer.step();
-  EXPECT_RAISES(model(ids(5, rank)).backward(), "twin.bias (written");
+  EXPECT_RAISES(model(ids(5, rank)).backward(), "table.weight", "differently");
 
   for (const Tensor& parameter : model->parameters()) group.broadcast(parameter.detach());
   model->zero_grad();

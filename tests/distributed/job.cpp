@@ -2,6 +2,7 @@
 
 #include <lacuna/distributed.h>
 #include <lacuna/lacuna.h>
+#include <mpi.h>
 
 #include <chrono>
 #include <csignal>
@@ -59,10 +60,36 @@ void train(const std::string& fate, const std::string& file) {
   }
 }
 
+/// For a program that has started MPI for one thread at a time, and so may use it in any hook.
+bool exchanges_only_when_called() {
+  int level = 0;
+  MPI_Init_thread(nullptr, nullptr, MPI_THREAD_SERIALIZED, &level);
+  const dist::ProcessGroup group;
+  const nn::Linear first(2, 2);
+  const nn::Linear second(2, 1);
+  const dist::DistributedDataParallel model(
+      nn::Sequential(first, second), group,
+      dist::DistributedDataParallelOptions().bucket_cap_mb(0));
+  const int64_t before = group.bytes_received();
+  bool was_idle = false;
+  const Tensor hidden = first(ones({2}));
+  hidden.register_hook([&](const Tensor&) {
+    std::this_thread::sleep_for(std::chrono::milliseconds(100));
+    MPI_Barrier(MPI_COMM_WORLD);
+    was_idle = group.bytes_received() == before;
+  });
+
+  (second(hidden) * 2 * group.rank()).sum().backward();
+
+  MPI_Finalize();
+  return was_idle && second->bias.grad().item<int>() == group.size() - 1;
+}
+
 }  // namespace
 
 int main(int argc, char** argv) {
   try {
+    if (argv[1] == std::string("own_mpi")) return exchanges_only_when_called() ? 0 : 1;
     train(argv[1], argc > 2 ? argv[2] : "");
   } catch (const Error& error) {
     std::cerr << error.what() << '\n';

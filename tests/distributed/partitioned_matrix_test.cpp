@@ -136,6 +136,34 @@ TEST_P(Partitioned, SplitEvensOutEntries) {
   EXPECT_TRUE(alike(cat(group.all_gather(part.rows())).to_sparse().coalesce(), hub));
 }
 
+TEST_P(Partitioned, KeepsEachRepeatAsAnEdgeOfItsBlock) {
+  const Tensor edges = longs(Array::integers({2, 90}, 0, kNodes - 1, 1));
+  const Tensor weights = random({90}, 3).requires_grad_();
+  const Tensor x = random({kNodes}, 2);
+  const auto part =
+      dist::PartitionedMatrix::split(group, sparse_coo_tensor(edges, weights, {kNodes, kNodes}));
+  const int64_t first = part.first_row();
+  const int64_t end = first + part.rows().size(0);
+  const Tensor is_own = (edges[0] >= first) & (edges[0] < end);
+
+  const Tensor block = part.block();
+  const Tensor sources = part.sources(x.slice(0, first, end));
+  block.sum().backward();
+
+  EXPECT_TRUE(alike(block._values(), weights.masked_select(is_own)));
+  EXPECT_TRUE(alike(block._indices()[0] + first, edges[0].masked_select(is_own)));
+  EXPECT_TRUE(alike(sources.index_select(0, block._indices()[1]),
+                    x.index_select(0, edges[1].masked_select(is_own))));
+  EXPECT_TRUE(alike(weights.grad(), is_own.to(kFloat64)));
+}
+
+TEST_P(Partitioned, AddsTheRanksSharesInFloat32) {
+  const Tensor row = full({1, ranks}, 256, on(kFloat16)).to_sparse();
+  const Tensor x = full({1, 1}, is_last ? 1 - 256 * (ranks - 1) : 256, on(kFloat16));
+
+  EXPECT_DENSE(dist::PartitionedMatrix(group, row).mm(x), {{256}}, kExact);
+}
+
 TEST_P(Partitioned, TrainsGraphLayersToTheGradientsOfOneProcess) {
   const auto make = [&] {
     manual_seed(0);

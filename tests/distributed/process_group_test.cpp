@@ -47,12 +47,17 @@ TEST_P(Collectives, BroadcastBringsThePattern) {
   }
 }
 
-TEST_P(Collectives, BroadcastLeavesOnePatternWhereTheSourceHasDuplicates) {
+TEST_P(Collectives, BroadcastAndGatherKeepDuplicatesInTheirOrder) {
   const Tensor own = rank == 0 ? uncoalesced_u() : sparse({1, 1, _});
 
+  const Tensors all = group.all_gather(own);
   group.broadcast(own);
 
-  EXPECT_SPARSE(own, {5, 7, _});
+  for (const Tensor& copy : {own, all[0]}) {
+    EXPECT_DENSE(copy._indices(), {{1, 1, 0}});
+    EXPECT_DENSE(copy._values(), {3, 4, 5});
+  }
+  EXPECT_SPARSE(all[1], {1, 1, _});
 }
 
 TEST_P(Collectives, AllReduceAppliesEachOp) {
@@ -131,6 +136,7 @@ TEST_P(Collectives, AllReduceTakesDuplicatesDenseDimsAndBatches) {
   for (const Tensor& own : {repeated, rows, batch}) group.all_reduce(own);
 
   EXPECT_SPARSE(repeated.coalesce(), {5 * ranks, 7 * ranks, _});
+  EXPECT_DENSE(repeated._values().slice(0, 0, 2), {3.5 * ranks - 0.5, 3.5 * ranks + 0.5});
   EXPECT_SPARSE(rows, Array({{1, 2}, {ranks - 1, ranks - 1}, {3, 5}}).as_sparse(1));
   EXPECT_TRUE(alike(batch, batch_sum));
 }

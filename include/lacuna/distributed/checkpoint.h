@@ -7,14 +7,14 @@
 
 namespace lacuna::distributed {
 
-/// Rank 0 writes its parts, which stand for those of all ranks, and each rank's random state. The
-/// file is an ordinary checkpoint. All ranks call this, and all raise if the write fails.
+/// Rank 0 writes an ordinary checkpoint of its parts. It adds the other ranks' tensors that differ
+/// from those, and their random states. All ranks call this, and all raise if the write fails.
 void save(const ProcessGroup& group, const Checkpoint& checkpoint,
           const std::filesystem::path& path);
 
-/// Each rank loads the file, and its own random state; a rank that was not there when it was saved
-/// takes rank 0's. False if no rank finds a file. All raise if any fails, or if they find
-/// different files; a rank that could read its own has then loaded it.
+/// Each rank gets back what it had. Another number of ranks can resume if the parts were the same
+/// on all; a new rank takes rank 0's random state. False if no rank finds a file. All raise if they
+/// find different files, or if it does not fit on one; those that it fits have then loaded it.
 bool resume(const ProcessGroup& group, const Checkpoint& checkpoint,
             const std::filesystem::path& path);
 

@@ -70,7 +70,8 @@ class DataParallelBase {
 ///
 /// A rank without a gradient for a parameter counts as zero, and if none has one, it stays
 /// undefined. Sparse gradients stay sparse. A pass that raises on one rank raises on all, and
-/// changes no gradient on any.
+/// changes no gradient on any. So does one that finds that the ranks' parameters have come to
+/// differ.
 template <std::derived_from<nn::Module> Impl>
 class DistributedDataParallel : public DataParallelBase {
  public:

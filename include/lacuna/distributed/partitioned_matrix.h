@@ -22,7 +22,8 @@ class PartitionedMatrix {
   /// `own_columns` feature rows, by default as many as it has rows.
   PartitionedMatrix(const ProcessGroup& group, const Tensor& rows,
                     std::optional<int64_t> own_columns = std::nullopt);
-  /// From a square matrix that each rank has whole. The runs even out entries plus rows.
+  /// From a square matrix that each rank has whole. The runs even out entries plus rows. `rows()`
+  /// is CSR, unless entries repeat: then it is COO, and keeps them in their order.
   static PartitionedMatrix split(const ProcessGroup& group, const Tensor& whole);
 
   const Tensor& rows() const { return rows_; }
@@ -43,8 +44,9 @@ class PartitionedMatrix {
   /// `x` followed by the rows that this rank needs from the others. Differentiable.
   Tensor sources(const Tensor& x) const;
   /// This rank's rows as COO, with a column for each row of `sources`. So the graph layers take the
-  /// two as they take a sampled block: `layer(matrix.sources(x), block)`. Each call makes a new
-  /// pattern, so keep the result while the values stay.
+  /// two as they take a sampled block: `layer(matrix.sources(x), block)`. Repeated entries stay
+  /// edges of their own. Each call makes a new pattern, so keep the result unless values are
+  /// learned.
   Tensor block() const;
 
  private:

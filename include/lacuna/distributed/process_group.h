@@ -26,7 +26,8 @@ enum class ReduceOp : uint8_t { SUM, AVG, PRODUCT, MIN, MAX };
 /// unless under `NoGradGuard`.
 class ProcessGroup {
  public:
-  /// The first one starts MPI, unless the program has, and waits for the other ranks. It divides
+  /// The first one starts MPI, unless the program has, and waits for the other ranks. Exchanges
+  /// overlap computation only with `MPI_THREAD_MULTIPLE`, which it asks for. It divides
   /// `get_num_threads()` by the number of ranks that may run on this rank's cores.
   ProcessGroup();
 
@@ -44,7 +45,8 @@ class ProcessGroup {
   /// the 2 (size - 1) / size of its bytes that a ring moves.
   int64_t bytes_received() const;
 
-  /// Overwrites `tensor` with that of rank `src`. A sparse one takes its pattern too.
+  /// Overwrites `tensor` with that of rank `src`. A sparse one takes its pattern too, with any
+  /// duplicates and in their order, as the results of `all_gather` and `all_to_all` do.
   void broadcast(const Tensor& tensor, int src = 0) const;
   /// Overwrites `tensor` with the same bits on all ranks. Narrow floats are summed in float32.
   ///
