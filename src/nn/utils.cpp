@@ -117,10 +117,10 @@ double clip_grad_norm_(TensorList parameters, double max_norm, double norm_type,
   const FactoredNorm norm = norm_of_all(gradients.elements(), norm_type);
   const double total = norm.unit * norm.in_units;
   if (!std::isfinite(norm.in_units)) {
-    LACUNA_CHECK(!error_if_nonfinite,
-                 "clip_grad_norm_: the norm of the gradients is {}. Lower the rate, or pass "
-                 "error_if_nonfinite = false and skip the step when the result is not finite.",
-                 total);
+    LACUNA_CHECK(
+        !error_if_nonfinite,
+        "clip_grad_norm_: the norm of the gradients is {}. Skip this step, or lower the rate.",
+        total);
     return total;
   }
   const double margin = std::min(kMargin / norm.unit, kLargestRelativeMargin * norm.in_units);

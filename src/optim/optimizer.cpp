@@ -45,9 +45,6 @@ void Optimizer::check_group(const OptimizerParamGroup& group) const {
 
 void Optimizer::add_param_group(OptimizerParamGroup group) {
   if (!group.has_options()) group.set_options(defaults_->clone());
-  OptimizerOptions& options = group.options();
-  const OptimizerOptions& fallback = defaults();
-  if (typeid(options) == typeid(fallback)) options.inherit(fallback);
   check_group(group);
   std::unordered_set<const TensorImpl*> seen;
   for (const Tensor& parameter : parameters()) seen.insert(&parameter.impl());

@@ -173,23 +173,6 @@ TEST_P(Optimizers, GroupsHaveTheirOwnRatesWhichMayChange) {
   EXPECT_DENSE(cat({a, b, c}), {-1.25, -20, -1});
 }
 
-TEST_P(Optimizers, GroupsTakeTheOptionsThatTheyDoNotSetFromTheDefaults) {
-  std::vector<optim::OptimizerParamGroup> groups;
-  groups.emplace_back(Tensors{leaf({0})}, std::make_unique<AdamOptions>(0.5));
-  groups.emplace_back(Tensors{leaf({0})}, AdamOptions().weight_decay(0).clone());
-  const Adam first(groups, AdamOptions(0.25).weight_decay(3).amsgrad(true));
-  const Adam second(first.param_groups(), AdamOptions(9).weight_decay(9));
-
-  for (const Adam* optimizer : {&first, &second}) {
-    const auto options = [&](size_t group) {
-      const auto& own = static_cast<const AdamOptions&>(optimizer->param_groups()[group].options());
-      return std::tuple(own.lr(), own.weight_decay(), own.amsgrad());
-    };
-    EXPECT_EQ(options(0), std::tuple(0.5, 3.0, true));
-    EXPECT_EQ(options(1), std::tuple(0.25, 0.0, true));
-  }
-}
-
 TEST_P(Optimizers, DuplicatesShareAStepAndKeepTheirDifferences) {
   for (const auto& [name, make] :
        {recipe<SGD>("SGD", SGDOptions(2)),
@@ -491,12 +474,12 @@ TEST_P(ParameterUtils, ClipTheNormOfDenseAndSparseGradientsTogether) {
   EXPECT_DENSE(parameters[2].grad().to_dense(), {{0}, {-1.2}}, kSixDecimals);
 }
 
-TEST_P(ParameterUtils, RefuseToClipGradientsThatAreNotFinite) {
+TEST_P(ParameterUtils, LeaveGradientsAloneWhoseNormIsNotFinite) {
   const Tensor x = leaf({0, 0});
   x.mutable_grad() = dense({kInf, 2});
 
-  EXPECT_EQ(nn::utils::clip_grad_norm_(x, 1, 2, false), kInf);
-  EXPECT_RAISES(nn::utils::clip_grad_norm_(x, 1), "clip_grad_norm_", "inf");
+  EXPECT_EQ(nn::utils::clip_grad_norm_(x, 1), kInf);
+  EXPECT_RAISES(nn::utils::clip_grad_norm_(x, 1, 2, true), "clip_grad_norm_", "inf");
   EXPECT_DENSE(x.grad(), {kInf, 2});
 }
 

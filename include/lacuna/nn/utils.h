@@ -11,10 +11,9 @@ void zero_grad(TensorList parameters, bool set_to_none = true);
 // Gradients may be dense or sparse, and parameters without one are skipped.
 
 /// Scales all gradients alike, so that their norm as one vector is at most `max_norm`. Returns the
-/// norm that they had. An infinity or NaN among them raises, since no scale can help. Without
-/// `error_if_nonfinite` it is returned instead, so that the caller can skip the step.
+/// norm that they had. If one is infinite or NaN, no scale can help, so they are left as they are.
 double clip_grad_norm_(TensorList parameters, double max_norm, double norm_type = 2,
-                       bool error_if_nonfinite = true);
+                       bool error_if_nonfinite = false);
 /// Clamps each element of each gradient to within `clip_value` of 0.
 void clip_grad_value_(TensorList parameters, double clip_value);
 

@@ -3,23 +3,23 @@
 #include <utility>
 #include <vector>
 
+#include "lacuna/core/option.h"
 #include "lacuna/optim/optimizer.h"
 
 namespace lacuna::optim {
 
-struct AdagradOptions : InheritingOptions<AdagradOptions> {
-  AdagradOptions() = default;
-  AdagradOptions(double rate) { lr(rate); }
+struct AdagradOptions : OptimizerCloneableOptions<AdagradOptions> {
+  AdagradOptions(double lr = 1e-2) : lr_(lr) {}
 
   void map_numbers(const NumberMap& map) override;
   void check(const char* optimizer) const override;
 
-  LACUNA_GROUP_OPTION(double, lr) = 1e-2;
+  LACUNA_OPTION(double, lr);
   /// Step n, counted from 0, divides the rate by 1 + n * lr_decay.
-  LACUNA_GROUP_OPTION(double, lr_decay) = 0;
-  LACUNA_GROUP_OPTION(double, weight_decay) = 0;
-  LACUNA_GROUP_OPTION(double, initial_accumulator_value) = 0;
-  LACUNA_GROUP_OPTION(double, eps) = 1e-10;
+  LACUNA_OPTION(double, lr_decay) = 0;
+  LACUNA_OPTION(double, weight_decay) = 0;
+  LACUNA_OPTION(double, initial_accumulator_value) = 0;
+  LACUNA_OPTION(double, eps) = 1e-10;
 };
 
 /// Adagrad (Duchi, Hazan and Singer, 2011). Without weight decay it touches only the rows that a

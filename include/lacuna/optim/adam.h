@@ -4,26 +4,26 @@
 #include <utility>
 #include <vector>
 
+#include "lacuna/core/option.h"
 #include "lacuna/optim/optimizer.h"
 
 namespace lacuna::optim {
 
-struct AdamOptions : InheritingOptions<AdamOptions> {
+struct AdamOptions : OptimizerCloneableOptions<AdamOptions> {
   using betas_t = std::tuple<double, double>;
 
-  AdamOptions() = default;
-  AdamOptions(double rate) { lr(rate); }
+  AdamOptions(double lr = 1e-3) : lr_(lr) {}
 
   void map_numbers(const NumberMap& map) override;
   void check(const char* optimizer) const override;
 
-  LACUNA_GROUP_OPTION(double, lr) = 1e-3;
-  LACUNA_GROUP_OPTION(betas_t, betas) = {0.9, 0.999};
-  LACUNA_GROUP_OPTION(double, eps) = 1e-8;
+  LACUNA_OPTION(double, lr);
+  LACUNA_OPTION(betas_t, betas) = {0.9, 0.999};
+  LACUNA_OPTION(double, eps) = 1e-8;
   /// An L2 penalty, added to the gradient.
-  LACUNA_GROUP_OPTION(double, weight_decay) = 0;
+  LACUNA_OPTION(double, weight_decay) = 0;
   /// Divides by the largest mean square so far.
-  LACUNA_GROUP_OPTION(bool, amsgrad) = false;
+  LACUNA_OPTION(bool, amsgrad) = false;
 };
 
 /// Adam (Kingma and Ba, 2015).
@@ -41,22 +41,21 @@ class Adam final : public ElementwiseOptimizer {
   bool updates_master() const override { return true; }
 };
 
-struct AdamWOptions : InheritingOptions<AdamWOptions> {
+struct AdamWOptions : OptimizerCloneableOptions<AdamWOptions> {
   using betas_t = std::tuple<double, double>;
 
-  AdamWOptions() = default;
-  AdamWOptions(double rate) { lr(rate); }
+  AdamWOptions(double lr = 1e-3) : lr_(lr) {}
 
   void map_numbers(const NumberMap& map) override;
   void check(const char* optimizer) const override;
 
-  LACUNA_GROUP_OPTION(double, lr) = 1e-3;
-  LACUNA_GROUP_OPTION(betas_t, betas) = {0.9, 0.999};
-  LACUNA_GROUP_OPTION(double, eps) = 1e-8;
+  LACUNA_OPTION(double, lr);
+  LACUNA_OPTION(betas_t, betas) = {0.9, 0.999};
+  LACUNA_OPTION(double, eps) = 1e-8;
   /// Each step multiplies the parameter by 1 - lr * weight_decay.
-  LACUNA_GROUP_OPTION(double, weight_decay) = 1e-2;
+  LACUNA_OPTION(double, weight_decay) = 1e-2;
   /// Divides by the largest mean square so far.
-  LACUNA_GROUP_OPTION(bool, amsgrad) = false;
+  LACUNA_OPTION(bool, amsgrad) = false;
 };
 
 /// Adam with decoupled weight decay (Loshchilov and Hutter, 2019).
@@ -74,18 +73,17 @@ class AdamW final : public ElementwiseOptimizer {
   bool updates_master() const override { return true; }
 };
 
-struct SparseAdamOptions : InheritingOptions<SparseAdamOptions> {
+struct SparseAdamOptions : OptimizerCloneableOptions<SparseAdamOptions> {
   using betas_t = std::tuple<double, double>;
 
-  SparseAdamOptions() = default;
-  SparseAdamOptions(double rate) { lr(rate); }
+  SparseAdamOptions(double lr = 1e-3) : lr_(lr) {}
 
   void map_numbers(const NumberMap& map) override;
   void check(const char* optimizer) const override;
 
-  LACUNA_GROUP_OPTION(double, lr) = 1e-3;
-  LACUNA_GROUP_OPTION(betas_t, betas) = {0.9, 0.999};
-  LACUNA_GROUP_OPTION(double, eps) = 1e-8;
+  LACUNA_OPTION(double, lr);
+  LACUNA_OPTION(betas_t, betas) = {0.9, 0.999};
+  LACUNA_OPTION(double, eps) = 1e-8;
 };
 
 /// Adam that touches only the rows that a sparse gradient has, so the averages of the others do not

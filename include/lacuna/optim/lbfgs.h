@@ -6,29 +6,29 @@
 #include <utility>
 #include <vector>
 
+#include "lacuna/core/option.h"
 #include "lacuna/optim/optimizer.h"
 
 namespace lacuna::optim {
 
-struct LBFGSOptions : InheritingOptions<LBFGSOptions> {
-  LBFGSOptions() = default;
-  LBFGSOptions(double rate) { lr(rate); }
+struct LBFGSOptions : OptimizerCloneableOptions<LBFGSOptions> {
+  LBFGSOptions(double lr = 1) : lr_(lr) {}
 
   void map_numbers(const NumberMap& map) override;
   void check(const char* optimizer) const override;
 
-  LACUNA_GROUP_OPTION(double, lr) = 1;
+  LACUNA_OPTION(double, lr);
   /// The most iterations in one step.
-  LACUNA_GROUP_OPTION(int64_t, max_iter) = 20;
+  LACUNA_OPTION(int64_t, max_iter) = 20;
   /// A step starts no iteration after this many evaluations; by default 5/4 of `max_iter`.
-  LACUNA_GROUP_OPTION(std::optional<int64_t>, max_eval);
+  LACUNA_OPTION(std::optional<int64_t>, max_eval);
   /// A step ends once no element of the gradient is larger.
-  LACUNA_GROUP_OPTION(double, tolerance_grad) = 1e-7;
+  LACUNA_OPTION(double, tolerance_grad) = 1e-7;
   /// A step ends once the loss or the parameters change by less.
-  LACUNA_GROUP_OPTION(double, tolerance_change) = 1e-9;
-  LACUNA_GROUP_OPTION(int64_t, history_size) = 100;
+  LACUNA_OPTION(double, tolerance_change) = 1e-9;
+  LACUNA_OPTION(int64_t, history_size) = 100;
   /// "strong_wolfe", or nothing to move by `lr` times the direction.
-  LACUNA_GROUP_OPTION(std::optional<std::string>, line_search_fn);
+  LACUNA_OPTION(std::optional<std::string>, line_search_fn);
 };
 
 /// Limited-memory BFGS (Liu and Nocedal, 1989), on one group of parameters on one device. It holds

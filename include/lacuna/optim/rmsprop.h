@@ -3,25 +3,25 @@
 #include <utility>
 #include <vector>
 
+#include "lacuna/core/option.h"
 #include "lacuna/optim/optimizer.h"
 
 namespace lacuna::optim {
 
-struct RMSpropOptions : InheritingOptions<RMSpropOptions> {
-  RMSpropOptions() = default;
-  RMSpropOptions(double rate) { lr(rate); }
+struct RMSpropOptions : OptimizerCloneableOptions<RMSpropOptions> {
+  RMSpropOptions(double lr = 1e-2) : lr_(lr) {}
 
   void map_numbers(const NumberMap& map) override;
   void check(const char* optimizer) const override;
 
-  LACUNA_GROUP_OPTION(double, lr) = 1e-2;
+  LACUNA_OPTION(double, lr);
   /// How much of the mean square each step keeps.
-  LACUNA_GROUP_OPTION(double, alpha) = 0.99;
-  LACUNA_GROUP_OPTION(double, eps) = 1e-8;
-  LACUNA_GROUP_OPTION(double, weight_decay) = 0;
-  LACUNA_GROUP_OPTION(double, momentum) = 0;
+  LACUNA_OPTION(double, alpha) = 0.99;
+  LACUNA_OPTION(double, eps) = 1e-8;
+  LACUNA_OPTION(double, weight_decay) = 0;
+  LACUNA_OPTION(double, momentum) = 0;
   /// Divides by the gradient's standard deviation, rather than its root mean square.
-  LACUNA_GROUP_OPTION(bool, centered) = false;
+  LACUNA_OPTION(bool, centered) = false;
 };
 
 /// RMSprop (Tieleman and Hinton, 2012).

@@ -3,21 +3,22 @@
 #include <utility>
 #include <vector>
 
+#include "lacuna/core/option.h"
 #include "lacuna/optim/optimizer.h"
 
 namespace lacuna::optim {
 
-struct SGDOptions : InheritingOptions<SGDOptions> {
-  SGDOptions(double rate) { lr(rate); }
+struct SGDOptions : OptimizerCloneableOptions<SGDOptions> {
+  SGDOptions(double lr) : lr_(lr) {}
 
   void map_numbers(const NumberMap& map) override;
   void check(const char* optimizer) const override;
 
-  LACUNA_GROUP_OPTION(double, lr);
-  LACUNA_GROUP_OPTION(double, momentum) = 0;
-  LACUNA_GROUP_OPTION(double, dampening) = 0;
-  LACUNA_GROUP_OPTION(double, weight_decay) = 0;
-  LACUNA_GROUP_OPTION(bool, nesterov) = false;
+  LACUNA_OPTION(double, lr);
+  LACUNA_OPTION(double, momentum) = 0;
+  LACUNA_OPTION(double, dampening) = 0;
+  LACUNA_OPTION(double, weight_decay) = 0;
+  LACUNA_OPTION(bool, nesterov) = false;
 };
 
 /// Stochastic gradient descent, with libtorch's form of momentum. Without momentum and weight decay
