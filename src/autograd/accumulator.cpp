@@ -5,7 +5,9 @@
 #include <utility>
 
 #include "autograd/boundary.h"
+#include "autograd/gradient_sum.h"
 #include "autograd/meta.h"
+#include "tensor/pattern.h"
 #include "tensor/raw.h"
 
 namespace lacuna::autograd {
@@ -37,6 +39,27 @@ bool is_delivered(const Tensor& grad, const std::vector<Delivery>& deliveries) {
   return !is_private(grad) && std::ranges::any_of(deliveries, [&](const Delivery& delivery) {
     return delivery.gradient.impl().storage() == grad.impl().storage();
   });
+}
+
+/// The last step in adding a gradient to a `grad`, which cannot fail.
+enum class Addition : uint8_t { Replace, InPlace, ReplaceEntries };
+
+/// Makes `gradient` what that step needs, and leaves `grad` as it is.
+Addition prepare_addition(const Tensor& grad, const Tensor& owner, Tensor& gradient,
+                          const std::vector<Delivery>& deliveries) {
+  if (adds_in_place(grad, gradient) && !is_delivered(grad, deliveries)) return Addition::InPlace;
+  if (is_dense(grad) && !is_dense(gradient) && grad.is_contiguous() &&
+      grad.dtype() == gradient.dtype() && grad.device() == gradient.device() &&
+      !grad.requires_grad() && !tracking_of({grad, gradient}) && is_private(grad)) {
+    const Tensor entries = gradient.coalesce();
+    const PatternPtr& pattern = entries.impl().pattern();
+    const Tensor sums = pattern->positions()->gather(grad, 0, pattern->dim());
+    gradient = raw::sparse(pattern, entries.layout(), sums.add_(raw::elements(entries)));
+    return Addition::ReplaceEntries;
+  }
+  gradient = is_dense(owner) && is_worth_appending(grad, gradient) ? appended(grad, gradient)
+                                                                   : add_gradients(grad, gradient);
+  return Addition::Replace;
 }
 
 }  // namespace
@@ -82,20 +105,24 @@ void commit(std::vector<Delivery> deliveries) {
   static std::mutex mutex;
   const std::lock_guard lock(mutex);
 
-  std::vector<bool> in_place;
+  std::vector<Addition> additions;
+  additions.reserve(deliveries.size());
   for (auto& [grad, owner, gradient] : deliveries) {
     gradient =
         grad->defined() ? export_gradient(gradient, *owner) : first_gradient(gradient, *owner);
-    in_place.push_back(grad->defined() && adds_in_place(*grad, gradient) &&
-                       !is_delivered(*grad, deliveries));
-    if (grad->defined() && !in_place.back()) gradient = add_gradients(*grad, gradient);
+    additions.push_back(grad->defined() ? prepare_addition(*grad, *owner, gradient, deliveries)
+                                        : Addition::Replace);
   }
   for (size_t i = 0; i < deliveries.size(); ++i) {
     auto& [grad, owner, gradient] = deliveries[i];
-    if (in_place[i]) {
+    if (additions[i] == Addition::Replace) {
+      *grad = std::move(gradient);
+    } else if (additions[i] == Addition::InPlace) {
       add_in_place(*grad, gradient);
     } else {
-      *grad = std::move(gradient);
+      const Pattern& pattern = *gradient.impl().pattern();
+      raw::scatter_into(*grad, gradient, pattern.positions()->targets(), 0, pattern.dim());
+      grad->impl().version_counter().bump();
     }
   }
 }
