@@ -9,6 +9,7 @@
 
 #include "autograd/accumulator.h"
 #include "autograd/boundary.h"
+#include "autograd/gradient_sum.h"
 #include "autograd/hooks.h"
 #include "autograd/interceptions.h"
 #include "autograd/meta.h"
@@ -126,6 +127,7 @@ class Pass {
     std::vector<Node::Request> requests;
     for (Step* step : order_) {
       const std::span<Tensor> gradients = gradients_of(*step);
+      if (!sparse_sums_.empty()) add_sparse_sums(*step);
       if (!is_wanted(step) || std::ranges::none_of(gradients, &Tensor::defined)) continue;
       run_hooks(*step->node, gradients);
       if (!interceptions_.empty()) offer(*step, gradients[0]);
@@ -133,7 +135,10 @@ class Pass {
       const std::span<Step*> children = children_of(*step);
       requests.clear();
       for (const Step* child : children) requests.push_back({is_wanted(child), Tensor()});
-      run_node(*step->node, gradients, requests);
+      {
+        const GradientOffer so_far(gradient_of_only_input(*step));
+        run_node(*step->node, gradients, requests);
+      }
       if (!retain_graph) step->node->release_saved();
       if (!step->kept) std::ranges::fill(gradients, Tensor());
       for (size_t i = 0; i < children.size(); ++i) {
@@ -241,10 +246,35 @@ class Pass {
     return std::span(children_).subspan(step.first_child, step.node->next_edges().size());
   }
 
+  Tensor* gradient_of_only_input(const Step& step) {
+    const std::span<Step*> children = children_of(step);
+    if (children.size() != 1) return nullptr;
+    return &gradients_of(*children[0])[step.node->next_edges()[0].output];
+  }
+
   void add(const Step& step, uint32_t output, Tensor gradient) {
-    if (!is_dense(gradient) && as_accumulator(step.node) == nullptr) gradient = gradient.to_dense();
-    gradient = conform(std::move(gradient), step.node->outputs()[output]);
-    Tensor& total = gradients_of(step)[output];
+    const Slot& slot = step.node->outputs()[output];
+    if (!is_dense(gradient) && gradient.sizes() != slot.sizes &&
+        as_accumulator(step.node) == nullptr)
+      gradient = gradient.to_dense();
+    gradient = conform(std::move(gradient), slot);
+    if (!is_dense(gradient))
+      return sparse_sums_[step.first_gradient + output].add(std::move(gradient));
+    add_to(gradients_of(step)[output], std::move(gradient));
+  }
+
+  /// Once all have arrived. Only a leaf's gradient stays sparse.
+  void add_sparse_sums(const Step& step) {
+    for (size_t output = 0; output < step.node->outputs().size(); ++output) {
+      const auto found = sparse_sums_.extract(step.first_gradient + output);
+      if (!found) continue;
+      Tensor sum = std::move(found.mapped()).total();
+      add_to(gradients_of(step)[output],
+             as_accumulator(step.node) != nullptr ? std::move(sum) : sum.to_dense());
+    }
+  }
+
+  static void add_to(Tensor& total, Tensor gradient) {
     total = total.defined() ? sum_of(std::move(total), std::move(gradient)) : std::move(gradient);
   }
 
@@ -257,6 +287,8 @@ class Pass {
   std::pmr::vector<Step*> order_{&arena_};
   std::pmr::vector<Step*> children_{&arena_};
   std::pmr::vector<Tensor> gradients_{&arena_};
+  /// By the place of their total in `gradients_`.
+  std::pmr::unordered_map<size_t, SparseSum> sparse_sums_{&arena_};
 };
 
 }  // namespace
