@@ -26,6 +26,9 @@ Tensor fill(const char* op, const Tensor& tensor, FunctionRef<void(const Tensor&
   return merged.is_same(tensor) ? tensor : tensor.copy_(merged);
 }
 
+/// Bounds the temporaries of initialisers that need several for each element.
+constexpr int64_t kElementsAtOnce = 1 << 16;
+
 void check_dense(const char* op, const Tensor& tensor, int64_t fewest_dims, int64_t most_dims) {
   LACUNA_CHECK(tensor.defined() && tensor.layout() == kStrided,
                "{}: the tensor must be dense. Fill a dense one, and convert that with to_sparse().",
@@ -125,10 +128,15 @@ Tensor trunc_normal_(const Tensor& tensor, double mean, double std, double a, do
                mean, std, a, b);
   return fill("trunc_normal_", tensor, [&](const Tensor& stored) {
     const int64_t count = stored.numel();
-    std::vector<Tensor> rounds = {empty(0, kFloat64)};
-    for (int64_t found = 0; found < count; found += rounds.back().numel())
-      rounds.push_back(accepted_draws(std::max<int64_t>(count - found, 4096), low, high));
-    stored.copy_((cat(rounds).slice(0, 0, count) * std + mean).clamp(a, b).view(stored.sizes()));
+    const Tensor values = empty(count, stored.dtype());
+    for (int64_t found = 0; found < count;) {
+      const Tensor draws =
+          accepted_draws(std::clamp<int64_t>(count - found, 4096, kElementsAtOnce), low, high)
+              .slice(0, 0, count - found);
+      values.narrow(0, found, draws.numel()).copy_((draws * std + mean).clamp(a, b));
+      found += draws.numel();
+    }
+    stored.copy_(values.view(stored.sizes()));
   });
 }
 
@@ -155,7 +163,7 @@ Tensor orthogonal_(const Tensor& tensor, double gain) {
   const NoGradGuard no_grad;
   const Tensor basis = randn({std::min(rows, columns), std::max(rows, columns)}, kFloat64);
   orthonormalize_rows(basis);
-  return tensor.copy_(((rows > columns ? basis.t() : basis) * gain).reshape(tensor.sizes()));
+  return tensor.copy_((rows > columns ? basis.t() : basis).mul_(gain).reshape(tensor.sizes()));
 }
 
 Tensor eye_(const Tensor& matrix) {
@@ -183,9 +191,12 @@ Tensor sparse_(const Tensor& matrix, double sparsity, double std) {
   LACUNA_CHECK(sparsity >= 0 && sparsity <= 1, "sparse_: sparsity is {}, but must be from 0 to 1.",
                sparsity);
   const NoGradGuard no_grad;
-  const Tensor ranks = rand(matrix.sizes(), matrix.device()).argsort(0);
-  return matrix.normal_(0, std).masked_fill_(
-      ranks < static_cast<int64_t>(std::ceil(sparsity * static_cast<double>(matrix.size(0)))), 0);
+  const int64_t rows = matrix.size(0);
+  const auto zeros = static_cast<int64_t>(std::ceil(sparsity * static_cast<double>(rows)));
+  const Tensor is_zero = empty(matrix.sizes(), matrix.options().dtype(kBool));
+  for (const Tensor& band : is_zero.split(kElementsAtOnce / (rows + 1) + 1, 1))
+    band.copy_(rand(band.sizes(), matrix.device()).argsort(0) < zeros);
+  return matrix.normal_(0, std).masked_fill_(is_zero, 0);
 }
 
 }  // namespace lacuna::nn::init

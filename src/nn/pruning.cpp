@@ -2,6 +2,8 @@
 
 #include <algorithm>
 #include <cmath>
+#include <span>
+#include <utility>
 
 #include "lacuna/autograd/grad_mode.h"
 #include "lacuna/ops/factories.h"
@@ -22,8 +24,30 @@ int64_t share(const char* op, const char* name, double fraction, int64_t count) 
 
 Tensor magnitudes(const Tensor& values) { return widened(values).abs(); }
 
-/// The places of the `count` largest of `scores`.
-Tensor largest(const Tensor& scores, int64_t count) { return std::get<1>(scores.topk(count)); }
+template <class T>
+void list_largest(const Tensor& scores, int64_t* places, int64_t count) {
+  const auto beats = [](T a, T b) { return a > b || (std::isnan(a) && !std::isnan(b)); };
+  const Tensor copy = scores.clone();
+  T* const best = copy.data_ptr<T>();
+  std::nth_element(best, best + count - 1, best + copy.numel(), beats);
+  const T bar = best[count - 1];
+  int64_t ties = std::count_if(best, best + count, [&](T score) { return !beats(score, bar); });
+  const T* const all = scores.data_ptr<T>();
+  for (int64_t place = 0, found = 0; found < count; ++place) {
+    if (beats(all[place], bar) || (!beats(bar, all[place]) && ties-- > 0)) places[found++] = place;
+  }
+}
+
+/// The ascending places of the `count` largest of `scores`. `topk` would also order them by score,
+/// which takes several times the memory.
+Tensor largest(const Tensor& scores, int64_t count) {
+  const Tensor places = empty(count, kInt64);
+  const Tensor on_host =
+      scores.to(kCPU, scores.dtype() == kFloat32 ? kFloat32 : kFloat64).contiguous();
+  const auto list = on_host.dtype() == kFloat32 ? list_largest<float> : list_largest<double>;
+  if (count > 0) list(on_host, places.data_ptr<int64_t>(), count);
+  return places.to(scores.device());
+}
 
 /// A matrix as cells that are stored whole: its blocks, or else its entries. They are numbered row
 /// by row.
@@ -72,21 +96,35 @@ class Grid {
 
   /// The magnitude of each stored cell, as a sparse vector.
   Tensor stored_scores(const Tensor& matrix) const {
-    const Tensor entries = matrix.to_sparse().coalesce();
-    const Tensor at = entries.indices();
-    const Tensor cells = at[0].floor_divide(height_) * columns() + at[1].floor_divide(width_);
-    return sparse_coo_tensor(cells.unsqueeze(0), magnitudes(entries.values()), {size()}).coalesce();
+    const Tensor unique = matrix.coalesce();
+    if (!is_blocked(layout_))
+      return unique.with_values(magnitudes(unique.values())).to_sparse().flatten();
+    const Tensor scores = magnitudes(unique.values()).sum({1, 2});
+    const Tensor cells = layout_ == kSparseBsr
+                             ? sparse_csr_tensor(unique.crow_indices(), unique.col_indices(),
+                                                 scores, {rows(), columns()})
+                             : sparse_csc_tensor(unique.ccol_indices(), unique.row_indices(),
+                                                 scores, {rows(), columns()});
+    return cells.to_sparse().flatten();
   }
 
-  /// A matrix that stores just `cells`.
-  Tensor pattern(const Tensor& cells) const {
-    const int64_t per_row = std::max<int64_t>(columns(), 1);
-    const Tensor corners =
-        stack({cells.floor_divide(per_row) * height_, cells.remainder(per_row) * width_});
-    const Tensor stored = sparse_coo_tensor(corners, ones_like(cells, kFloat32), sizes_)
-                              .coalesce()
-                              .to_sparse(layout_, blocksize_);
-    return stored.with_values(ones_like(stored.values()));
+  /// A matrix that stores just `cells`. It costs least if they ascend.
+  Tensor pattern(Tensor cells) const {
+    const int64_t count = cells.numel();
+    const TensorOptions options = cells.options().dtype(kFloat32);
+    // Each step drops the one before it, with what that has cached.
+    cells = sparse_coo_tensor(cells.unsqueeze(0), ones(count, options.dtype(kBool)), {size()});
+    cells = cells.coalesce();
+    cells = cells.reshape({rows(), columns()});
+    if (!is_blocked(layout_)) {
+      cells = cells.to_sparse(layout_);
+      return cells.with_values(ones(count, options));
+    }
+    cells = cells.to_sparse(layout_ == kSparseBsr ? kSparseCsr : kSparseCsc);
+    const Tensor values = ones({count, height_, width_}, options);
+    return layout_ == kSparseBsr
+               ? sparse_bsr_tensor(cells.crow_indices(), cells.col_indices(), values, sizes_)
+               : sparse_bsc_tensor(cells.ccol_indices(), cells.row_indices(), values, sizes_);
   }
 
  private:
@@ -97,11 +135,12 @@ class Grid {
   int64_t width_ = 1;
 };
 
+/// Where most draws would be repeats, there are few enough numbers to list them all.
+bool is_crowded(int64_t used, int64_t range) { return used > range / 4; }
+
 /// `count` distinct random numbers below `range` that are not among the distinct ones `taken`.
-Tensor draw_distinct(int64_t count, int64_t range, const Tensor& taken) {
-  // Where most draws would be repeats, there are few enough numbers to list them all.
-  const bool crowded = taken.numel() + count > range / 4;
-  Tensor drawn = arange(crowded ? range : 0, taken.options());
+Tensor draw_at_once(int64_t count, int64_t range, const Tensor& taken) {
+  Tensor drawn = arange(is_crowded(taken.numel() + count, range) ? range : 0, taken.options());
   while (true) {
     drawn = unique(drawn);
     const auto [numbers, places, times] = unique(cat({drawn, taken, taken}), true, false, true);
@@ -110,6 +149,35 @@ Tensor draw_distinct(int64_t count, int64_t range, const Tensor& taken) {
     drawn = cat({drawn, randint(range, {2 * (count - drawn.numel())}, taken.options())});
   }
   return drawn.index_select(0, randperm(drawn.numel(), taken.options()).narrow(0, 0, count));
+}
+
+/// How many of `count` draws without replacement fall among the `first` of `first + second` things.
+int64_t draws_among_first(int64_t count, int64_t first, int64_t second) {
+  const Tensor draws = rand(count, kFloat64);
+  int64_t left = first;
+  for (const double draw : std::span(draws.data_ptr<double>(), count)) {
+    const bool hits =
+        second == 0 || draw * static_cast<double>(left + second) < static_cast<double>(left);
+    --(hits ? left : second);
+  }
+  return first - left;
+}
+
+/// As `draw_at_once`, but ascending, and by halves of the range, since that takes over a hundred
+/// bytes for each number. `taken` ascends.
+Tensor draw_distinct(int64_t count, int64_t range, const Tensor& taken) {
+  constexpr int64_t kMostAtOnce = 1 << 16;
+  const int64_t used = count + taken.numel();
+  if ((is_crowded(used, range) ? range : used) <= kMostAtOnce)
+    return std::get<0>(draw_at_once(count, range, taken).sort());
+  const int64_t half = range / 2;
+  const auto below = (taken < half).sum().item<int64_t>();
+  const int64_t share_below =
+      draws_among_first(count, half - below, range - half - (taken.numel() - below));
+  const Tensor lower = draw_distinct(share_below, half, taken.slice(0, 0, below));
+  const Tensor upper =
+      draw_distinct(count - share_below, range - half, taken.slice(0, below) - half);
+  return cat({lower, upper.add_(half)});
 }
 
 /// The best `count` of the scored cells that it is shown.
@@ -133,10 +201,11 @@ class Shortlist {
 
  private:
   void trim() {
-    const auto [scores, places] = cat(scores_).topk(count_);
+    scores_ = {cat(scores_)};
+    const Tensor places = largest(scores_[0], count_);
+    scores_ = {scores_[0].index_select(0, places)};
     cells_ = {cat(cells_).index_select(0, places)};
-    scores_ = {scores};
-    bar_ = scores[-1].item<double>();
+    bar_ = scores_[0].min().item<double>();
     held_ = count_;
   }
 
@@ -183,13 +252,17 @@ template <class Grow>
 Tensor regrow(const char* op, const Tensor& weight, double fraction, const Grow& grow) {
   const NoGradGuard no_grad;
   const Grid grid = Grid::of(op, weight);
-  const Tensor stored = grid.stored_scores(weight);
-  const Tensor cells = stored.indices()[0];
-  const int64_t count =
-      std::min(share(op, "fraction", fraction, cells.numel()), grid.size() - cells.numel());
-  if (count == 0) return weight.detach().coalesce().clone();
-  const Tensor kept = cells.index_select(0, largest(stored.values(), cells.numel() - count));
-  return weight.sparse_mask(grid.pattern(cat({kept, grow(grid, count, cells)})));
+  Tensor cells = [&] {
+    const Tensor stored = grid.stored_scores(weight);
+    const Tensor taken = stored.indices()[0];
+    const int64_t count =
+        std::min(share(op, "fraction", fraction, taken.numel()), grid.size() - taken.numel());
+    if (count == 0) return Tensor();
+    const Tensor grown = grow(grid, count, taken);
+    return cat({taken.index_select(0, largest(stored.values(), taken.numel() - count)), grown});
+  }();
+  if (!cells.defined()) return weight.detach().coalesce().clone();
+  return weight.sparse_mask(grid.pattern(std::move(cells)));
 }
 
 }  // namespace
@@ -207,7 +280,8 @@ Tensor by_magnitude(const Tensor& weight, double density, Layout layout, IntArra
                "by_magnitude: weight must be a dense matrix. Use its to_dense().");
   const Grid grid("by_magnitude", weight.sizes(), layout, blocksize);
   const int64_t count = share("by_magnitude", "density", density, grid.size());
-  return weight.sparse_mask(grid.pattern(largest(grid.dense_scores(weight), count)));
+  Tensor cells = largest(grid.dense_scores(weight), count);
+  return weight.sparse_mask(grid.pattern(std::move(cells)));
 }
 
 Tensor regrow_at_random(const Tensor& weight, double fraction) {
