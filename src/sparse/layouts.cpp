@@ -49,12 +49,12 @@ bool is_sorted_order(const Format& format) {
   return format.layout == kSparse || format.layout == kSparseCsr;
 }
 
-const Arrangement& arrangement(const Pattern& pattern, const Format& format) {
-  return pattern.derived(
-      {"layout", {static_cast<int64_t>(format.layout), format.block.rows, format.block.columns}},
-      [&] {
-        return is_blocked(format.layout) ? by_blocks(pattern, format) : by_lines(pattern, true);
-      });
+Arrangement arrangement(const Pattern& pattern, const Format& format) {
+  if (!is_blocked(format.layout))
+    return pattern.derived({"by columns", {}}, [&] { return by_lines(pattern, true); });
+  return pattern.derived_evictable(
+      {"blocks", {static_cast<int64_t>(format.layout), format.block.rows, format.block.columns}},
+      [&] { return by_blocks(pattern, format); }, [](const Arrangement&) { return true; });
 }
 
 }  // namespace
@@ -89,7 +89,7 @@ PatternPtr arranged(const PatternPtr& pattern, const Format& format) {
 
 Tensor present(const PatternPtr& pattern, const Tensor& values, const Format& format) {
   if (is_sorted_order(format)) return autograd::from_values(pattern, format.layout, values);
-  const Arrangement& order = arrangement(*pattern, format);
+  const Arrangement order = arrangement(*pattern, format);
   return autograd::from_values(order.pattern, format.layout, sum_by_target(values, order.places));
 }
 

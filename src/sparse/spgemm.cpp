@@ -5,7 +5,6 @@
 #include "sparse/spgemm.h"
 
 #include <array>
-#include <mutex>
 #include <utility>
 #include <vector>
 
@@ -154,24 +153,14 @@ PatternPtr find_product_pattern(const char* op, const Pattern& left, const Patte
 
 /// The last product that a pattern was the left operand of.
 struct LastProduct {
-  std::mutex mutex;
   std::weak_ptr<const Pattern> right;
   PatternPtr product;
 };
 
 PatternPtr product_pattern(const char* op, const Pattern& left, const PatternPtr& right) {
-  LastProduct& last =
-      *left.derived({"last product", {}}, [] { return std::make_shared<LastProduct>(); });
-  {
-    const std::lock_guard lock(last.mutex);
-    if (last.right.lock() == right) return last.product;
-  }
-  const Pattern::Deriving scope(left);
-  PatternPtr product = find_product_pattern(op, left, *right);
-  const std::lock_guard lock(last.mutex);
-  last.right = right;
-  last.product = product;
-  return product;
+  const auto find = [&] { return LastProduct{right, find_product_pattern(op, left, *right)}; };
+  const auto fits = [&](const LastProduct& last) { return last.right.lock() == right; };
+  return left.derived_evictable({"last product", {}}, find, fits).product;
 }
 
 }  // namespace

@@ -4,6 +4,7 @@
 #include "kernels/streams.h"
 #include "lacuna/core/runtime.h"
 #include "support/check.h"
+#include "tensor/evictable.h"
 
 namespace lacuna {
 namespace {
@@ -49,6 +50,7 @@ MemoryStats memory_stats(Device device) { return allocator_of(device).stats(); }
 void reset_peak_memory(Device device) { allocator_of(device).reset_peak(); }
 
 void empty_cache(Device device) {
+  Evictable::evict_all(resolve(device));
   allocator_of(device).empty_cache();
   if (device.is_cuda()) kernels::pinned_allocator().empty_cache();
 }

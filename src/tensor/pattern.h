@@ -11,6 +11,7 @@
 #include "lacuna/core/tensor.h"
 #include "support/lazy.h"
 #include "tensor/arguments.h"
+#include "tensor/evictable.h"
 #include "tensor/index_map.h"
 
 namespace lacuna {
@@ -132,6 +133,21 @@ class Pattern {
       return std::make_shared<Result>(compute());
     };
     return *static_cast<const Result*>(slot(key).get(erased).get());
+  }
+  /// The same for a result that may be far larger than this pattern. It is kept only until
+  /// `empty_cache`, or until it no longer `fits` and another takes its place.
+  template <class Compute, class Fits>
+  auto derived_evictable(const Key& key, const Compute& compute, const Fits& fits) const {
+    using Result = decltype(compute());
+    Evictable& place = *derived(key, [this] { return std::make_shared<Evictable>(device_); });
+    auto result = std::static_pointer_cast<const Result>(place.get());
+    if (!result || !fits(*result)) {
+      stamp_.check_fillable();
+      const Deriving scope(*this);
+      result = std::make_shared<const Result>(compute());
+      place.set(result);
+    }
+    return *result;
   }
 
  private:

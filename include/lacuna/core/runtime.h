@@ -25,7 +25,8 @@ struct MemoryStats {
 MemoryStats memory_stats(Device device = kCPU);
 /// Starts `MemoryStats::peak` again from what is allocated now.
 void reset_peak_memory(Device device = kCPU);
-/// Returns cached memory to the system.
+/// Returns cached memory to the system. That includes the patterns of sparse products and of
+/// blocked layouts that no tensor uses any more.
 void empty_cache(Device device = kCPU);
 
 namespace cuda {
