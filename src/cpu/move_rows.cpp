@@ -12,21 +12,22 @@ namespace {
 /// The hardware follows a longer row by itself.
 constexpr int64_t kPrefetchedBytes = 256;
 
-/// `kBytes` is the size of a row, or 0 for any.
+/// `kBytes` is the size of a row and of a step, or 0 for any.
 template <class Index, bool kGather, int64_t kBytes>
 void move_range(const kernels::MoveRows& args, int64_t begin, int64_t end) {
   const int64_t bytes = kBytes != 0 ? kBytes : args.row_bytes;
+  const int64_t step = kBytes != 0 ? kBytes : args.step_bytes;
   const auto* index = static_cast<const Index*>(args.index);
   for (int64_t batch = begin / args.count; batch * args.count < end; ++batch) {
-    const char* input =
-        static_cast<const char*>(args.input) + batch * (kGather ? args.range : args.count) * bytes;
-    char* output =
-        static_cast<char*>(args.output) + batch * (kGather ? args.count : args.range) * bytes;
+    const int64_t listed = batch * args.count * bytes;
+    const int64_t indexed = batch * args.range * step;
+    const char* input = static_cast<const char*>(args.input) + (kGather ? indexed : listed);
+    char* output = static_cast<char*>(args.output) + (kGather ? listed : indexed);
     const int64_t last = std::min(args.count, end - batch * args.count);
-    const RowPrefetcher prefetcher(kGather ? input : output, args.range, bytes, index, args.count);
+    const RowPrefetcher prefetcher(kGather ? input : output, args.range, step, index, args.count);
     const auto move = [=](int64_t i) {
-      std::memcpy(output + (kGather ? i : index[i]) * bytes,
-                  input + (kGather ? index[i] : i) * bytes, bytes);
+      std::memcpy(output + (kGather ? i * bytes : index[i] * step),
+                  input + (kGather ? index[i] * step : i * bytes), bytes);
     };
     int64_t i = std::max<int64_t>(0, begin - batch * args.count);
     for (; i < std::min(last, prefetcher.end()); ++i) {
@@ -61,7 +62,7 @@ auto mover_for(int64_t row_bytes) {
 template <bool kGather>
 void move_rows(const kernels::MoveRows& args) {
   const auto mover = kernels::visit_index(args.index_dtype, [&]<class Index>(Index) {
-    return mover_for<Index, kGather>(args.row_bytes);
+    return mover_for<Index, kGather>(args.step_bytes == args.row_bytes ? args.row_bytes : 0);
   });
   for_each_range(args.batches * args.count, kTaskElements / (2 + args.row_bytes / 4),
                  [&](int64_t begin, int64_t end) { mover(args, begin, end); });

@@ -24,6 +24,7 @@ struct MoveWord {
   MoveRows args;
   Direction direction;
   int64_t words_per_row;
+  int64_t words_per_step;
 
   LACUNA_PORTABLE void operator()(int64_t listed) const {
     const int64_t listed_row = listed / words_per_row;
@@ -31,7 +32,8 @@ struct MoveWord {
     const int64_t i = listed_row - batch * args.count;
     const int64_t index = args.index_dtype == kInt32 ? static_cast<const int32_t*>(args.index)[i]
                                                      : static_cast<const int64_t*>(args.index)[i];
-    const int64_t indexed = listed + (batch * args.range + index - listed_row) * words_per_row;
+    const int64_t indexed =
+        (batch * args.range + index) * words_per_step + listed - listed_row * words_per_row;
     const bool gathers = direction == Direction::Gather;
     static_cast<Word*>(args.output)[gathers ? listed : indexed] =
         static_cast<const Word*>(args.input)[gathers ? indexed : listed];
@@ -43,12 +45,14 @@ template <class Word, class... Narrower>
 void move_in(const MoveRows& args, Direction direction) {
   constexpr auto kBytes = static_cast<int64_t>(sizeof(Word));
   if constexpr (sizeof...(Narrower) > 0) {
-    if (args.row_bytes % kBytes != 0 || !aligned_to(kBytes, args.input, args.output)) {
+    if (args.row_bytes % kBytes != 0 || args.step_bytes % kBytes != 0 ||
+        !aligned_to(kBytes, args.input, args.output)) {
       return move_in<Narrower...>(args, direction);
     }
   }
   const int64_t words_per_row = args.row_bytes / kBytes;
-  launch(args.batches * args.count * words_per_row, MoveWord<Word>{args, direction, words_per_row});
+  launch(args.batches * args.count * words_per_row,
+         MoveWord<Word>{args, direction, words_per_row, args.step_bytes / kBytes});
 }
 
 void move_rows(const MoveRows& args, Direction direction) {

@@ -154,8 +154,8 @@ struct SoftmaxBackward {
 };
 
 /// Copies rows of bytes between a listed array [batches, count] and an indexed array
-/// [batches, range]. Gather: listed[b, i] = indexed[b, index[i]]. Scatter: the reverse, where no
-/// index repeats and other rows stay as they are.
+/// [batches, range]. Gather: listed[b, i] = indexed[b, index[i]]. Scatter: the reverse, where an
+/// index repeats only with equal rows, and other rows stay as they are.
 struct MoveRows {
   int64_t batches;
   int64_t count;
@@ -165,6 +165,8 @@ struct MoveRows {
   const void* index;
   const void* input;
   void* output;
+  /// Between the starts of two indexed rows. With less than `row_bytes`, rows may start anywhere.
+  int64_t step_bytes = row_bytes;
 };
 
 /// Moves elements between a listed array [groups, length, width] and an indexed array

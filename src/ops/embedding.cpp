@@ -58,9 +58,11 @@ struct Lookup {
   Tensor backward(const Saved&, const Tensor& grad, size_t) const {
     if (reads.is_sparse && reads.padding == -1 && !reads.by_frequency)
       return sparse::from_values(reads.pattern, kSparse, grad);
-    if (!reads.is_sparse && !reads.by_frequency)
-      return sparse::sum_by_target(unless_padding(grad),
-                                   IndexMap::fleeting(reads.rows(), reads.pattern->sizes()[0]));
+    if (!reads.is_sparse && !reads.by_frequency) {
+      const int64_t range = reads.pattern->sizes()[0];
+      return sparse::gather_backward(unless_padding(grad), IndexMap::fleeting(reads.rows(), range),
+                                     0, {range, grad.size(1)});
+    }
     return reads.gradient(sparse::sum_by_target(grad, reads.ranks()));
   }
   Tensor tangent(const Saved&, Inputs tangents) const {
@@ -149,7 +151,7 @@ struct BagPick {
   }
 
   Tensor forward(const Tensor& table) const {
-    return raw::reshaped(elements(reads.rows(), table.size(0))->gather(table.flatten(), 0),
+    return raw::reshaped(elements(reads.rows(), table.size(0))->gather(table, 0, 2),
                          chosen.sizes());
   }
   Tensor backward(const Saved&, const Tensor& grad, size_t) const {
@@ -315,7 +317,6 @@ const Tensor& embedding_renorm_(const Tensor& weight, const Tensor& indices, dou
   if (raw::count_flags(too_long) == 0) return weight;
   const Tensor scaled =
       (values * where(too_long, max_norm / (norms + kMargin), 1)).to(weight.dtype());
-  if (!weight.is_contiguous()) return weight.index_copy_(0, rows, scaled);
   raw::scatter_into(weight, scaled, rows, 0);
   weight.impl().version_counter().bump();
   return weight;

@@ -26,7 +26,8 @@ Tensor gather(const Tensor& input, int64_t dim, const Tensor& index) {
   dim = wrap_dim("gather", dim, source.dim());
   if (const Tensor slices = as_slice_index(source, dim, index); slices.defined())
     return sparse::gather(source, slices_at("gather", source, dim, slices), dim);
-  const Tensor picked = sparse::gather(source.flatten(), elements_at("gather", source, dim, index));
+  const Tensor picked =
+      sparse::gather(source, elements_at("gather", source, dim, index), 0, source.dim());
   return picked.view(index.sizes());
 }
 
@@ -35,11 +36,18 @@ Tensor masked_select(const Tensor& input, const Tensor& mask) {
   check_mask("masked_select", "mask", mask);
   check_same_device("masked_select", "input", input, "mask", mask);
   const DimVector sizes = broadcast_sizes("masked_select", input.sizes(), mask.sizes());
-  const Tensor flags = raw::packed(mask.expand(sizes));
-  return sparse::gather(
-      input.expand(sizes).flatten(),
-      std::make_shared<IndexMap>(raw::find_flags(flags, raw::index_type(flags.numel())),
-                                 flags.numel(), true));
+  // Dims at either end over which the mask only repeats are taken whole.
+  Tensor varying = mask.expand(sizes);
+  const auto repeats = [&](int64_t dim) {
+    return varying.size(dim) > 0 && varying.stride(dim) == 0;
+  };
+  while (varying.dim() > 1 && repeats(-1)) varying = varying.select(-1, 0);
+  int64_t first = 0;
+  for (; varying.dim() > 1 && repeats(0); ++first) varying = varying.select(0, 0);
+  const Tensor flags = raw::packed(varying);
+  const auto picks = std::make_shared<IndexMap>(
+      raw::find_flags(flags, raw::index_type(flags.numel())), flags.numel(), true);
+  return sparse::gather(input.expand(sizes), picks, first, flags.dim()).flatten();
 }
 
 Tensor one_hot(const Tensor& index, int64_t classes) {

@@ -74,7 +74,7 @@ Tensor gather_distinct(const Tensor& input, int64_t dim, const Tensor& index) {
   if (input.dim() == 0) return input.clone();
   dim = wrap_dim("gather", dim, input.dim());
   const Tensor picks = raw::copy_of(index, raw::index_type(input.size(dim)), index.device());
-  return sparse::gather(input.flatten(), element_map(input.sizes(), dim, picks, true))
+  return sparse::gather(input, element_map(input.sizes(), dim, picks, true), 0, input.dim())
       .view(index.sizes());
 }
 

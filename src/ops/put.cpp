@@ -56,8 +56,8 @@ struct PutInOrder {
   }
 };
 
-/// Finding which slices are touched would make the host wait, so a GPU adds to all of them.
-bool adds_every_slice(const Placement& placement) {
+/// Finding which slices are touched would make the host wait for a GPU.
+bool adds_without_merging(const Placement& placement) {
   return placement.accumulate && placement.map->sums_without_waiting() &&
          !placement.map->is_distinct();
 }
@@ -67,11 +67,21 @@ struct Merged {
   Tensor slices;
 };
 
+/// How many dims of `target` make the one along which the placement picks.
+int64_t picked_dims(const Placement& placement, const Tensor& target) {
+  return target.dim() + 1 - std::ssize(placement.sizes);
+}
+
 /// What each slice of `target` that the placement touches is to hold.
 Merged merge(const Placement& placement, const Tensor& target) {
   const auto& [sizes, dim, map, values, accumulate] = placement;
   Merged merged = {map, values};
-  if (!map->is_distinct() && map->groups().size() < map->count()) {
+  if (adds_without_merging(placement)) {
+    // Repeats stay, and each gets the sum of them all.
+    const IndexMapPtr ranks = map->compacted();
+    merged.slices = sparse::gather(
+        sparse::sum_by_target(values.to(raw::fold_type(values.dtype())), ranks, dim), ranks, dim);
+  } else if (!map->is_distinct() && map->groups().size() < map->count()) {
     const IndexMap::Groups& groups = map->groups();
     merged.places = std::make_shared<IndexMap>(raw::gather(map->targets(), map->first_sources()),
                                                map->range(), true);
@@ -89,8 +99,11 @@ Merged merge(const Placement& placement, const Tensor& target) {
           dim);
     }
   }
-  if (accumulate)
-    merged.slices = (sparse::gather(target, merged.places, dim) + merged.slices).to(target.dtype());
+  if (accumulate) {
+    const Tensor before =
+        sparse::gather(target, merged.places, dim, picked_dims(placement, target));
+    merged.slices = (before + merged.slices).to(target.dtype());
+  }
   return merged;
 }
 
@@ -164,7 +177,7 @@ Tensor Placement::applied_to(const Tensor& input) const {
   if (in_order && !accumulate)
     return autograd::apply(PutInOrder{map}, target, values).view(input.sizes());
   // Where most slices change, adding zeros to the rest costs less than picking those out.
-  if (accumulate && (in_order || adds_every_slice(*this) || 2 * map->count() > map->range())) {
+  if (accumulate && (in_order || adds_without_merging(*this) || 2 * map->count() > map->range())) {
     const ScalarType wide =
         input.is_floating_point() ? raw::fold_type(input.dtype()) : values.dtype();
     return sparse::add_by_target(target, values.to(wide), map, dim)
@@ -177,18 +190,18 @@ Tensor Placement::applied_to(const Tensor& input) const {
 
 void Placement::write_into(const char* op, const Tensor& self) const {
   autograd::check_writable(op, self);
-  if (!self.is_contiguous() || adds_every_slice(*this) ||
-      autograd::is_tracked_write(self, values) ||
-      values.impl().storage() == self.impl().storage()) {
+  const bool rewrites_all = (!self.is_contiguous() || adds_without_merging(*this)) &&
+                            raw::is_worth_packing(self, values.numel());
+  if (rewrites_all || autograd::is_tracked_write(self, values))
     return autograd::overwrite(op, self, applied_to(self));
-  }
-  const Tensor target = raw::reshaped(self, sizes);
-  if (values.dtype() == self.dtype() &&
+  if (values.impl().storage() == self.impl().storage())
+    return Placement{sizes, dim, map, values.clone(), accumulate}.write_into(op, self);
+  if (self.is_contiguous() && values.dtype() == self.dtype() &&
       (accumulate ? map->adds_in_order(values) : map->places_in_order(values))) {
-    map->place_in_order(target, values, accumulate);
+    map->place_in_order(self, values, accumulate);
   } else {
-    const auto [places, slices] = merge(*this, target);
-    raw::scatter_into(target, slices, places->targets(), dim);
+    const auto [places, slices] = merge(*this, self);
+    raw::scatter_into(self, slices, places->targets(), dim, picked_dims(*this, self));
   }
   self.impl().version_counter().bump();
 }

@@ -19,7 +19,7 @@ struct Placement {
   bool accumulate;
 
   Tensor applied_to(const Tensor& input) const;
-  /// For an untracked, contiguous tensor the cost follows the values, not the tensor.
+  /// Unless the write is tracked, its cost follows the values, not the tensor.
   void write_into(const char* op, const Tensor& self) const;
 };
 

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <vector>
 
+#include "autograd/gradient_sum.h"
 #include "autograd/op.h"
 #include "ops/write.h"
 #include "sparse/shape.h"
@@ -84,7 +85,10 @@ struct Take {
 
   Tensor forward(const Tensor& input) const { return inverse.window.of(input); }
   Tensor backward(const Saved&, const Tensor& grad, size_t) const {
-    return autograd::apply(inverse, grad);
+    Tensor total = autograd::take_gradient_so_far(grad, inverse.sizes);
+    if (!total.defined()) return autograd::apply(inverse, grad);
+    inverse.window.of(total).add_(grad);
+    return total;
   }
 };
 

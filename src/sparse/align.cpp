@@ -7,6 +7,7 @@
 #include "lacuna/sparse.h"
 #include "sparse/index_ops.h"
 #include "sparse/shape.h"
+#include "tensor/ranges.h"
 #include "tensor/raw.h"
 
 namespace lacuna::sparse {
@@ -84,6 +85,15 @@ Aligned on_intersection(const char* op, const Tensor& a, const Tensor& b) {
 }
 
 Tensor stored_at(const Tensor& source, const PatternPtr& pattern) {
+  const Pattern& all_stored = *sorted(source.impl().pattern());
+  if (is_small_part(pattern->nnz(), all_stored.nnz()) && checked_product(pattern->sizes())) {
+    const Tensor& stored = all_stored.positions()->targets();
+    const Tensor& wanted = pattern->positions()->targets();
+    const Tensor nearest = first_above(stored, wanted - 1).to(kInt32);
+    const IndexMapPtr found = picks_where(raw::gather(stored, nearest) == wanted);
+    const auto picks = std::make_shared<IndexMap>(found->gather(nearest, 0), stored.numel(), true);
+    return sum_by_target(values_at(source, picks), found);
+  }
   const Tensor unique = source.coalesce();
   const Pattern& own = *unique.impl().pattern();
   if (own.same_entries(*pattern)) return values_of(unique);
@@ -121,17 +131,17 @@ Tensor read_at(const Tensor& dense, const Pattern& pattern, int64_t rank) {
     }
   }
   const DimVector sizes = joined(DimVector(rank - dense.dim(), 1), dense.sizes());
-  const IntArrayRef sparse_sizes = IntArrayRef(sizes).slice(0, pattern.dim());
-  Tensor slices =
-      dense.reshape(joined(product(sparse_sizes), IntArrayRef(sizes).slice(pattern.dim())));
+  const Tensor aligned = dense.dim() == rank ? dense : dense.view(sizes);
   DimSet varying = 0;
   for (int64_t dim = 0; dim < pattern.dim(); ++dim) {
     if (sizes[dim] == pattern.sizes()[dim]) varying |= only_dim(dim);
   }
-  if (varying == first_dims(pattern.dim())) return gather(slices, pattern.positions());
-  if (slices.size(0) == 1) return slices;
+  if (varying == first_dims(pattern.dim()))
+    return gather(aligned, pattern.positions(), 0, pattern.dim());
+  if (product(IntArrayRef(sizes).slice(0, pattern.dim())) == 1)
+    return dense.view(joined(1, IntArrayRef(sizes).slice(pattern.dim())));
   const Pattern::Grouping& groups = pattern.grouped_by(varying);
-  return gather(gather(slices, groups.pattern->positions()), groups.map);
+  return gather(gather(aligned, groups.pattern->positions(), 0, pattern.dim()), groups.map);
 }
 
 void check_alike(const char* op, const Tensor& a, const Tensor& b) {

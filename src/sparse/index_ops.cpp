@@ -2,7 +2,10 @@
 
 #include <utility>
 
+#include "autograd/gradient_sum.h"
 #include "autograd/op.h"
+#include "autograd/values.h"
+#include "tensor/ranges.h"
 #include "tensor/raw.h"
 
 namespace lacuna::sparse {
@@ -13,10 +16,14 @@ struct Gather {
   static constexpr ForwardRule forward_rule = ForwardRule::Linear;
   IndexMapPtr map;
   int64_t dim;
+  int64_t dims;
+  DimVector input_sizes;
 
-  Tensor forward(const Tensor& input) const { return map->gather(input, dim); }
+  Tensor forward(const Tensor& input) const {
+    return map->gather(is_dense(input) ? input : raw::elements(input), dim, dims);
+  }
   Tensor backward(const Saved&, const Tensor& grad, size_t) const {
-    return sum_by_target(grad, map, dim);
+    return gather_backward(grad, map, dim, input_sizes);
   }
 };
 
@@ -66,8 +73,22 @@ Tensor reorder(const Tensor& input, IndexMapPtr map, bool to_groups) {
 
 }  // namespace
 
-Tensor gather(const Tensor& input, IndexMapPtr map, int64_t dim) {
-  return autograd::apply(Gather{std::move(map), dim}, input);
+Tensor gather(const Tensor& input, IndexMapPtr map, int64_t dim, int64_t dims) {
+  return autograd::apply(Gather{std::move(map), dim, dims, input.impl().geometry().sizes}, input);
+}
+
+Tensor gather_backward(const Tensor& grad, const IndexMapPtr& map, int64_t dim, IntArrayRef sizes) {
+  // Adding in place sorts the picks, which pays only if they are few.
+  if (is_small_part(map->count(), map->range()) && map->count() <= INT32_MAX) {
+    if (Tensor total = autograd::take_gradient_so_far(grad, sizes); total.defined()) {
+      DimVector merged = grad.sizes();
+      merged[dim] = map->range();
+      raw::reshaped(total, merged).index_add_(dim, map->targets(), grad);
+      return total;
+    }
+  }
+  const Tensor sums = sum_by_target(grad, map, dim);
+  return sums.sizes() == sizes ? sums : sums.view(sizes);
 }
 
 Tensor sum_by_target(const Tensor& input, IndexMapPtr map, int64_t dim) {
@@ -76,6 +97,26 @@ Tensor sum_by_target(const Tensor& input, IndexMapPtr map, int64_t dim) {
 
 Tensor add_by_target(const Tensor& base, const Tensor& input, IndexMapPtr map, int64_t dim) {
   return autograd::apply(AddByTarget{std::move(map), dim}, base, input);
+}
+
+Tensor values_at(const Tensor& input, const IndexMapPtr& picks) {
+  const Pattern& stored = *input.impl().pattern();
+  if (stored.is_coalesced()) return gather(input, picks);
+  const IndexMapPtr& merging = stored.coalescing().map;
+  if (!merging->is_distinct() && !is_small_part(picks->count(), picks->range()))
+    return gather(sum_by_target(autograd::values_of(input), merging), picks);
+  const IndexMap::Groups& groups = merging->groups();
+  const auto at_places = [&](const Tensor& places) {
+    return gather(input, std::make_shared<IndexMap>(
+                             groups.order.defined() ? raw::gather(groups.order, places) : places,
+                             stored.nnz(), picks->is_distinct()));
+  };
+  if (merging->is_distinct() || picks->count() == 0) return at_places(picks->targets());
+  const Tensor starts = picks->gather(groups.offsets, 0);
+  const Ranges duplicates("index_select", starts,
+                          picks->gather(groups.offsets.slice(0, 1), 0) - starts);
+  return sum_by_target(at_places(duplicates.positions),
+                       std::make_shared<IndexMap>(duplicates.ids, picks->count(), false));
 }
 
 const IndexMapPtr& coordinate_map(const Pattern& pattern, int64_t dim) {

@@ -35,7 +35,8 @@ Tensor times_dense(const char* op, const Tensor& matrix, bool transposed, const 
       return spmm(unique.impl().pattern(), transposed, values_of(unique), dense);
     // The batch joins the columns, so that the entries are walked once for all of it.
     const Tensor inner_first = dense.movedim(-2, 0);
-    return times_dense(op, unique, transposed, inner_first.flatten(1))
+    const RowsRead read = rows_read(unique.impl().pattern(), transposed ? 0 : 1, inner_first);
+    return spmm(read.pattern, transposed, values_of(unique), read.rows.flatten(1))
         .view(joined(rows, inner_first.sizes().slice(1)))
         .movedim(0, -2);
   }
@@ -43,9 +44,10 @@ Tensor times_dense(const char* op, const Tensor& matrix, bool transposed, const 
   const Tensor unique = with_batch(matrix, batch).coalesce();
   check_compressible(op, unique);
   const bool shared = dense.dim() == 2 && !transposed;
-  const Tensor product =
-      spmm(unique.impl().pattern()->unbatched(shared), transposed, values_of(unique),
-           shared ? dense : with_batch(dense, batch).flatten(0, -2));
+  const Tensor operand = shared ? dense : with_batch(dense, batch);
+  const RowsRead read = rows_read(unique.impl().pattern()->unbatched(shared), transposed ? 0 : 1,
+                                  operand, operand.dim() - 1);
+  const Tensor product = spmm(read.pattern, transposed, values_of(unique), read.rows);
   return product.view(joined(batch, {rows, dense.size(-1)}));
 }
 
@@ -55,15 +57,16 @@ Tensor extreme_product(const Tensor& input, const Tensor& other, bool largest) {
   const int64_t width = other.size(1);
   if (entries.pattern->nnz() == 0 || width == 0)
     return times_dense("sparse::mm", input, false, other);
-  const Pattern::Compressed& rows = entries.pattern->compressed(0);
+  const RowsRead read = rows_read(entries.pattern, 1, other);
+  const Pattern::Compressed& rows = read.pattern->compressed(0);
   const Tensor values = for_kernel(entries.values);
-  const Tensor dense = for_kernel(other);
+  const Tensor dense = for_kernel(read.rows);
   // Derivatives need to know which entries won.
   const bool tracked = static_cast<bool>(autograd::tracking_of({values, dense}));
   const Tensor chosen =
       raw::empty(input.size(0) * width, tracked ? kInt32 : dense.dtype(), input.device());
   Backend(input.device())
-      ->spmm_select({dense.dtype(), largest, input.size(0), for_kernel(rows), other.size(0), width,
+      ->spmm_select({dense.dtype(), largest, input.size(0), for_kernel(rows), dense.size(0), width,
                      raw::data(values), raw::data(dense), raw::data<int32_t>(chosen),
                      tracked ? nullptr : raw::data(chosen)});
   if (!tracked) return raw::reshaped(chosen, {input.size(0), width}).to(input.dtype());
@@ -158,8 +161,7 @@ Tensor mm(const Tensor& input, const Tensor& other, std::string_view reduce) {
   const ScalarType wide = kernels::compute_type(input.dtype());
   const Tensor& offsets = coalesced_pattern(input)->compressed(0).offsets;
   const Tensor counts = run_lengths(offsets).clamp_min(1);
-  return (times_dense(kOp, input.to(wide), false, other.to(wide)) / counts.unsqueeze(1))
-      .to(input.dtype());
+  return (times_dense(kOp, input.to(wide), false, other) / counts.unsqueeze(1)).to(input.dtype());
 }
 
 Tensor sddmm(const Tensor& mask, const Tensor& x, const Tensor& y) {
@@ -187,11 +189,12 @@ Tensor sampled_addmm(const Tensor& input, const Tensor& mat1, const Tensor& mat2
   const Tensor unique = with_batch(input, batch).coalesce();
   check_compressible(kOp, unique);
   const PatternPtr& pattern = unique.impl().pattern();
-  const auto rows_of = [&](const Tensor& matrices) {
-    return for_kernel(with_batch(matrices, batch).flatten(0, -2));
+  const auto rows_of = [&](const PatternPtr& matrix, int64_t dim, const Tensor& matrices) {
+    return rows_read(matrix, dim, with_batch(matrices, batch), std::ssize(batch) + 1);
   };
-  const Tensor dots = sample(batch.empty() ? pattern : pattern->unbatched(false), rows_of(mat1),
-                             rows_of(mat2.transpose(-2, -1)));
+  const RowsRead left = rows_of(batch.empty() ? pattern : pattern->unbatched(false), 0, mat1);
+  const RowsRead right = rows_of(left.pattern, 1, mat2.transpose(-2, -1));
+  const Tensor dots = sample(right.pattern, for_kernel(left.rows), for_kernel(right.rows));
   return with_values(
       unique,
       add(scaled_addend(values_of(unique).to(dots.dtype()), beta), dots, alpha).to(input.dtype()));

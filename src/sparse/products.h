@@ -6,7 +6,8 @@ namespace lacuna::sparse {
 
 /// `matmul` with a sparse operand, and errors that name `op`. Both have two dims or more, one dtype
 /// and one device, and the inner sizes agree. With `transpose_other` the matrix `other` is read as
-/// its transpose, which for a sparse one costs nothing.
+/// its transpose, which for a sparse one costs nothing. A dense operand may stay in 16 bits beside
+/// a sparse one in float32, so that only the rows that are read are widened.
 Tensor multiply(const char* op, const Tensor& input, const Tensor& other,
                 bool transpose_other = false);
 

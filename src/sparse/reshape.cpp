@@ -133,17 +133,28 @@ Tensor cat_entries(const char* op, TensorList tensors, int64_t dim, IntArrayRef 
       const Tensor& along = entries.pattern->coordinates(i);
       coordinates[i].push_back(i == dim ? along.to(raw::index_type(sizes[dim])) + start : along);
     }
-    const int64_t end = start + tensor.size(dim);
-    std::vector<int64_t> padding(dim < split ? 0 : 2 * (tensor.dim() - 1 - dim));
-    if (dim >= split) padding.insert(padding.end(), {start, sizes[dim] - end});
-    values.push_back(padding.empty() ? entries.values : constant_pad_nd(entries.values, padding));
-    start = end;
+    values.push_back(entries.values);
+    start += tensor.size(dim);
   }
   std::vector<Tensor> all;
   all.reserve(split);
   for (const std::vector<Tensor>& parts : coordinates) all.push_back(cat(parts));
-  // Along a dense dim entries may meet, and add up as duplicates do.
-  return first.rebuilt(sizes.slice(0, split), std::move(all), cat(values), dim == 0 && split > 0);
+  if (dim < split)
+    return first.rebuilt(sizes.slice(0, split), std::move(all), cat(values), dim == 0);
+
+  // Along a dense dim each tensor is spread over the entries of all, and their values are joined.
+  int64_t count = 0;
+  for (const Tensor& part : values) count += part.size(0);
+  const Pattern listed(sizes.slice(0, split), count, std::move(all), first.pattern->device(),
+                       false);
+  const Pattern::Grouping& merged = listed.coalescing();
+  int64_t next = 0;
+  for (Tensor& part : values) {
+    const Tensor places = raw::subrange(merged.map->targets(), next, part.size(0));
+    next += part.size(0);
+    part = sum_by_target(part, std::make_shared<IndexMap>(places, merged.map->range(), true));
+  }
+  return first.with(merged.pattern, cat(values, dim - split + 1));
 }
 
 }  // namespace lacuna::sparse

@@ -16,7 +16,19 @@ namespace lacuna::sparse {
 namespace {
 
 /// The dim of the values that a dense dim of the tensor is.
-int64_t value_dim(const Entries& entries, int64_t dim) { return dim - entries.pattern->dim() + 1; }
+int64_t value_dim(const Form& form, int64_t dim) { return dim - form.pattern->dim() + 1; }
+
+/// A result in the layout of `form`. `in_order` promises that its entries are sorted and unique.
+Tensor assembled(const Form& form, IntArrayRef sizes, std::vector<Tensor> coordinates,
+                 const Tensor& values, bool in_order) {
+  for (size_t dim = 0; dim < coordinates.size(); ++dim)
+    coordinates[dim] = raw::packed(coordinates[dim], raw::index_type(sizes[dim]));
+  const auto listed = std::make_shared<const Pattern>(sizes, values.size(0), std::move(coordinates),
+                                                      values.device(), in_order);
+  return form.with(sorted(listed), listed->is_coalesced()
+                                       ? values
+                                       : sum_by_target(values, listed->coalescing().map));
+}
 
 /// Whether both dims are sparse. Raises if only one is.
 bool both_sparse(const char* op, const Entries& entries, int64_t dim1, int64_t dim2) {
@@ -40,8 +52,8 @@ IndexMapPtr stepping_within(const Tensor& coordinates, int64_t start, int64_t en
 
 /// By bisection once that beats a scan, so that a loop over the rows does not take quadratic time.
 IndexMapPtr sorted_within(const Tensor& ascending, int64_t start, int64_t end) {
-  constexpr int64_t kWorthSearching = 1 << 16;
-  if (ascending.numel() < kWorthSearching) return stepping_within(ascending, start, end, 1);
+  const int64_t worth_searching = ascending.is_cpu() ? 1 << 13 : 1 << 16;
+  if (ascending.numel() < worth_searching) return stepping_within(ascending, start, end, 1);
   const Tensor below = tensor({start - 1, end - 1}, ascending.device());
   const Tensor found = first_above(ascending, below);
   const Tensor bounds = (found + (raw::gather(ascending, found) <= below)).cpu();
@@ -76,19 +88,27 @@ Ranking rank_within_lines(const char* op, const Entries& entries, int64_t dim, b
 
 Tensor slice_entries(const Tensor& input, int64_t dim, int64_t start, int64_t length,
                      int64_t step) {
-  const Entries entries("slice", "input", input);
-  const int64_t end = length == 0 ? start : start + (length - 1) * step + 1;
-  if (dim >= entries.pattern->dim())
-    return entries.with(entries.values.slice(value_dim(entries, dim), start, end, step).clone());
+  const Form form("slice", "input", input);
   if (length <= 1) step = 1;
-  const Tensor& along = entries.pattern->coordinates(dim);
-  const IndexMapPtr picks = dim == 0 && step == 1 ? sorted_within(along, start, end)
-                                                  : stepping_within(along, start, end, step);
-  std::vector<Tensor> coordinates = entries.coordinates_at(*picks);
+  const int64_t end = length == 0 ? start : start + (length - 1) * step + 1;
+  const bool is_run = dim == 0 && step == 1 && form.pattern->dim() > 0;
+  if (!is_run && is_small_part(length, input.size(dim)) && length <= form.pattern->nnz()) {
+    const ScalarType type = raw::index_type(input.size(dim));
+    return index_select_entries(input, dim,
+                                raw::iota(length, type, input.device()).mul_(step).add_(start));
+  }
+  if (dim >= form.pattern->dim()) {
+    const Tensor values = values_of(input).slice(value_dim(form, dim), start, end, step);
+    return with_values(input, values.clone()).coalesce();
+  }
+  const Tensor& along = form.pattern->coordinates(dim);
+  const IndexMapPtr picks =
+      is_run ? sorted_within(along, start, end) : stepping_within(along, start, end, step);
+  std::vector<Tensor> coordinates = form.coordinates_at(*picks);
   coordinates[dim].sub_(start).floor_divide_(step);
-  DimVector sizes = entries.pattern->sizes();
+  DimVector sizes = form.pattern->sizes();
   sizes[dim] = length;
-  return entries.rebuilt(sizes, std::move(coordinates), gather(entries.values, picks), true);
+  return assembled(form, sizes, std::move(coordinates), values_at(input, picks), true);
 }
 
 Tensor squeeze_entries(const Tensor& input, int64_t dim) {
@@ -103,16 +123,18 @@ Tensor squeeze_entries(const Tensor& input, int64_t dim) {
 }
 
 Tensor index_select_entries(const Tensor& input, int64_t dim, const Tensor& index) {
-  const Entries entries("index_select", "input", input);
-  if (dim >= entries.pattern->dim())
-    return entries.with(entries.values.index_select(value_dim(entries, dim), index));
-  DimVector sizes = entries.pattern->sizes();
+  const Form form("index_select", "input", input);
+  if (dim >= form.pattern->dim()) {
+    const IndexMapPtr slices = IndexMap::fleeting(index, input.size(dim));
+    return with_values(input, gather(input, slices, value_dim(form, dim))).coalesce();
+  }
+  DimVector sizes = form.pattern->sizes();
   sizes[dim] = index.numel();
-  if (entries.pattern->nnz() == 0)
-    return entries.rebuilt(sizes, entries.pattern->coordinates(), entries.values, true);
+  if (form.pattern->nnz() == 0)
+    return assembled(form, sizes, form.pattern->coordinates(), values_of(input).clone(), true);
 
   // The grouping is cached, so that a mini-batch costs what it picks and not the whole tensor.
-  const Pattern::Grouping& lines = entries.pattern->grouped_by(only_dim(dim));
+  const Pattern::Grouping& lines = form.pattern->grouped_by(only_dim(dim));
   const IndexMap::Groups& groups = lines.map->groups();
   const Tensor& stored = lines.pattern->coordinates(0);
   const Tensor line = first_above(stored, index.to(kInt64) - 1);
@@ -122,10 +144,11 @@ Tensor index_select_entries(const Tensor& input, int64_t dim, const Tensor& inde
       where(raw::gather(stored, line) == index, raw::gather(groups.offsets, line + 1) - starts, 0));
   const auto picks = std::make_shared<IndexMap>(
       groups.order.defined() ? raw::gather(groups.order, picked.positions) : picked.positions,
-      entries.pattern->nnz(), false);
-  std::vector<Tensor> coordinates = entries.coordinates_at(*picks);
+      form.pattern->nnz(), index.numel() == 1);
+  std::vector<Tensor> coordinates = form.coordinates_at(*picks);
   coordinates[dim] = picked.ids;
-  return entries.rebuilt(sizes, std::move(coordinates), gather(entries.values, picks), dim == 0);
+  return assembled(form, sizes, std::move(coordinates), values_at(input, picks),
+                   dim == 0 || index.numel() == 1);
 }
 
 Tensor diagonal_entries(const Tensor& input, int64_t offset, int64_t dim1, int64_t dim2) {

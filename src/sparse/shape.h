@@ -21,6 +21,7 @@ Tensor cat_entries(const char* op, TensorList tensors, int64_t dim, IntArrayRef 
 Tensor slice_entries(const Tensor& input, int64_t dim, int64_t start, int64_t length, int64_t step);
 /// Drops a dim of size 1. Without any sparse dim left, the result is dense.
 Tensor squeeze_entries(const Tensor& input, int64_t dim);
+/// `index` is contiguous, and nobody will write it.
 Tensor index_select_entries(const Tensor& input, int64_t dim, const Tensor& index);
 Tensor diagonal_entries(const Tensor& input, int64_t offset, int64_t dim1, int64_t dim2);
 Tensor triangle_entries(const char* op, const Tensor& input, int64_t diagonal, bool lower);

@@ -2,7 +2,11 @@
 
 #include "sparse/spmm.h"
 
+#include <utility>
+#include <vector>
+
 #include "autograd/op.h"
+#include "sparse/index_ops.h"
 #include "tensor/backend.h"
 #include "tensor/raw.h"
 
@@ -13,6 +17,13 @@ int64_t heads_of(const Tensor& dense) { return dense.dim() == 3 ? dense.sizes()[
 
 const int32_t* order_of(const Pattern::Compressed& lines) {
   return lines.order.defined() ? raw::data<int32_t>(lines.order) : nullptr;
+}
+
+bool goes_by_columns(const Pattern& pattern) {
+  return !pattern.is_coalesced() && pattern.derived({"goes by columns", {}}, [&] {
+    const Tensor& columns = pattern.coordinates(1);
+    return raw::count_flags(columns.slice(0, 1) < columns.slice(0, 0, -1)) == 0;
+  });
 }
 
 struct Spmm {
@@ -69,8 +80,7 @@ struct Sddmm {
     if (pattern->nnz() == 0 || x.numel() == 0) return raw::full(sizes, 0, x.dtype(), x.device());
     // The kernel prefetches for its second operand, which should be the one that is read at random.
     const BlockSize block = pattern->block_size();
-    const bool by_columns =
-        block.area() == 1 && !pattern->is_coalesced() && !pattern->compressed(1).order.defined();
+    const bool by_columns = block.area() == 1 && goes_by_columns(*pattern);
     const Tensor steady = raw::packed(by_columns ? y : x);
     const Tensor scattered = raw::packed(by_columns ? x : y);
     Tensor output = raw::empty(sizes, x.dtype(), x.device());
@@ -105,13 +115,41 @@ Tensor in_line_order(const Pattern::Compressed& lines, const Tensor& values) {
   return lines.order.defined() ? raw::gather(values, lines.order) : raw::packed(values);
 }
 
+RowsRead rows_read(const PatternPtr& pattern, int64_t dim, const Tensor& dense, int64_t dims) {
+  // Renumbering an entry takes about as long as copying so many elements.
+  constexpr int64_t kRenumberingCost = 8;
+  const bool is_ready =
+      dense.is_contiguous() && dense.dtype() == kernels::compute_type(dense.dtype());
+  const int64_t cost =
+      checked_product({pattern->nnz(), product(dense.sizes().slice(dims)) + kRenumberingCost})
+          .value_or(INT64_MAX);
+  if (is_ready || raw::is_worth_packing(dense, cost))
+    return {pattern, dims == 1 ? dense : dense.flatten(0, dims - 1)};
+  const auto& [renumbered, in_use] = pattern->derived({"lines in use", {dim}}, [&] {
+    const Pattern::Grouping& lines = pattern->grouped_by(only_dim(dim));
+    DimVector sizes = pattern->sizes();
+    sizes[dim] = lines.map->range();
+    std::vector<Tensor> coordinates = pattern->coordinates();
+    coordinates[dim] = lines.map->targets();
+    return std::pair<PatternPtr, IndexMapPtr>(
+        std::make_shared<Pattern>(sizes, pattern->nnz(), std::move(coordinates), pattern->device(),
+                                  pattern->is_coalesced()),
+        lines.pattern->positions());
+  });
+  return {renumbered, gather(dense, in_use, 0, dims)};
+}
+
 Tensor spmm(const PatternPtr& pattern, bool transposed, const Tensor& values, const Tensor& dense) {
-  return autograd::apply(Spmm{pattern, transposed}, for_kernel(values), for_kernel(dense))
-      .to(dense.dtype());
+  const RowsRead read = rows_read(pattern, transposed ? 0 : 1, dense);
+  return autograd::apply(Spmm{read.pattern, transposed}, for_kernel(values), for_kernel(read.rows))
+      .to(promote_types(values.dtype(), dense.dtype()));
 }
 
 Tensor sample(const PatternPtr& pattern, const Tensor& x, const Tensor& y) {
-  return autograd::apply(Sddmm{pattern}, for_kernel(x), for_kernel(y)).to(x.dtype());
+  const RowsRead left = rows_read(pattern, 0, x);
+  const RowsRead right = rows_read(left.pattern, 1, y);
+  return autograd::apply(Sddmm{right.pattern}, for_kernel(left.rows), for_kernel(right.rows))
+      .to(x.dtype());
 }
 
 }  // namespace lacuna::sparse

@@ -9,10 +9,19 @@
 
 namespace lacuna::sparse {
 
-/// The matrix with `pattern` and `values`, or its transpose, times `dense`.
+/// The matrix with `pattern` and `values`, or its transpose, times `dense`. If their dtypes differ,
+/// `values` has the one that kernels compute `dense` in, and so has the result.
 Tensor spmm(const PatternPtr& pattern, bool transposed, const Tensor& values, const Tensor& dense);
 /// The dot product of x[i] and y[j] at each entry (i, j).
 Tensor sample(const PatternPtr& pattern, const Tensor& x, const Tensor& y);
+
+struct RowsRead {
+  PatternPtr pattern;
+  Tensor rows;
+};
+/// The rows of `dense` that `dim` of `pattern` indexes; its first `dims` dims count as one. If
+/// kernels would need a copy of them and few are read, just those, with the pattern renumbered.
+RowsRead rows_read(const PatternPtr& pattern, int64_t dim, const Tensor& dense, int64_t dims = 1);
 
 /// As kernels take it. Done before an op, so that what the op saves needs no second copy.
 Tensor for_kernel(const Tensor& tensor);

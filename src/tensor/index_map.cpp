@@ -184,8 +184,8 @@ const Tensor& IndexMap::places() const {
 
 Tensor IndexMap::first_sources() const { return first_of_each(groups()); }
 
-bool IndexMap::moves_by_lines(const Tensor& input) const {
-  return lines_ && picks_.dtype() == kInt32 && input.dim() == 1 &&
+bool IndexMap::moves_by_lines(const Tensor& input, int64_t dims) const {
+  return lines_ && picks_.dtype() == kInt32 && input.dim() == dims &&
          input.dtype() == kernels::compute_type(input.dtype());
 }
 
@@ -195,9 +195,11 @@ kernels::MoveLines IndexMap::line_arguments(const Tensor& output, const Tensor& 
           width,         raw::data<int32_t>(picks_), raw::data(input), raw::data(output)};
 }
 
-Tensor IndexMap::gather(const Tensor& input, int64_t dim) const {
+Tensor IndexMap::gather(const Tensor& input, int64_t dim, int64_t dims) const {
   // One line alone may be long, and the kernel for rows prefetches.
-  if (!moves_by_lines(input) || lines_->length == count_) return raw::gather(input, targets(), dim);
+  if (!moves_by_lines(input, dims) || lines_->length == count_ ||
+      !(input.is_contiguous() || raw::is_worth_packing(input, count_)))
+    return raw::gather(input, targets(), dim, dims);
   Tensor output = raw::empty(count_, input.dtype(), input.device());
   Backend(input.device())->gather_lines(line_arguments(output, raw::packed(input)));
   return output;
@@ -252,6 +254,13 @@ Tensor IndexMap::fold_unsorted(const Tensor& input, bool peak) const {
                                   raw::data<int32_t>(raw::packed(targets(), kInt32)), range_,
                                   raw::data(raw::packed(input)), raw::data(output)});
   return output;
+}
+
+IndexMapPtr IndexMap::compacted() const {
+  const auto [keys, order] = raw::sort(targets(), range_ - 1);
+  const Tensor rises = raw::full(count_, false, kBool, keys.device());
+  compare_neighbours(raw::subrange(rises, 1, count_ - 1), Function::ne, keys);
+  return fleeting(raw::scatter(rises.cumsum(0).to(kInt32), order, count_), count_);
 }
 
 Tensor IndexMap::counts() const {

@@ -81,8 +81,8 @@ class IndexMap {
   /// The first source of each group.
   Tensor first_sources() const;
 
-  /// result[i] = input[target of i], along `dim`.
-  Tensor gather(const Tensor& input, int64_t dim) const;
+  /// result[i] = input[target of i], along `dim`; `dims` is as in `raw::gather`.
+  Tensor gather(const Tensor& input, int64_t dim, int64_t dims = 1) const;
   /// result[t] = the fold of input[i] over the sources i of t, along `dim`, or 0 if there are none.
   Tensor fold_by_target(kernels::Fold fold, const Tensor& input, int64_t dim) const;
   Tensor sum_by_target(const Tensor& input, int64_t dim) const {
@@ -100,11 +100,14 @@ class IndexMap {
   bool folds_unsorted(const Tensor& input) const;
   /// The sum for each target, or its peak; see `kernels::FoldByTarget`.
   Tensor fold_unsorted(const Tensor& input, bool peak) const;
+  /// From each source to the rank of its target among those in use. Its range is `count`, so that
+  /// a GPU finds it without waiting.
+  IndexMapPtr compacted() const;
   /// How many sources each target has, as int32.
   Tensor counts() const;
 
  private:
-  bool moves_by_lines(const Tensor& input) const;
+  bool moves_by_lines(const Tensor& input, int64_t dims = 1) const;
   kernels::MoveLines line_arguments(const Tensor& output, const Tensor& input) const;
   Tensor targets_from_lines() const;
   /// Whether few groups are empty and rows are long, so that a product puts sums straight in place.

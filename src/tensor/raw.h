@@ -89,12 +89,19 @@ Tensor reduce_mapped(kernels::Fold fold, Function function, Inputs inputs, DimSe
 
 // Indices. These take contiguous int32 or int64 vectors.
 
-/// The slices of `input` along `dim` that `index` lists.
-Tensor gather(const Tensor& input, const Tensor& index, int64_t dim = 0);
+/// Whether a copy of all of a strided array costs little more than finding `used` of its elements.
+inline bool is_worth_packing(const Tensor& tensor, int64_t used) {
+  return tensor.impl().geometry().numel() / 4 <= used;
+}
+
+/// The slices of `input` along `dim` that `index` lists. The `dims` dims from `dim` on count as
+/// one, as after `flatten`. Whatever the strides, the cost follows the result.
+Tensor gather(const Tensor& input, const Tensor& index, int64_t dim = 0, int64_t dims = 1);
 /// Zeros with `range` slices along `dim`, and those of `input` at the distinct places in `index`.
 Tensor scatter(const Tensor& input, const Tensor& index, int64_t range, int64_t dim = 0);
-/// The same, into a contiguous `output` whose other slices stay as they are.
-void scatter_into(const Tensor& output, const Tensor& input, const Tensor& index, int64_t dim);
+/// The reverse of `gather`, into an `output` whose other slices stay as they are.
+void scatter_into(const Tensor& output, const Tensor& input, const Tensor& index, int64_t dim,
+                  int64_t dims = 1);
 
 /// The narrower of int32 and int64 that holds 0 to `bound`.
 constexpr ScalarType index_type(int64_t bound) { return bound <= INT32_MAX ? kInt32 : kInt64; }
