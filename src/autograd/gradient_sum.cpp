@@ -1,6 +1,7 @@
 #include "autograd/gradient_sum.h"
 
 #include <algorithm>
+#include <numeric>
 #include <utility>
 
 #include "autograd/accumulator.h"
@@ -64,25 +65,20 @@ Tensor followed_by(const Tensor& front, const Tensor& back, bool in_place) {
 }  // namespace
 
 void SparseSum::add(Tensor term) {
+  const int64_t most =
+      std::min(checked_product(term.sizes()).value_or(INT64_MAX), Pattern::kMaxEntries / 2);
   if (!parts_.empty()) waiting_elements_ += term.impl().geometry().numel();
   parts_.push_back(std::move(term));
-  if (waiting_elements_ > 3 * parts_[0].impl().geometry().numel()) merge();
-}
-
-Tensor SparseSum::total() && {
-  merge();
-  return std::move(parts_[0]);
-}
-
-void SparseSum::merge() {
-  const auto is_like_first = [&](const Tensor& part) { return are_alike_coo(parts_[0], part); };
-  if (parts_.size() > 2 && std::ranges::all_of(parts_, is_like_first)) {
-    parts_[0] = all_entries(parts_).coalesce();
-  } else {
-    for (size_t i = 1; i < parts_.size(); ++i) parts_[0] = add_gradients(parts_[0], parts_[i]);
-  }
-  parts_.resize(1);
+  if (waiting_elements_ <= most) return;
+  const Tensor sum = total();
+  parts_ = {is_dense(sum) ? sum : sum.coalesce()};
   waiting_elements_ = 0;
+}
+
+Tensor SparseSum::total() const {
+  const auto is_like_first = [&](const Tensor& part) { return are_alike_coo(parts_[0], part); };
+  if (parts_.size() > 2 && std::ranges::all_of(parts_, is_like_first)) return all_entries(parts_);
+  return std::accumulate(parts_.begin() + 1, parts_.end(), parts_[0], add_gradients);
 }
 
 GradientOffer::GradientOffer(Tensor* total) : offered_(offered_gradient, total) {}

@@ -10,17 +10,15 @@
 
 namespace lacuna::autograd {
 
-/// A sum of sparse gradients. Merging copies all that is there, so terms wait until they outweigh
-/// it.
+/// A sum of sparse gradients. Each addition would copy all that is there, so terms are joined at
+/// the end, or when they outgrow the dense tensor.
 class SparseSum {
  public:
   void add(Tensor term);
-  /// Needs a term.
-  Tensor total() &&;
+  /// Perhaps uncoalesced. Needs a term.
+  Tensor total() const;
 
  private:
-  void merge();
-
   /// The sum so far, and then the terms that wait.
   std::vector<Tensor> parts_;
   int64_t waiting_elements_ = 0;

@@ -67,6 +67,28 @@ TEST_P(ManyGradients, ThatAreSparseAddUpInOnePass) {
   EXPECT_TRUE(equal(gradient(weight * 2, true, false), gradient(weight * 2, false, false)));
 }
 
+TEST_P(ManyGradients, ThatAreSparseAreCopiedOnceAndMergedWhenTheyOutgrowTheTable) {
+  constexpr int64_t kLookups = 100;
+  const Tensor ids = arange(8, device());
+  const auto loss_of = [&](const Tensor& weight) {
+    Tensor loss = zeros({}, on());
+    for (int64_t i = 0; i < kLookups; ++i)
+      loss = loss + embedding(weight, ids, -1, false, true).sum();
+    return loss;
+  };
+  const Tensor large = zeros({1000, 64}, on()).requires_grad_();
+  const Tensor small = zeros({10, 64}, on()).requires_grad_();
+  const Tensor loss = loss_of(large);
+
+  EXPECT_LT(peak_bytes(device(), [&] { loss.backward(); }),
+            1.5 * kLookups * 8 * 64 * sizeof(double));
+  loss_of(small).backward();
+
+  EXPECT_LE(small.grad()._nnz(), 20);
+  for (const Tensor& weight : {large, small})
+    EXPECT_TRUE(equal(weight.grad().coalesce().values(), full({8, 64}, kLookups, on())));
+}
+
 TEST_P(ManyGradients, ThatAreSparseCostTheirOwnRowsInLaterPasses) {
   constexpr int64_t kRows = 5000;
   for (const bool starts_sparse : {true, false}) {
