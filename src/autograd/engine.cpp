@@ -268,7 +268,7 @@ class Pass {
     for (size_t output = 0; output < step.node->outputs().size(); ++output) {
       const auto found = sparse_sums_.extract(step.first_gradient + output);
       if (!found) continue;
-      Tensor sum = std::move(found.mapped()).total();
+      Tensor sum = found.mapped().total();
       add_to(gradients_of(step)[output],
              as_accumulator(step.node) != nullptr ? std::move(sum) : sum.to_dense());
     }
