@@ -12,6 +12,8 @@ namespace {
 
 constexpr size_t kCacheLine = 64;
 constexpr size_t kHugePage = size_t{2} << 20U;
+/// About what the second-level TLB covers with small pages.
+constexpr size_t kTlbReach = size_t{8} << 20U;
 
 void* allocate_aligned(size_t bytes) {
   const bool huge = bytes >= kHugePage;
@@ -19,7 +21,8 @@ void* allocate_aligned(size_t bytes) {
   if (posix_memalign(&block, huge ? kHugePage : kCacheLine, bytes) != 0) return nullptr;
 #ifdef MADV_HUGEPAGE
   // Sparse kernels read rows at random, and on small pages nearly every read misses the TLB.
-  if (huge) madvise(block, bytes, MADV_HUGEPAGE);
+  // A smaller block gains little, and in a virtual machine a fresh huge page can take milliseconds.
+  if (bytes >= kTlbReach) madvise(block, bytes, MADV_HUGEPAGE);
 #endif
   return block;
 }
