@@ -93,16 +93,19 @@ Scalar negated(Scalar number) {
   return number.isFloatingPoint() ? Scalar(-number.toDouble()) : Scalar(-number.toLong());
 }
 
-/// Adds a sparse tensor into a dense one at the cost of its entries. False if they differ in more
-/// than their layout.
+/// Adds a sparse tensor into a dense one at the cost of its entries. False if the sum needs
+/// broadcasting, or a check of its dtype.
 bool add_entries(const char* op, const Tensor& self, const Tensor& other, Scalar alpha) {
   if (!self.defined() || !other.defined() || !is_dense(self) || is_dense(other) ||
-      !self.is_floating_point() || self.sizes() != other.sizes() || self.dtype() != other.dtype() ||
-      self.device() != other.device())
+      self.sizes() != other.sizes() || self.device() != other.device())
+    return false;
+  if (!self.is_floating_point() &&
+      (self.dtype() != other.dtype() || self.dtype() == kBool || alpha.isFloatingPoint()))
     return false;
   const Tensor unique = other.coalesce();
   const IndexMapPtr& positions = unique.impl().pattern()->positions();
-  const Tensor values = sparse::values_of(unique).to(kernels::compute_type(self.dtype())) * alpha;
+  const ScalarType wide = kernels::compute_type(promote_types(self.dtype(), other.dtype()));
+  const Tensor values = sparse::values_of(unique).to(wide) * alpha;
   Placement{joined(positions->range(), values.sizes().slice(1)), 0, positions, values, true}
       .write_into(op, self);
   return true;

@@ -207,7 +207,12 @@ Tensor add_product(const char* op, int64_t rank, Operands in, Scalar beta, Scala
     return affine(in[1].tensor(), in[2].tensor(), input);
   // Narrow floats are rounded once, after the sum.
   const ScalarType wide = kernels::compute_type(input.dtype());
-  const Tensor term = multiply(op, in[1].tensor().to(wide), in[2].tensor().to(wide));
+  // Of a dense factor, a sparse product widens only the rows that it reads.
+  const auto factor = [&](const Tensor& own, const Tensor& other) {
+    return is_dense(own) && !is_dense(other) ? own : own.to(wide);
+  };
+  const Tensor term =
+      multiply(op, factor(in[1].tensor(), in[2].tensor()), factor(in[2].tensor(), in[1].tensor()));
   LACUNA_CHECK(broadcasts_to(input.sizes(), term.sizes()),
                "{}: input has sizes {}, which do not broadcast to the product's {}.", op,
                input.sizes(), term.sizes());

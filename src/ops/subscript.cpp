@@ -60,8 +60,7 @@ class Subscript {
 
   Tensor read() const {
     if (picks_.empty()) return view_.view(view_.sizes());
-    const IndexMapPtr map = positions();
-    return sparse::gather(view_.reshape(sizes_with(map->range())), map, first_)
+    return sparse::gather(view_, positions(), first_, std::ssize(picks_))
         .view(sizes_with(picked_sizes_));
   }
 

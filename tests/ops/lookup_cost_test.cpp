@@ -69,6 +69,8 @@ TEST_P(StridedLookups, ReadsCostWhatTheyRead) {
     expect_cheap(all, [&](const Tensor& x) { return x.index_select(0, rows()); });
     expect_cheap(all, [&](const Tensor& x) { return x.index_select(1, longs({100})); });
     expect_cheap(all, [&](const Tensor& x) { return x.index({rows(), Slice(1, 50)}); });
+    expect_cheap(all, [&](const Tensor& x) { return x.index({rows(), columns()}); });
+    expect_cheap(all, [&](const Tensor& x) { return x.index({rows(), Slice(), rows() % 8}); });
     expect_cheap(all, [&](const Tensor& x) { return x.gather(1, elements()); });
     expect_cheap(all, [&](const Tensor& x) { return x.gather(0, rows().view({4, 1, 1})); });
     expect_cheap(all, [&](const Tensor& x) { return x.masked_select(row_mask); });
@@ -105,7 +107,9 @@ TEST_P(StridedLookups, WritesCostWhatTheyWrite) {
     expect_cheap(all, [&](const Tensor& x) { return x.scatter_(1, elements(), singles); });
     expect_cheap(all, [&](const Tensor& x) { return x.scatter_add_(1, elements(), singles); });
     expect_cheap(all, [&](const Tensor& x) { return x.add_(entries(dtype), 2); });
+    expect_cheap(all, [&](const Tensor& x) { return x.add_(entries(kFloat64)); });
   }
+  expect_cheap(writable(kInt16), [&](const Tensor& x) { return x.sub_(entries(kInt16), 2); });
 }
 
 TEST_P(StridedLookups, AFewRepeatedIndicesAddUpAndLeaveTheGapsAlone) {
@@ -137,6 +141,8 @@ TEST_P(StridedLookups, TablesAndProductsCostTheRowsTheyRead) {
     expect_cheap(tables, [&](const Tensor& x) { return mm(batch, x); });
     expect_cheap(tables, [&](const Tensor& x) { return mm(x.t(), batch.t()); });
     expect_cheap(tables, [&](const Tensor& x) { return linear(batch, x.t()); });
+    expect_cheap(tables, [&](const Tensor& x) { return linear(batch, x.t(), small[0]); });
+    expect_cheap(tables, [&](const Tensor& x) { return addmm(small, batch, x); });
     expect_cheap(tables, [&](const Tensor& x) { return matmul(batch, x.expand({2, -1, -1})); });
     expect_cheap(tables, [&](const Tensor& x) { return matmul(stacked, x.expand({2, -1, -1})); });
     expect_cheap(tables, [&](const Tensor& x) { return sparse::mm(batch, x, "mean"); });
