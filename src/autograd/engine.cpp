@@ -13,6 +13,7 @@
 #include "autograd/hooks.h"
 #include "autograd/interceptions.h"
 #include "autograd/meta.h"
+#include "autograd/staleness.h"
 #include "autograd/watch.h"
 #include "lacuna/autograd/backward.h"
 #include "tensor/raw.h"
@@ -121,8 +122,14 @@ class Pass {
   }
 
   void run(bool retain_graph) {
-    std::for_each(order_.rbegin(), order_.rend(), [this](Step* step) {
-      step->runs = std::ranges::any_of(children_of(*step), is_wanted);
+    const StalenessCheck staleness(roots_, retain_graph);
+    std::for_each(order_.rbegin(), order_.rend(), [&](Step* step) {
+      step->last_change = StalenessCheck::last_change_of(*step->node);
+      for (const Step* child : children_of(*step)) {
+        if (!is_wanted(child)) continue;
+        step->runs = true;
+        step->last_change = std::max(step->last_change, child->last_change);
+      }
     });
     std::vector<Node::Request> requests;
     for (Step* step : order_) {
@@ -135,10 +142,12 @@ class Pass {
       const std::span<Step*> children = children_of(*step);
       requests.clear();
       for (const Step* child : children) requests.push_back({is_wanted(child), Tensor()});
+      staleness.check(*step->node, step->last_change);
       {
         const GradientOffer so_far(gradient_of_only_input(*step));
         run_node(*step->node, gradients, requests);
       }
+      staleness.note_run(*step->node);
       if (!retain_graph) step->node->release_saved();
       if (!step->kept) std::ranges::fill(gradients, Tensor());
       for (size_t i = 0; i < children.size(); ++i) {
@@ -162,6 +171,8 @@ class Pass {
     uint64_t turn;
     size_t first_gradient;
     size_t first_child = 0;
+    /// When a pass last found that a leaf which it leads to had been written.
+    uint64_t last_change = 0;
     bool kept = false;
     /// Whether it leads to a gradient that is kept.
     bool runs = false;

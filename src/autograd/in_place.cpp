@@ -52,6 +52,11 @@ struct Restride : Overlay {
   }
 };
 
+/// The history of a view, derived from that of its base.
+struct ViewOfBase : Restride {
+  static constexpr bool is_view = true;
+};
+
 /// A base laid out as `first`, with the view `second` replaced.
 struct Replace : Overlay {
   static constexpr ForwardRule forward_rule = ForwardRule::Linear;
@@ -99,8 +104,8 @@ void check_covers(const char* op, const Tensor& base, const Tensor& view) {
 }
 
 void derive_from(const Tensor& base, const Tensor& view, bool misses_hook) {
-  const Restride op = {{base.impl().geometry(), view.impl().geometry()}, misses_hook};
-  std::make_shared<OpNode<Restride, 1>>(op)->record({base}, view, tracking_of({base}));
+  const ViewOfBase op = {{{base.impl().geometry(), view.impl().geometry()}, misses_hook}};
+  std::make_shared<OpNode<ViewOfBase, 1>>(op)->record({base}, view, tracking_of({base}));
   if (misses_hook) note_missed_hook(base, view);
 }
 
@@ -184,6 +189,8 @@ Tensor view_of_storage(const char* op, const Tensor& source, const Geometry& geo
 
 void check_writable(const char* op, const Tensor& self) {
   check_defined(op, "self", self);
+  const char* refusal = self.impl().storage()->write_refusal();
+  LACUNA_CHECK(refusal == nullptr, "{}: {}", op, refusal);
   LACUNA_CHECK(!self.impl().geometry().repeats_elements(),
                "{}: elements of self share memory, as after expand. Write to a clone().", op);
   check_not_trainable(op, base_of(self));
@@ -233,6 +240,7 @@ void take_data(const Tensor& self, const Tensor& source) {
   // All that may fail comes first.
   const bool drops_grad = self.grad().defined() && !is_gradient_for(self.grad(), source);
   Tensor tangent = tangent_after_taking(self, source);
+  if (source.impl().storage() != impl.storage()) source.impl().storage()->allow_writes();
   impl.switch_version_counter(source.impl().version_counter());
   impl.shallow_copy_from(source.getIntrusivePtr());
   if (drops_grad) self.mutable_grad().reset();

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <cstdint>
 #include <memory>
 #include <mutex>
 #include <utility>
@@ -43,6 +44,9 @@ struct AutogradMeta final : AutogradMetaInterface {
   std::vector<HookedView> hooked_views;
 
   std::mutex mutex;
+  /// A leaf's version as backward last found it, and the sequence number of that finding.
+  int64_t version_found = -1;
+  uint64_t found_at = 0;
   /// Weak, because the accumulator owns the leaf.
   std::weak_ptr<Accumulator> accumulator;
 
@@ -88,12 +92,17 @@ inline AutogradMeta* find_meta(const Tensor& tensor) {
 /// first.
 AutogradMeta& ensure_meta(const Tensor& tensor);
 
+/// Raises if `view`, whose base has been given other storage, was made to follow a learned leaf.
+void check_not_left_behind(const Tensor& view);
+
 /// What an op on `inputs` must track.
 inline Tracking tracking_of(Inputs inputs) {
   Tracking found;
   if (!thread_mode) return found;
   for (const Tensor& input : inputs) {
     if (const AutogradMeta* meta = find_meta(input)) {
+      const IntrusivePtr<TensorImpl>& base = input.impl().view_link().base;
+      if (base && base->storage() != input.impl().storage()) check_not_left_behind(input);
       found.gradients |= meta->requires_grad();
       found.tangents |= meta->tangent.defined();
     }
@@ -106,6 +115,9 @@ inline Tensor tangent_of(const Tensor& tensor) {
   const AutogradMeta* meta = find_meta(tensor);
   return meta != nullptr ? meta->tangent : Tensor();
 }
+
+/// Numbers nodes, and what backward passes note of them, in order and from 1.
+uint64_t next_sequence_nr();
 
 void set_history(const Tensor& tensor, Edge history);
 

@@ -5,6 +5,7 @@
 #include <utility>
 
 #include "autograd/hooks.h"
+#include "autograd/meta.h"
 
 namespace lacuna::autograd {
 
@@ -38,10 +39,14 @@ Node::~Node() {
   orphans = nullptr;
 }
 
+uint64_t next_sequence_nr() {
+  static std::atomic<uint64_t> next = 1;
+  return next.fetch_add(1, std::memory_order_relaxed);
+}
+
 void Node::connect(std::vector<Edge> next_edges) {
-  static std::atomic<uint64_t> count = 0;
   next_edges_ = std::move(next_edges);
-  sequence_nr_ = count.fetch_add(1, std::memory_order_relaxed);
+  sequence_nr_ = next_sequence_nr();
 }
 
 uint32_t Node::add_output(const Tensor& output) {

@@ -136,6 +136,9 @@ class OpNode final : public OpNodeBase {
   explicit OpNode(Op op) : op_(std::move(op)) {}
 
   std::string name() const override { return op_.name; }
+  bool is_view() const override {
+    return requires { Op::is_view; };
+  }
 
  private:
   Saves saves(size_t input) const override {

@@ -129,6 +129,7 @@ class Split final : public autograd::Node, public std::enable_shared_from_this<S
   }
 
   std::string name() const override { return "split"; }
+  bool is_view() const override { return true; }
 
   void backward(std::span<const Tensor> gradients, std::span<Request> inputs) override {
     std::vector<Tensor> pieces;

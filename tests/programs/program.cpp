@@ -23,6 +23,7 @@ constexpr std::array kGoodReasons = std::to_array<std::string_view>({
     "was written in place afterwards",
     "an earlier pass freed the tensors",
     "after the graph was recorded",
+    "is stale",
     "cannot change a leaf that requires grad",
     "elements of self share memory",
     "base has elements that share memory",

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <atomic>
 #include <cstdint>
 #include <memory>
 #include <span>
@@ -59,6 +60,8 @@ class Node {
   virtual void backward(std::span<const Tensor> gradients, std::span<Request> inputs) = 0;
   /// Frees what was saved for `backward`.
   virtual void release_saved() {}
+  /// Whether the outputs show the input's own elements, and so follow every write to it.
+  virtual bool is_view() const { return false; }
 
   /// One edge per input.
   const std::vector<Edge>& next_edges() const { return next_edges_; }
@@ -79,10 +82,15 @@ class Node {
   uint32_t add_output(const Tensor& output);
 
  private:
+  friend class StalenessCheck;
+
   std::vector<Edge> next_edges_;
   std::vector<Slot> outputs_;
   std::vector<SparseOutput> sparse_outputs_;
   uint64_t sequence_nr_ = 0;
+  /// When a pass last ran this node, as a sequence number or 0, and whether it kept the graph.
+  std::atomic<uint64_t> last_run_ = 0;
+  std::atomic<bool> retained_ = false;
   std::unique_ptr<Observers> observers_;
 };
 

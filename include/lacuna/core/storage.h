@@ -1,5 +1,6 @@
 #pragma once
 
+#include <atomic>
 #include <cstddef>
 #include <memory>
 
@@ -29,12 +30,22 @@ class StorageImpl : public RefCounted {
   /// Null for borrowed memory.
   kernels::Allocator* allocator() const { return allocator_; }
 
+  /// For a copy that could be taken for a view, where a write would be lost: makes ops refuse to
+  /// write here, with a literal `reason`. That ends when a leaf or a module adopts the storage.
+  void refuse_writes(const char* reason) {
+    write_refusal_.store(reason, std::memory_order_relaxed);
+  }
+  void allow_writes() { refuse_writes(nullptr); }
+  /// Null if ops may write.
+  const char* write_refusal() const { return write_refusal_.load(std::memory_order_relaxed); }
+
  private:
   Device device_;
   kernels::Allocator* allocator_ = nullptr;
   size_t nbytes_;
   void* data_;
   std::shared_ptr<void> owner_;
+  std::atomic<const char*> write_refusal_ = nullptr;
 };
 
 using Storage = IntrusivePtr<StorageImpl>;
