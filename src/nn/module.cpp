@@ -47,6 +47,8 @@ void check_cloneable(const Module& module, const Module* shallow_copy) {
                module.name());
 }
 
+bool has_aliases(const Tensor& tensor) { return tensor.impl().storage().use_count() > 1; }
+
 std::string joined(const std::string& prefix, const std::string& name) {
   return prefix.empty() ? name : prefix + "." + name;
 }
@@ -75,6 +77,8 @@ struct detail::Cloning {
     // After replace_parameter one may be sparse and the other dense, which set_data cannot mend.
     if ((fresh.layout() == kStrided) != (source.layout() == kStrided))
       fresh = source.detach().clone();
+    // The copy's elements will be written, and must be no one else's.
+    if (has_aliases(fresh)) fresh.set_data(fresh.detach().clone());
     claims.emplace_back(fresh, source);
     return tensors.try_emplace(&source.impl(), fresh).first->second;
   }
@@ -84,10 +88,28 @@ struct detail::Cloning {
     const NoGradGuard no_grad;
     for (const auto& [fresh, source] : claims) {
       const Tensor& first = tensors.at(&source.impl());
-      fresh.set_data(first.is_same(fresh) ? source.to(device.value_or(source.device()), false, true)
-                                          : first);
+      if (first.is_same(fresh)) {
+        copy_into(fresh, source.to(device.value_or(source.device())));
+      } else {
+        fresh.set_data(first);
+      }
       fresh.requires_grad_(source.requires_grad());
     }
+  }
+
+  /// In place if `reset` has made views of `fresh`, such as a sparse tensor, so that they follow.
+  static void copy_into(const Tensor& fresh, const Tensor& source) {
+    if (!has_aliases(fresh)) return fresh.set_data(source.clone());
+    LACUNA_CHECK(
+        fresh.dtype() == source.dtype() && fresh.device() == source.device() &&
+            fresh.sizes() == source.sizes() && fresh.layout() == source.layout() &&
+            (fresh.layout() == kStrided ||
+             equal(fresh.to_sparse()._indices(), source.to_sparse()._indices())),
+        "clone: reset() keeps a view of a {} tensor of sizes {} on {}, but the copy must be {} "
+        "with sizes {} on {}, on the original's pattern. Make the view in forward().",
+        fresh.dtype(), fresh.sizes(), fresh.device(), source.dtype(), source.sizes(),
+        source.device());
+    fresh.copy_(source);
   }
 
   std::shared_ptr<Module> copy_of(const Module& source) {
@@ -103,6 +125,7 @@ struct detail::Cloning {
 
   /// Turns a shallow copy of `source` into a deep one.
   void separate(Module& copy, const Module& source) {
+    copy.replaced_ = false;
     if (copy.is_container()) {
       for (const auto& child : source.children_) copy.replace_child(child.key(), copy_of(**child));
       return;
@@ -112,7 +135,11 @@ struct detail::Cloning {
     copy.children_.clear();
     copy.cloning_ = this;
     copy.original_ = &source;
-    copy.make_members();
+    {
+      const LocalRandomScope as_at_first(source.first_random_state_);
+      const AutoGradMode mode(source.first_grad_mode_);
+      copy.make_members();
+    }
     copy.cloning_ = nullptr;
     LACUNA_CHECK(copy.parameters_.keys() == source.parameters_.keys() &&
                      copy.buffers_.keys() == source.buffers_.keys() &&
@@ -135,6 +162,17 @@ struct detail::Cloning {
 
 void detail::raise_empty_holder() {
   fail("The module holder is empty. Assign a module to it before using it.");
+}
+
+void detail::check_not_replaced(const Module& module) {
+  LACUNA_CHECK(!module.replaced_,
+               "This {} was replaced in its parent, whose member may still hold it. Assign the "
+               "result of replace_module to that member, or use a clone() made beforehand.",
+               module.name());
+}
+
+void detail::note_let_go(Module& module) {
+  if (module.replaced_) module.replaced_ = false;
 }
 
 void Module::check_name(const char* op, const std::string& name) const {
@@ -166,6 +204,7 @@ Tensor Module::register_parameter(std::string name, Tensor tensor, bool requires
 
 Tensor Module::register_buffer(std::string name, Tensor tensor) {
   check_name("register_buffer", name);
+  if (tensor.defined()) tensor.impl().storage()->allow_writes();
   return add_tensor(&Module::buffers_, std::move(name), std::move(tensor));
 }
 
@@ -191,6 +230,7 @@ void Module::check_child(const char* op, const std::string& name, Module* module
 void Module::add_child(std::string name, std::shared_ptr<Module> module) {
   check_name("register_module", name);
   check_child("register_module", name, module.get());
+  module->replaced_ = false;
   children_.insert(std::move(name), std::move(module));
 }
 
@@ -198,8 +238,19 @@ void Module::replace_child(const std::string& name, std::shared_ptr<Module> modu
   LACUNA_CHECK(children_.contains(name),
                "replace_module: there is no submodule \"{}\". Use register_module.", name);
   check_child("replace_module", name, module.get());
+  std::shared_ptr<Module>& listed = children_[name];
+  Module& old = *listed;
+  const Module& replacement = *module;
+  const bool may_be_member = !is_container() && listed != module && listed.use_count() > 1;
+  LACUNA_CHECK(!may_be_member || typeid(old) == typeid(replacement),
+               "replace_module: \"{}\" is a {} that something else holds too, such as a member of "
+               "{}, which would go on computing with it. Declare the member as a {}, or keep the "
+               "layer in a Sequential.",
+               name, old.name(), this->name(), replacement.name());
   child_changed(name, module);
-  children_[name] = std::move(module);
+  old.replaced_ = may_be_member;
+  module->replaced_ = false;
+  listed = std::move(module);
 }
 
 void Module::unregister_module(const std::string& name) {
@@ -341,7 +392,7 @@ std::ostream& operator<<(std::ostream& stream, const Module& module) {
 
 std::shared_ptr<Module> Module::clone(const std::optional<Device>& device) const {
   check_cloneable(*this, shallow_copy().get());
-  // What `reset` draws is overwritten.
+  // A module's own clone() may draw too.
   const LocalRandomScope discarded({});
   detail::Cloning cloning = {device};
   std::shared_ptr<Module> copy = cloning.copy_of(*this);

@@ -10,13 +10,20 @@
 #include <utility>
 #include <vector>
 
+#include "lacuna/autograd/grad_mode.h"
 #include "lacuna/core/ordered_dict.h"
 #include "lacuna/core/tensor.h"
+#include "lacuna/random.h"
 
 namespace lacuna::nn {
 
+class Module;
+
 namespace detail {
 [[noreturn]] void raise_empty_holder();
+/// Raises if `module` was replaced in its parent, and no holder has let go of it.
+void check_not_replaced(const Module& module);
+void note_let_go(Module& module);
 struct Cloning;
 }  // namespace detail
 
@@ -38,6 +45,17 @@ class ModuleHolder {
       explicit ModuleHolder(First&& first, Rest&&... rest)
       : module_(std::make_shared<Impl>(std::forward<First>(first), std::forward<Rest>(rest)...)) {}
 
+  ModuleHolder(const ModuleHolder&) = default;
+  ModuleHolder(ModuleHolder&&) noexcept = default;
+  ModuleHolder& operator=(ModuleHolder other) noexcept {
+    if constexpr (std::is_base_of_v<Module, Impl>) {
+      if (module_ && module_ != other.module_) detail::note_let_go(*module_);
+    }
+    module_.swap(other.module_);
+    return *this;
+  }
+  ~ModuleHolder() = default;
+
   bool is_empty() const { return module_ == nullptr; }
   explicit operator bool() const { return !is_empty(); }
   const std::shared_ptr<Impl>& ptr() const {
@@ -45,13 +63,16 @@ class ModuleHolder {
     return module_;
   }
   Impl* get() const { return ptr().get(); }
-  Impl* operator->() const { return get(); }
+  Impl* operator->() const {
+    if constexpr (std::is_base_of_v<Module, Impl>) detail::check_not_replaced(*get());
+    return get();
+  }
   Impl& operator*() const { return *get(); }
 
   /// Calls `forward`.
   template <class... Args>
   decltype(auto) operator()(Args&&... args) const {
-    return get()->forward(std::forward<Args>(args)...);
+    return (*this)->forward(std::forward<Args>(args)...);
   }
   template <class Index>
   decltype(auto) operator[](const Index& index) const {
@@ -84,7 +105,7 @@ class Module : public std::enable_shared_from_this<Module> {
   Tensor register_buffer(std::string name, Tensor tensor);
   /// Puts another leaf under a parameter's name; one that another module holds ties the two. Assign
   /// the result to the member that held the old parameter.
-  Tensor replace_parameter(const std::string& name, Tensor tensor);
+  [[nodiscard]] Tensor replace_parameter(const std::string& name, Tensor tensor);
   template <class Impl>
   std::shared_ptr<Impl> register_module(const std::string& name,
                                         const std::shared_ptr<Impl>& module) {
@@ -95,7 +116,9 @@ class Module : public std::enable_shared_from_this<Module> {
   std::shared_ptr<Impl> register_module(const std::string& name, const ModuleHolder<Impl>& module) {
     return register_module(name, module.ptr());
   }
-  /// Assign the result to the member that held the old submodule.
+  /// Assign the result to the member that held the old submodule, which raises until then if it is
+  /// used. A member cannot hold another class, so only in a container, or if nothing else holds the
+  /// old submodule, may the new one have another.
   template <class Impl>
   std::shared_ptr<Impl> replace_module(const std::string& name,
                                        const std::shared_ptr<Impl>& module) {
@@ -168,6 +191,8 @@ class Module : public std::enable_shared_from_this<Module> {
   template <class Derived>
   friend class Cloneable;
   friend struct detail::Cloning;
+  friend void detail::check_not_replaced(const Module& module);
+  friend void detail::note_let_go(Module& module);
 
   void add_child(std::string name, std::shared_ptr<Module> module);
   void replace_child(const std::string& name, std::shared_ptr<Module> module);
@@ -194,6 +219,11 @@ class Module : public std::enable_shared_from_this<Module> {
   Tensors buffers_;
   Modules children_;
   bool training_ = true;
+  /// Whether a member of its parent may still hold it, although the parent lists another.
+  bool replaced_ = false;
+  /// What its first `reset` ran under. A copy's does too, and so draws the same patterns.
+  RandomState first_random_state_ = get_rng_state();
+  bool first_grad_mode_ = GradMode::is_enabled();
   /// Set while `reset` runs for a deep copy of `original_`.
   detail::Cloning* cloning_ = nullptr;
   const Module* original_ = nullptr;
