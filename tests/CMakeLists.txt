@@ -26,7 +26,7 @@ lacuna_join_folders(lacuna_tests)
 target_compile_options(lacuna_tests PRIVATE -O0)
 target_compile_options(lacuna_harness PRIVATE -O1)
 file(GLOB model CONFIGURE_DEPENDS programs/*.cpp)
-list(FILTER model EXCLUDE REGEX "/(menu|programs_test|routes)\\.cpp$")
+list(FILTER model EXCLUDE REGEX "/(menu|programs_test|routes|training_test)\\.cpp$")
 set_source_files_properties(${model} PROPERTIES COMPILE_OPTIONS -O1)
 
 if(TARGET lacuna::distributed)

@@ -1,7 +1,7 @@
 #pragma once
 
 #include <cstdint>
-
+#include <memory>
 #include <optional>
 #include <vector>
 
@@ -9,30 +9,38 @@
 
 // A graph is its adjacency: a sparse matrix in any layout whose entry (i, j) is the edge from
 // source j to target i. Its values are edge weights, or with a dense dim edge features, and all
-// functions here are differentiable in them. Parallel edges count as one, with the sum of their
-// values.
+// functions here are differentiable in them.
+//
+// Here and in the graph layers each stored entry is an edge of its own, even a repeat or a zero.
+// Only a false, or a zero in a block of BSR or BSC, is none. Given an edge list, or COO with
+// repeats, these functions return an edge list in the same order.
 
 namespace lacuna::graph {
 
-/// A coalesced adjacency [nodes, nodes] from PyTorch Geometric's `edge_index` [2, edges], which
-/// lists sources and then targets. `values` is [edges, ...], by default float32 ones.
+/// An edge list [nodes, nodes] from PyTorch Geometric's `edge_index` [2, edges], which lists
+/// sources and then targets. `values` is [edges, ...], by default float32 ones, and is shared.
+///
+/// It is a COO tensor that keeps the order and the repeats of the edges, in `values()`,
+/// `indices()`, `with_values` and its gradient. See `Tensor::is_edge_list`.
 Tensor from_edge_index(const Tensor& edge_index, int64_t nodes, const Tensor& values = {});
 
-/// Gives each target that lacks an edge from itself one with the value `fill`. The new pattern is
-/// cached on the old.
+/// Gives each target exactly one edge from itself, as PyTorch Geometric's
+/// `add_remaining_self_loops` does. It has the value of the last that there was, or else `fill`. In
+/// an edge list the loops come after all other edges. The new pattern is cached on the old.
 Tensor add_self_loops(const Tensor& adjacency, double fill = 1);
 /// Drops the entries on the diagonal.
 Tensor remove_self_loops(const Tensor& adjacency);
 
 /// Divides each weight (i, j) by the square roots of the sums of rows i and j, as a GCN does. Where
-/// a sum is 0, the weight becomes 0.
+/// a sum is 0, the weight becomes 0. A negative sum raises.
 Tensor normalize_symmetric(const Tensor& adjacency);
 /// Divides each weight by the sum of its row, with the same rule for 0.
 Tensor normalize_rows(const Tensor& adjacency);
 
 /// Several graphs as one, without edges between them.
 struct Batch {
-  /// Block-diagonal, in the layout of the first graph but without blocks.
+  /// Block-diagonal. It is an edge list if any graph is one, and otherwise in the layout of the
+  /// first but without blocks.
   Tensor adjacency;
   /// The features of one graph's nodes after another's. Undefined if none were given.
   Tensor x;
@@ -49,12 +57,14 @@ struct Sample {
   /// The nodes whose features go into the first layer, as int64. The seeds come first.
   Tensor nodes;
   /// An adjacency [targets, sources] for each layer, the first layer's first. Its sources are the
-  /// leading `nodes`, and its targets the leading sources; those of the last are the seeds.
+  /// leading `nodes`, and its targets the leading sources; those of the last are the seeds. They
+  /// are CSR, or edge lists if the graph repeats an edge.
   std::vector<Tensor> blocks;
 };
 
 /// Draws neighbours uniformly and without replacement, as GraphSAGE does, on all CPU threads. A
-/// sample costs time by its own size, not the graph's, and lies on the adjacency's device.
+/// sample costs time by its own size, not the graph's, and lies on the adjacency's device. It is
+/// drawn from the adjacency as that is then, so it follows training and loading.
 class NeighborSampler {
  public:
   /// `fanouts[0]` is the most neighbours of a seed, `fanouts[1]` the most of each node so reached,
@@ -66,11 +76,8 @@ class NeighborSampler {
   Sample sample(const Tensor& seeds, std::optional<uint64_t> random_seed = std::nullopt) const;
 
  private:
-  /// A view of the coalesced adjacency's, so that samples follow weights that are being learned.
-  Tensor values_;
-  /// The sorted entries on the CPU, and where each is stored. Undefined if in that order.
-  PatternPtr graph_;
-  Tensor places_;
+  struct Source;
+  std::shared_ptr<Source> source_;
   std::vector<int64_t> fanouts_;
 };
 

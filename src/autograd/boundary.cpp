@@ -1,10 +1,24 @@
 #include "autograd/boundary.h"
 
 #include "autograd/values.h"
+#include "support/independent_entries.h"
+#include "support/widened.h"
 #include "tensor/pattern.h"
 #include "tensor/raw.h"
 
 namespace lacuna::autograd {
+namespace {
+
+bool lists_same_edges(const Tensor& a, const Tensor& b) {
+  return a.is_edge_list() && b.is_edge_list() &&
+         a.impl().pattern()->same_entries(*b.impl().pattern());
+}
+
+Tensor by_rows(const Tensor& counts, const Tensor& values) {
+  return counts.view(joined(counts.numel(), DimVector(values.dim() - 1, 1)));
+}
+
+}  // namespace
 
 void check_derivative(const char* op, const Tensor& derivative, const Tensor& tensor) {
   check_defined(op, "the derivative given", derivative);
@@ -18,34 +32,44 @@ void check_derivative(const char* op, const Tensor& derivative, const Tensor& te
 Tensor import_gradient(const char* op, const Tensor& gradient, const Tensor& tensor) {
   check_derivative(op, gradient, tensor);
   if (is_dense(tensor)) return gradient.to_dense().to(tensor.dtype());
+  const PatternPtr& pattern = tensor.impl().pattern();
+  if (lists_same_edges(gradient, tensor)) return values_of(gradient).to(tensor.dtype());
   const Tensor values = values_of(gradient.sparse_mask(tensor)).to(tensor.dtype());
-  const Pattern& pattern = *tensor.impl().pattern();
   // Each duplicate gets the whole gradient.
-  return tensor.is_coalesced() ? values
-                               : values.index_select(0, pattern.coalescing().map->targets());
+  return coalesced_pattern(tensor) == pattern
+             ? values
+             : values.index_select(0, pattern->coalescing().map->targets());
 }
 
 Tensor export_gradient(const Tensor& gradient, const Tensor& tensor) {
   if (is_dense(tensor)) return gradient;
-  const Pattern& pattern = *tensor.impl().pattern();
-  const Tensor values = tensor.is_coalesced()
-                            ? gradient.contiguous()
-                            : gradient.index_select(0, pattern.coalescing().map->first_sources());
-  return from_values(coalesced_pattern(tensor), tensor.layout(), values);
+  const PatternPtr& pattern = gradient_pattern(tensor);
+  if (pattern == tensor.impl().pattern())
+    return from_values(pattern, tensor.layout(), gradient.contiguous());
+  const Pattern& stored = *tensor.impl().pattern();
+  if (!stored.has_repeats())
+    return from_values(pattern, kSparse,
+                       gradient.index_select(0, stored.coalescing().map->first_sources()));
+  // Duplicates have equal gradients, but for those that a graph layer took as edges of their own.
+  const Tensor sums = values_of(with_values(tensor, widened(gradient)).coalesce());
+  return from_values(
+      pattern, kSparse,
+      (sums / by_rows(stored.coalescing().map->counts(), sums)).to(gradient.dtype()));
 }
 
 Tensor import_tangent(const char* op, const Tensor& tangent, const Tensor& tensor) {
   const Tensor whole = import_gradient(op, tangent, tensor);
-  if (is_dense(tensor) || tensor.is_coalesced()) return whole.clone();
-  // Duplicates add up, so only the first of each may move.
-  const Tensor firsts = tensor.impl().pattern()->coalescing().map->first_sources();
-  const Tensor is_first =
-      raw::scatter(raw::full(firsts.sizes(), true, kBool, firsts.device()), firsts, tensor._nnz());
-  return where(is_first.view(joined(tensor._nnz(), DimVector(whole.dim() - 1, 1))), whole, 0);
+  if (is_dense(tensor) || coalesced_pattern(tensor) == tensor.impl().pattern() ||
+      lists_same_edges(tangent, tensor))
+    return whole.clone();
+  // Duplicates add up, so they share the move.
+  const IndexMap& merging = *tensor.impl().pattern()->coalescing().map;
+  return whole / by_rows(merging.gather(merging.counts(), 0), whole);
 }
 
 Tensor export_tangent(const Tensor& tangent, const Tensor& tensor) {
-  return is_dense(tensor) ? tangent.clone() : with_values(tensor, tangent.clone()).coalesce();
+  return is_dense(tensor) ? tangent.clone()
+                          : independent_entries(with_values(tensor, tangent.clone()));
 }
 
 bool is_gradient_for(const Tensor& gradient, const Tensor& tensor) {
@@ -53,7 +77,7 @@ bool is_gradient_for(const Tensor& gradient, const Tensor& tensor) {
       gradient.device() != tensor.device())
     return false;
   return is_dense(tensor) || (gradient.layout() == tensor.layout() &&
-                              gradient.impl().pattern()->same_entries(*coalesced_pattern(tensor)));
+                              gradient.impl().pattern()->same_entries(*gradient_pattern(tensor)));
 }
 
 Tensor add_gradients(const Tensor& a, const Tensor& b) {

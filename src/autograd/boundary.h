@@ -15,7 +15,7 @@ void check_derivative(const char* op, const Tensor& derivative, const Tensor& te
 
 /// A user's gradient of `tensor`, dense or on any pattern, as the graph carries it.
 Tensor import_gradient(const char* op, const Tensor& gradient, const Tensor& tensor);
-/// The graph's gradient of `tensor` as users get it: in its layout, on its coalesced pattern.
+/// The graph's gradient of `tensor` as users get it: in its layout, on its `gradient_pattern`.
 Tensor export_gradient(const Tensor& gradient, const Tensor& tensor);
 // The same for tangents. They differ in that duplicates split a tangent, but each get a gradient.
 Tensor import_tangent(const char* op, const Tensor& tangent, const Tensor& tensor);

@@ -6,6 +6,7 @@
 #include "autograd/meta.h"
 #include "lacuna/autograd/forward_ad.h"
 #include "lacuna/callable.h"
+#include "support/independent_entries.h"
 #include "tensor/raw.h"
 
 namespace lacuna::autograd {
@@ -17,7 +18,7 @@ TensorFunction of_list(const UnaryFunction& function) {
 }
 
 Tensor elements_of(const Tensor& tensor) {
-  return is_dense(tensor) ? tensor : tensor.coalesce().values();
+  return is_dense(tensor) ? tensor : independent_entries(tensor).values();
 }
 
 Tensor zero_gradient(const Tensor& tensor) {

@@ -8,6 +8,7 @@
 #include "autograd/meta.h"
 #include "autograd/view_hooks.h"
 #include "lacuna/callable.h"
+#include "tensor/pattern.h"
 
 namespace lacuna {
 namespace {
@@ -63,6 +64,10 @@ void autograd::run_hooks(Node& node, std::span<Tensor> gradients) {
     const Tensor replacement = call(hook, shown);
     const Tensor& result = replacement.defined() ? replacement : shown;
     if (is_dense(gradient) || is_dense(result)) {
+      LACUNA_CHECK(
+          !owner.is_edge_list() || !owner.impl().pattern()->has_repeats() || result.is_edge_list(),
+          "register_hook: the gradient has a value for each repeat of an edge, but the "
+          "hook's result has merged them. Return grad.with_values(...).");
       gradient = import_gradient("register_hook", result, owner);
     } else {
       check_derivative("register_hook", result, owner);

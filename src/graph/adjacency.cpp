@@ -1,80 +1,42 @@
 // Making, editing and normalising adjacencies.
 
-#include "graph/adjacency.h"
+#include <limits>
 
-#include <algorithm>
-
+#include "graph/edges.h"
 #include "lacuna/graph.h"
 #include "lacuna/ops/factories.h"
-#include "lacuna/sparse.h"
-#include "sparse/align.h"
+#include "sparse/construct.h"
 #include "sparse/index_ops.h"
-#include "sparse/segments.h"
 #include "sparse/values.h"
+#include "tensor/index_checks.h"
 #include "tensor/raw.h"
 
 namespace lacuna::graph {
 namespace {
 
-using sparse::Entries;
-
-/// A pattern with its whole diagonal.
-struct Looped {
-  /// Null if it had that already.
-  PatternPtr pattern;
-  /// From the old entries to the new.
-  IndexMapPtr places;
-  Tensor is_new;
-};
-
-Looped with_diagonal(const Pattern& pattern) {
-  const int64_t loops = std::min(pattern.sizes()[0], pattern.sizes()[1]);
-  Pattern::check_entry_count(loops);
-  const auto ends = [&](int64_t dim) {
-    return raw::iota(loops, pattern.coordinates(dim).dtype(), pattern.device());
-  };
-  const sparse::Union all(
-      pattern, Pattern(pattern.sizes(), loops, {ends(0), ends(1)}, pattern.device(), true));
-  if (all.pattern->nnz() == pattern.nnz()) return {};
-  const Tensor is_old =
-      all.first->sum_by_target(raw::full(pattern.nnz(), true, kBool, pattern.device()), 0);
-  return {all.pattern, all.first, ~is_old};
+/// The sum of the weights into each node. It is float64, as it or the derivative of its inverse may
+/// leave float32 although the normalised weights and their gradients do not.
+Tensor degrees_of(const Edges& edges, const Tensor& weights) {
+  return sparse::sum_by_target(weights.to(kFloat64), edges.targets());
 }
 
-/// The entries' values, and a power of the sum of each row, or 0 where that sum is.
-struct Degrees : Entries {
-  Degrees(const char* op, const Tensor& adjacency, double exponent)
-      : Entries(op, "adjacency", adjacency) {
-    check_floating(op, "adjacency", adjacency);
-    // Narrow floats could not count a large row.
-    values = values.to(kernels::compute_type(values.dtype()));
-    const Tensor sums = sparse::sum_by_target(values, sparse::coordinate_map(*pattern, 0));
-    // The inner choice keeps the gradient finite.
-    const Tensor empty = sums == 0;
-    scales = lacuna::where(empty, 0, lacuna::where(empty, 1, sums).pow(exponent));
-  }
-
-  Tensor scales_by(int64_t dim) const {
-    return sparse::gather(scales, sparse::coordinate_map(*pattern, dim));
-  }
-
-  Tensor scales;
-};
+/// With infinity for 0, which makes those weights and their gradients 0.
+Tensor as_divisors(const Tensor& degrees) {
+  return degrees.masked_fill(degrees == 0, std::numeric_limits<double>::infinity());
+}
 
 }  // namespace
 
-void check_adjacency(const char* op, const Tensor& adjacency) {
-  check_defined(op, "adjacency", adjacency);
-  LACUNA_CHECK(pattern_dim(adjacency) == 2,
-               "{}: adjacency is {} with sizes {}, but must be a sparse matrix. Use to_sparse(), "
-               "or for an edge list graph::from_edge_index.",
-               op, adjacency.layout(), adjacency.sizes());
-}
-
-void check_square(const char* op, const Tensor& adjacency) {
-  check_adjacency(op, adjacency);
-  LACUNA_CHECK(adjacency.size(0) == adjacency.size(1),
-               "{}: adjacency has sizes {}, but must be square.", op, adjacency.sizes());
+Tensor symmetrically_normalized(const char* op, const Edges& edges, const Tensor& weights) {
+  const Tensor degrees = degrees_of(edges, weights);
+  const Tensor negative = degrees < 0;
+  check_none({"{0}: row {1} of the adjacency has a negative sum, which has no square root. Make "
+              "the weights positive, as with softplus, or do not normalise them.",
+              op},
+             negative.dim() > 1 ? negative.flatten(1).any(1) : negative);
+  const Tensor scales = as_divisors(degrees).rsqrt().to(weights.dtype());
+  return weights * sparse::gather(scales, edges.targets()) *
+         sparse::gather(scales, edges.sources());
 }
 
 Tensor from_edge_index(const Tensor& edge_index, int64_t nodes, const Tensor& values) {
@@ -94,44 +56,46 @@ Tensor from_edge_index(const Tensor& edge_index, int64_t nodes, const Tensor& va
   LACUNA_CHECK(given.dim() > 0 && given.size(0) == edges,
                "{}: values has sizes {}, but must have a row for each of the {} edges.", kOp,
                given.sizes(), edges);
-  return sparse_coo_tensor(stack({edge_index[1], edge_index[0]}), given,
-                           joined({nodes, nodes}, given.sizes().slice(1)))
-      .coalesce();
+  check_same_device(kOp, "edge_index", edge_index, "values", given);
+  sparse::check_sizes(kOp, joined({nodes, nodes}, given.sizes().slice(1)));
+  const auto ends = [&](int64_t row) {
+    return raw::copy_of(edge_index[row], raw::index_type(nodes), given.device());
+  };
+  const PatternPtr pattern = Pattern::of_edges({nodes, nodes}, {ends(1), ends(0)});
+  // Sorted now, so that no later use waits for a GPU to find the repeats.
+  pattern->coalescing();
+  return sparse::from_values(pattern, kSparse, given);
 }
 
 Tensor add_self_loops(const Tensor& adjacency, double fill) {
-  constexpr const char* kOp = "graph::add_self_loops";
-  check_adjacency(kOp, adjacency);
-  const Entries entries(kOp, "adjacency", adjacency);
-  const Pattern& pattern = *entries.pattern;
-  const Looped& looped =
-      pattern.derived({"self loops", {}}, [&] { return with_diagonal(pattern); });
-  if (!looped.pattern) return entries.with(entries.values.clone());
-  const Tensor spread = sparse::sum_by_target(entries.values, looped.places);
-  return entries.with(looped.pattern,
-                      spread.masked_fill(sparse::per_row(looped.is_new, spread), fill));
+  const Edges given("graph::add_self_loops", adjacency, Edges::Order::Given);
+  const Edges looped = given.with_self_loops(fill);
+  const Tensor values = looped.values(adjacency.dtype());
+  return looped.adjacency_with(looped.pattern() == given.pattern() ? values.clone() : values);
 }
 
 Tensor remove_self_loops(const Tensor& adjacency) {
-  constexpr const char* kOp = "graph::remove_self_loops";
-  check_adjacency(kOp, adjacency);
-  const Entries entries(kOp, "adjacency", adjacency);
-  return entries.where(entries.pattern->coordinates(0) != entries.pattern->coordinates(1));
+  const Edges edges("graph::remove_self_loops", adjacency, Edges::Order::Given);
+  return edges.adjacency_where(~edges.is_self_loop());
 }
 
 Tensor normalize_symmetric(const Tensor& adjacency) {
   constexpr const char* kOp = "graph::normalize_symmetric";
   check_square(kOp, adjacency);
-  const Degrees degrees(kOp, adjacency, -0.5);
-  return degrees.with(
-      (degrees.values * degrees.scales_by(0) * degrees.scales_by(1)).to(adjacency.dtype()));
+  check_floating(kOp, "adjacency", adjacency);
+  const Edges edges(kOp, adjacency, Edges::Order::Given);
+  const Tensor weights = edges.values(kernels::compute_type(adjacency.dtype()));
+  return edges.adjacency_with(symmetrically_normalized(kOp, edges, weights).to(adjacency.dtype()));
 }
 
 Tensor normalize_rows(const Tensor& adjacency) {
   constexpr const char* kOp = "graph::normalize_rows";
-  check_adjacency(kOp, adjacency);
-  const Degrees degrees(kOp, adjacency, -1);
-  return degrees.with((degrees.values * degrees.scales_by(0)).to(adjacency.dtype()));
+  const Edges edges(kOp, adjacency, Edges::Order::Given);
+  check_floating(kOp, "adjacency", adjacency);
+  const Tensor weights = edges.values(kFloat64);
+  const Tensor divisors = as_divisors(degrees_of(edges, weights));
+  return edges.adjacency_with(
+      (weights / sparse::gather(divisors, edges.targets())).to(adjacency.dtype()));
 }
 
 }  // namespace lacuna::graph

@@ -1,7 +1,7 @@
 #include <array>
 #include <utility>
 
-#include "graph/adjacency.h"
+#include "graph/edges.h"
 #include "lacuna/graph.h"
 #include "lacuna/ops/factories.h"
 #include "sparse/values.h"
@@ -44,25 +44,30 @@ Batch batch(TensorList adjacencies, TensorList features) {
   std::vector<Tensor> values;
   std::vector<int64_t> first_nodes = {0};
   std::vector<int64_t> first_edges = {0};
+  bool lists_edges = false;
   for (size_t i = 0; i < adjacencies.size(); ++i) {
     check_member(i, adjacencies[i], adjacencies[0], features.empty() ? nullptr : &features[i]);
-    const sparse::Entries entries(kOp, "adjacency", adjacencies[i]);
+    const Edges edges(kOp, adjacencies[i], Edges::Order::Given);
+    lists_edges |= edges.pattern()->is_edge_list();
     LACUNA_CHECK(adjacencies[i].size(0) < INT32_MAX - first_nodes.back(),
                  "{}: the graphs have more than 2^31 - 2 nodes in all. Make smaller batches.", kOp);
-    for (const int64_t dim : {0, 1}) ends[dim].push_back(entries.pattern->coordinates(dim));
-    values.push_back(entries.values);
+    for (const int64_t dim : {0, 1}) ends[dim].push_back(edges.pattern()->coordinates(dim));
+    values.push_back(edges.values(adjacencies[i].dtype()));
     first_nodes.push_back(first_nodes.back() + adjacencies[i].size(0));
-    first_edges.push_back(first_edges.back() + entries.pattern->nnz());
+    first_edges.push_back(first_edges.back() + edges.pattern()->nnz());
   }
   Pattern::check_entry_count(first_edges.back());
 
   const Device device = adjacencies[0].device();
   const Tensor ptr = tensor(first_nodes).to(device);
   const Tensor shifts = raw::gather(ptr.to(kInt32), owners(first_edges, device));
-  const auto pattern = std::make_shared<const Pattern>(
-      IntArrayRef{first_nodes.back(), first_nodes.back()}, first_edges.back(),
-      std::vector{cat(ends[0]).add_(shifts), cat(ends[1]).add_(shifts)}, device, true);
-  return {sparse::Form(kOp, "adjacency", adjacencies[0]).with(pattern, cat(values)),
+  const DimVector sizes(2, first_nodes.back());
+  const std::vector<Tensor> shifted = {cat(ends[0]).add_(shifts), cat(ends[1]).add_(shifts)};
+  return {lists_edges ? sparse::from_values(Pattern::of_edges(sizes, shifted), kSparse, cat(values))
+                      : sparse::Form(kOp, "adjacency", adjacencies[0])
+                            .with(std::make_shared<Pattern>(sizes, first_edges.back(), shifted,
+                                                            device, true),
+                                  cat(values)),
           features.empty() ? Tensor() : cat(features), owners(first_nodes, device).to(kInt64), ptr};
 }
 

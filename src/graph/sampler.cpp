@@ -3,12 +3,13 @@
 #include <span>
 #include <utility>
 
-#include "graph/adjacency.h"
+#include "graph/edges.h"
 #include "kernels/host.h"
 #include "lacuna/graph.h"
 #include "sparse/index_ops.h"
 #include "sparse/values.h"
 #include "tensor/backend.h"
+#include "tensor/memo.h"
 #include "tensor/raw.h"
 
 namespace lacuna::graph {
@@ -83,7 +84,9 @@ struct Numbering {
 };
 
 /// By sorting, since a table of all nodes would cost time by the size of the graph.
-Numbering number_nodes(const Tensor& targets, const Tensor& neighbours, int64_t node_count) {
+/// `rows` has the place in `targets` that each neighbour was drawn for.
+Numbering number_nodes(const Tensor& targets, const Tensor& rows, const Tensor& neighbours,
+                       int64_t node_count) {
   const int64_t known = targets.numel();
   if (neighbours.numel() == 0) return {targets, neighbours};
   const Tensor all = cat({targets, neighbours});
@@ -91,28 +94,55 @@ Numbering number_nodes(const Tensor& targets, const Tensor& neighbours, int64_t 
   const Tensor firsts = distinct->first_sources();
   const Tensor is_new = firsts >= known;
   const Tensor places = where(is_new, is_new.cumsum(0, kInt32) + (known - 1), firsts);
-  return {cat({targets, raw::gather(all, firsts.masked_select(is_new))}),
-          raw::gather(places, distinct->targets().slice(0, known))};
+  Numbering numbering = {cat({targets, raw::gather(all, firsts.masked_select(is_new))}),
+                         raw::gather(places, distinct->targets().slice(0, known))};
+  // Each copy of a repeated seed must see its self loop as one, or a layer would add another.
+  if (numbering.nodes.numel() > distinct->range())
+    numbering.places = where(neighbours == raw::gather(targets, rows), rows, numbering.places);
+  return numbering;
 }
+
+/// An adjacency as it was when it was last sampled.
+struct SampledGraph {
+  explicit SampledGraph(const Tensor& adjacency)
+      : seen(adjacency), edges(kSampler, adjacency, Edges::Order::Sorted), on_cpu(edges.pattern()) {
+    check_square(kSampler, adjacency);
+    sparse::check_format(kSampler, on_cpu->sizes(), {kSparseCsr});
+    if (!adjacency.is_cpu())
+      on_cpu = edges.pattern()->derived({"on the CPU", {}}, [&] { return on_cpu->to(kCPU); });
+  }
+
+  Fingerprint seen;
+  Edges edges;
+  PatternPtr on_cpu;
+};
 
 }  // namespace
 
+struct NeighborSampler::Source {
+  std::shared_ptr<const SampledGraph> current() const {
+    return memo.get([&](const SampledGraph& last) { return last.seen.matches(adjacency); },
+                    [&] { return SampledGraph(adjacency); });
+  }
+
+  Tensor adjacency;
+  Memo<SampledGraph> memo;
+};
+
 NeighborSampler::NeighborSampler(const Tensor& adjacency, std::vector<int64_t> fanouts)
-    : fanouts_(std::move(fanouts)) {
+    : source_(std::make_shared<Source>()), fanouts_(std::move(fanouts)) {
   check_square(kSampler, adjacency);
-  sparse::check_format(kSampler, adjacency.sizes().slice(0, 2), {kSparseCsr});
   LACUNA_CHECK(!fanouts_.empty() && std::ranges::min(fanouts_) >= -1,
                "{}: fanouts is {}. Give one count for each layer, or -1 for all neighbours.",
                kSampler, IntArrayRef(fanouts_));
-  const Tensor unique = adjacency.coalesce();
-  const PatternPtr& stored = unique.impl().pattern();
-  values_ = sparse::values_of(unique);
-  graph_ = adjacency.is_cpu() ? sorted(stored) : sorted(stored)->to(kCPU);
-  if (!stored->is_coalesced()) places_ = stored->coalescing().map->first_sources();
+  source_->adjacency = adjacency;
+  source_->current();
 }
 
 Sample NeighborSampler::sample(const Tensor& seeds, std::optional<uint64_t> random_seed) const {
-  const int64_t node_count = graph_->sizes()[0];
+  const std::shared_ptr<const SampledGraph> whole = source_->current();
+  const Pattern& graph = *whole->on_cpu;
+  const int64_t node_count = graph.sizes()[0];
   check_index_type(kSampler, "seeds", seeds);
   LACUNA_CHECK(seeds.dim() == 1, "{}: seeds has sizes {}, but must be a vector of nodes.", kSampler,
                seeds.sizes());
@@ -120,25 +150,30 @@ Sample NeighborSampler::sample(const Tensor& seeds, std::optional<uint64_t> rand
     fail("{}: seeds[{}] is {}, but the graph has {} nodes, numbered from 0.", kSampler,
          bad->position, bad->value, node_count);
   }
+  const Tensor values = sparse::values_of(source_->adjacency);
   if (!random_seed) random_seed = raw::random({}, kInt64, kCPU).item<int64_t>();
 
-  const Device device = values_.device();
+  const Device device = values.device();
   Tensor targets = raw::copy_of(seeds, kInt32, kCPU);
   std::vector<Tensor> blocks(fanouts_.size());
   for (size_t hop = 0; hop < fanouts_.size(); ++hop) {
-    const Picks picks = pick_edges(*graph_, targets, fanouts_[hop], *random_seed, hop);
-    const int64_t edges = picks.entries.numel();
+    const Picks picks = pick_edges(graph, targets, fanouts_[hop], *random_seed, hop);
+    const Tensor rows = raw::expand_offsets(picks.offsets, picks.entries.numel());
     const Numbering numbering =
-        number_nodes(targets, raw::gather(graph_->coordinates(1), picks.entries), node_count);
-    const Pattern unsorted({targets.numel(), numbering.nodes.numel()}, edges,
-                           {raw::expand_offsets(picks.offsets, edges), numbering.places}, kCPU,
-                           false);
-    const auto& [sorting, pattern] = unsorted.coalescing();
-    Tensor entries = raw::gather(picks.entries, sorting->first_sources()).to(device);
-    if (places_.defined()) entries = raw::gather(places_, entries);
+        number_nodes(targets, rows, raw::gather(graph.coordinates(1), picks.entries), node_count);
+    PatternPtr pattern =
+        Pattern::of_edges({targets.numel(), numbering.nodes.numel()}, {rows, numbering.places});
+    Tensor edges = picks.entries;
+    // CSR cannot hold repeats.
+    if (!graph.is_edge_list()) {
+      edges = sparse::to_group_order(edges, pattern->coalescing().map);
+      pattern = PatternPtr(sorted(pattern));
+    }
+    const Tensor places = whole->edges.stored_places(edges.to(device));
     blocks[fanouts_.size() - 1 - hop] = sparse::from_values(
-        device.is_cpu() ? pattern : pattern->to(device), kSparseCsr,
-        sparse::gather(values_, std::make_shared<IndexMap>(entries, graph_->nnz(), false)));
+        device.is_cpu() ? pattern : pattern->to(device),
+        graph.is_edge_list() ? kSparse : kSparseCsr,
+        sparse::gather(values, std::make_shared<IndexMap>(places, values.size(0), false)));
     targets = numbering.nodes;
   }
   return {targets.to(device, kInt64), std::move(blocks)};

@@ -72,6 +72,10 @@ Tensor add_any(Call call, const Operand& input, const Operand& other, Scalar alp
   const Tensor& a = input.tensor();
   const Tensor& b = other.tensor();
   if (is_dense(a) && is_dense(b)) return add_dense(call, dtype, a, b, alpha);
+  if (a.is_edge_list() && a.impl().pattern() == b.impl().pattern() && a.sizes() == b.sizes()) {
+    return sparse::with_values(
+        a, add_dense(call.op, dtype, sparse::values_of(a), sparse::values_of(b), alpha));
+  }
   if (!is_dense(a) && !is_dense(b)) {
     const sparse::Aligned aligned = sparse::on_union(call.op, a, b);
     return aligned.with(add_dense(call, dtype, aligned.first, aligned.second, alpha));
@@ -122,8 +126,12 @@ template <class Rule>
 Tensor scale_entries(const char* op, ScalarType dtype, const Tensor& tensor, const Tensor& dense) {
   if (!is_host_number(dense))
     check_same_device(op, "the sparse operand", tensor, "the dense one", dense);
-  const Tensor unique =
-      sparse::stretched(op, tensor, broadcast_sizes(op, tensor.sizes(), dense.sizes())).coalesce();
+  // Scaling each repeat of an edge scales their sum, so an edge list can stay one.
+  constexpr bool kIsLinear = std::is_same_v<Rule, Mul> || std::is_same_v<Rule, Div>;
+  const Tensor unique = kIsLinear && dense.dim() == 0 && tensor.is_edge_list()
+                            ? tensor
+                            : sparse::without_repeats(sparse::stretched(
+                                  op, tensor, broadcast_sizes(op, tensor.sizes(), dense.sizes())));
   const Tensor factors =
       dense.dim() == 0 ? dense : sparse::read_at(dense, *unique.impl().pattern(), unique.dim());
   return sparse::with_values(unique,

@@ -33,8 +33,9 @@ struct Copy {
 
 Tensor copy_any(const Copy& copy, const Tensor& input) {
   if (is_dense(input)) return autograd::apply(copy, input);
-  // A cast is not linear, so duplicates are summed first.
-  const Tensor source = copy.dtype != input.dtype() ? input.coalesce() : input;
+  // A cast is not linear, so duplicates are summed first. But it must merge no edges.
+  const Tensor source =
+      copy.dtype != input.dtype() && !input.is_edge_list() ? input.coalesce() : input;
   const PatternPtr& pattern = source.impl().pattern();
   return sparse::from_values(copy.device == input.device() ? pattern : pattern->to(copy.device),
                              source.layout(), autograd::apply(copy, sparse::values_of(source)));

@@ -20,6 +20,15 @@ void assign_sparse(const char* op, const Tensor& self, const Tensor& source, boo
                op);
   const Tensor moved = source.to(self.device(), self.dtype());
   if (!resizes) sparse::check_alike(op, self, moved);
+  const Pattern& stored = *self.impl().pattern();
+  if (self.is_sparse() && moved.sizes() == self.sizes() &&
+      stored.same_entries(*moved.impl().pattern()))
+    return autograd::overwrite(op, self, sparse::values_of(moved));
+  LACUNA_CHECK(
+      !stored.is_edge_list() || !stored.has_repeats(),
+      "{}: self is an edge list that repeats an edge, and the result has one value for all "
+      "the repeats. Write to its values(), or coalesce() it first.",
+      op);
   const sparse::Form own(op, "self", self);
   sparse::check_format(op, moved.impl().pattern()->sizes(), own.format);
   const sparse::Entries entries(op, "source", moved);
@@ -32,7 +41,7 @@ void assign_sparse(const char* op, const Tensor& self, const Tensor& source, boo
     autograd::check_writable(op, self);
     return autograd::rebind(op, self, result.clone());
   }
-  if (self.is_coalesced()) return autograd::overwrite(op, self, sparse::values_of(result));
+  if (own.stored.get() == &stored) return autograd::overwrite(op, self, sparse::values_of(result));
   // The first of each set of duplicates takes the value, and the others become zero.
   const Tensor firsts = self.impl().pattern()->coalescing().map->first_sources();
   autograd::overwrite(
@@ -139,6 +148,7 @@ const Tensor& Tensor::zero_() const {
   if (is_dense(*this)) {
     autograd::overwrite("zero_", *this, raw::number(0));
   } else {
+    autograd::check_writable("zero_", *this);
     const PatternPtr none = Pattern::without_entries(impl_->pattern()->sizes(), device());
     autograd::rebind("zero_", *this,
                      sparse::present(none, sparse::values_of(*this).narrow(0, 0, 0).clone(),

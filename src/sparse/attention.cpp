@@ -16,8 +16,18 @@ Tensor with_heads(const Tensor& operand) {
 }
 
 Scoring paired(const char* op, const Tensor& mask, const Tensor& query, const Tensor& key) {
-  return {sorted(sampled_pattern(op, mask, "query", query, "key", key)), with_heads(query),
-          with_heads(key)};
+  Scoring scoring = {sorted(sampled_pattern(op, mask, "query", query, "key", key)),
+                     with_heads(query), with_heads(key)};
+  if (mask.dtype() != kBool) return scoring;
+  LACUNA_CHECK(
+      mask.dim() == 2,
+      "{}: a bool mask has sizes {}, but must be a matrix. For a mask that differs by head, "
+      "pass a bias with -inf.",
+      op, mask.sizes());
+  const Tensor shown = Entries(op, "mask", mask).values;
+  // Asking would make the host wait for a GPU.
+  if (!shown.is_cpu() || !shown.all().item<bool>()) scoring.hidden = (~shown).unsqueeze(1);
+  return scoring;
 }
 
 /// The values of `bias` at the scored entries, shaped to broadcast to [nnz, `full`...]. Its dense

@@ -28,6 +28,11 @@ Tensor convert(const char* op, const Tensor& tensor, int64_t sparse_dim,
                "{}: asked for {} sparse dims, but self already has {}. Leave that argument out.",
                op, sparse_dim, pattern_dim(tensor));
   if (sparse::format_of(tensor) == format) return tensor;
+  LACUNA_CHECK(
+      !tensor.is_edge_list() || !tensor.impl().pattern()->has_repeats(),
+      "{}: self is an edge list that repeats an edge, and {} cannot keep the repeats apart. "
+      "Leave it as it is, or call coalesce() first to sum them.",
+      op, format.layout);
   const sparse::Entries entries(op, "self", tensor);
   const Tensor result = sparse::present(entries.pattern, entries.values, format);
   // A conversion is a copy, whether or not entries had to move.
@@ -54,7 +59,7 @@ Tensor Tensor::to_dense() const {
   check_defined("to_dense", "self", *this);
   if (is_dense(*this)) return *this;
   Geometry::packed("to_dense", sizes());
-  const Tensor unique = coalesce();
+  const Tensor unique = sparse::without_repeats(*this);
   return sparse::sum_by_target(sparse::values_of(unique), unique.impl_->pattern()->positions())
       .view(sizes());
 }

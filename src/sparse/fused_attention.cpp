@@ -4,6 +4,7 @@
 #include "sparse/fused_attention.h"
 
 #include <array>
+#include <limits>
 #include <utility>
 
 #include "autograd/fused.h"
@@ -19,6 +20,8 @@ namespace {
 
 using autograd::Node;
 using kernels::Function;
+
+constexpr double kHidden = -std::numeric_limits<double>::infinity();
 
 enum Input : uint8_t { kQuery, kKey, kValue, kBias, kWeight };
 using Requests = std::span<Node::Request>;
@@ -42,7 +45,7 @@ Tensor summands(const Scoring& scoring, const Piece& piece, int64_t dim) {
   return sums;
 }
 
-Tensor scores_in(const Scoring& scoring, const Piece& rows) {
+Tensor unmasked_scores_in(const Scoring& scoring, const Piece& rows) {
   if (!scoring.slope) {
     const Tensor dots = rows.dots(scoring.query, scoring.key);
     const Tensor scale = raw::number(scoring.scale);
@@ -54,6 +57,12 @@ Tensor scores_in(const Scoring& scoring, const Piece& rows) {
   compute(terms, Function::leaky_relu, {terms, raw::number(*scoring.slope)});
   if (!scoring.weight.defined()) return terms.size(2) == 1 ? terms.squeeze(2) : terms.sum(2);
   return compute(terms, Function::mul, {terms, scoring.weight}).sum(2);
+}
+
+Tensor scores_in(const Scoring& scoring, const Piece& rows) {
+  const Tensor scores = unmasked_scores_in(scoring, rows);
+  return scoring.hidden.defined() ? scores.masked_fill_(rows.entries_of(scoring.hidden), kHidden)
+                                  : scores;
 }
 
 /// The numbers per entry that scoring passes from kernel to kernel.
@@ -144,6 +153,7 @@ class Attention final : public autograd::FusedOp {
         pattern_(scoring.pattern),
         scale_(scoring.scale),
         slope_(scoring.slope),
+        hidden_(scoring.hidden),
         dropout_(dropout) {
     if (dropout > 0)
       draws_ = raw::random({pattern_->nnz(), scoring.query.size(1)}, kFloat32, pattern_->device());
@@ -206,7 +216,8 @@ class Attention final : public autograd::FusedOp {
 
  private:
   Scoring scoring_of(Tensors inputs) const {
-    return {pattern_, inputs[kQuery], inputs[kKey], scale_, slope_, inputs[kBias], inputs[kWeight]};
+    return {pattern_, inputs[kQuery], inputs[kKey],    scale_,
+            slope_,   inputs[kBias],  inputs[kWeight], hidden_};
   }
 
   double boost() const { return dropout_ < 1 ? 1 / (1 - dropout_) : 0; }
@@ -221,6 +232,7 @@ class Attention final : public autograd::FusedOp {
   PatternPtr pattern_;
   double scale_;
   std::optional<double> slope_;
+  Tensor hidden_;
   double dropout_;
   /// One for each entry and head, uniform in [0, 1). Undefined without dropout.
   Tensor draws_;
@@ -228,9 +240,7 @@ class Attention final : public autograd::FusedOp {
   Tensor weights_;
 };
 
-}  // namespace
-
-Tensor scores_of(const Scoring& scoring) {
+Tensor unmasked_scores_of(const Scoring& scoring) {
   const Tensor& bias = scoring.bias;
   if (!scoring.slope) {
     const Tensor dots = sample(scoring.pattern, scoring.query, scoring.key);
@@ -245,6 +255,13 @@ Tensor scores_of(const Scoring& scoring) {
   return where(infinite, terms * scoring.weight.detach(),
                terms.masked_fill(infinite, 0) * scoring.weight)
       .sum(2);
+}
+
+}  // namespace
+
+Tensor scores_of(const Scoring& scoring) {
+  const Tensor scores = unmasked_scores_of(scoring);
+  return scoring.hidden.defined() ? scores.masked_fill(scoring.hidden, kHidden) : scores;
 }
 
 Tensor attend(const char* op, const Scoring& scoring, const Tensor& value, double dropout) {

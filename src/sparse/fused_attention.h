@@ -7,7 +7,7 @@
 
 namespace lacuna::sparse {
 
-/// How an entry (i, j) of a coalesced matrix pattern is scored. Tensors are contiguous, and of one
+/// How an entry (i, j) of a matrix pattern is scored. Tensors are contiguous, and of one
 /// compute type.
 struct Scoring {
   PatternPtr pattern;
@@ -22,12 +22,15 @@ struct Scoring {
   Tensor bias = {};
   /// [heads, k]. Undefined stands for ones.
   Tensor weight = {};
+  /// Optional: bool [nnz, 1], set where the score is -inf instead.
+  Tensor hidden = {};
 };
 
 /// [nnz, heads], in differentiable ops.
 Tensor scores_of(const Scoring& scoring);
 
 /// Each row's mean of `value` [n, heads, v], weighted by the softmax of the scores after dropout.
+/// The pattern is sorted, and each repeat of an entry counts on its own.
 Tensor attend(const char* op, const Scoring& scoring, const Tensor& value, double dropout);
 
 }  // namespace lacuna::sparse

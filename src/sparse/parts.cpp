@@ -8,7 +8,7 @@ namespace {
 
 void check_coalesced(const char* op, const Tensor& tensor) {
   check_sparse(op, "self", tensor);
-  LACUNA_CHECK(tensor.is_coalesced(),
+  LACUNA_CHECK(tensor.is_coalesced() || tensor.is_edge_list(),
                "{0}: self may have duplicate or unsorted entries. Call coalesce() first, or _{0}() "
                "for the entries as stored.",
                op);
@@ -23,6 +23,13 @@ DimVector entry_sizes(const Tensor& tensor) {
 Tensor shaped_for(const Tensor& tensor, const Tensor& values) {
   const DimVector leading = entry_sizes(tensor);
   return leading.size() == 1 ? values : values.view(joined(leading, values.sizes().slice(1)));
+}
+
+Tensor read_only(Tensor indices) {
+  indices.impl().storage()->refuse_writes(
+      "self is a copy of a sparse tensor's indices, whose pattern never changes. Write to a "
+      "clone(), and build a new tensor from it.");
+  return indices;
 }
 
 const Pattern& coo_pattern(const char* op, const Tensor& tensor) {
@@ -68,7 +75,12 @@ Tensor Tensor::coalesce() const {
   check_sparse("coalesce", "self", *this);
   if (is_coalesced()) return *this;
   const sparse::Entries entries("coalesce", "self", *this);
-  return entries.with(entries.values);
+  return sparse::from_values(entries.pattern, kSparse, entries.values);
+}
+
+bool Tensor::is_edge_list() const {
+  check_defined("is_edge_list", "self", *this);
+  return is_sparse() && impl_->pattern()->is_edge_list();
 }
 
 Tensor Tensor::values() const {
@@ -101,13 +113,19 @@ Tensor Tensor::with_values(const Tensor& values) const {
 Tensor Tensor::indices() const {
   const Pattern& pattern = coo_pattern("indices", *this);
   check_coalesced("indices", *this);
-  return pattern.indices();
+  return read_only(pattern.indices());
 }
 
-Tensor Tensor::_indices() const { return coo_pattern("_indices", *this).indices(); }
-Tensor Tensor::crow_indices() const { return line_offsets("crow_indices", *this, false); }
-Tensor Tensor::ccol_indices() const { return line_offsets("ccol_indices", *this, true); }
-Tensor Tensor::col_indices() const { return indices_within_lines("col_indices", *this, false); }
-Tensor Tensor::row_indices() const { return indices_within_lines("row_indices", *this, true); }
+Tensor Tensor::_indices() const { return read_only(coo_pattern("_indices", *this).indices()); }
+Tensor Tensor::crow_indices() const {
+  return read_only(line_offsets("crow_indices", *this, false));
+}
+Tensor Tensor::ccol_indices() const { return read_only(line_offsets("ccol_indices", *this, true)); }
+Tensor Tensor::col_indices() const {
+  return read_only(indices_within_lines("col_indices", *this, false));
+}
+Tensor Tensor::row_indices() const {
+  return read_only(indices_within_lines("row_indices", *this, true));
+}
 
 }  // namespace lacuna

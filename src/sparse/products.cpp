@@ -5,6 +5,7 @@
 #include "autograd/meta.h"
 #include "lacuna/sparse.h"
 #include "sparse/align.h"
+#include "sparse/edge_list.h"
 #include "sparse/index_ops.h"
 #include "sparse/spgemm.h"
 #include "sparse/spmm.h"
@@ -30,7 +31,7 @@ Tensor with_batch(const Tensor& tensor, IntArrayRef batch) {
 Tensor times_dense(const char* op, const Tensor& matrix, bool transposed, const Tensor& dense) {
   const int64_t rows = matrix.size(transposed ? -1 : -2);
   if (matrix.dim() == 2) {
-    const Tensor unique = matrix.coalesce();
+    const Tensor unique = coalesced_for_reading(matrix);
     if (dense.dim() == 2)
       return spmm(unique.impl().pattern(), transposed, values_of(unique), dense);
     // The batch joins the columns, so that the entries are walked once for all of it.
@@ -52,30 +53,30 @@ Tensor times_dense(const char* op, const Tensor& matrix, bool transposed, const 
 }
 
 /// Sparse [m, n] by dense [n, k], with the largest or smallest product in place of the sum.
-Tensor extreme_product(const Tensor& input, const Tensor& other, bool largest) {
-  const Entries entries("sparse::mm", "input", input);
+Tensor extreme_product(const PatternPtr& pattern, const Tensor& given, const Tensor& other,
+                       bool largest) {
+  const int64_t height = pattern->sizes()[0];
   const int64_t width = other.size(1);
-  if (entries.pattern->nnz() == 0 || width == 0)
-    return times_dense("sparse::mm", input, false, other);
-  const RowsRead read = rows_read(entries.pattern, 1, other);
+  if (pattern->nnz() == 0 || width == 0) return spmm(pattern, false, given, other);
+  const RowsRead read = rows_read(pattern, 1, other);
   const Pattern::Compressed& rows = read.pattern->compressed(0);
-  const Tensor values = for_kernel(entries.values);
+  const Tensor values = for_kernel(given);
   const Tensor dense = for_kernel(read.rows);
   // Derivatives need to know which entries won.
   const bool tracked = static_cast<bool>(autograd::tracking_of({values, dense}));
   const Tensor chosen =
-      raw::empty(input.size(0) * width, tracked ? kInt32 : dense.dtype(), input.device());
-  Backend(input.device())
-      ->spmm_select({dense.dtype(), largest, input.size(0), for_kernel(rows), dense.size(0), width,
+      raw::empty(height * width, tracked ? kInt32 : dense.dtype(), other.device());
+  Backend(other.device())
+      ->spmm_select({dense.dtype(), largest, height, for_kernel(rows), dense.size(0), width,
                      raw::data(values), raw::data(dense), raw::data<int32_t>(chosen),
                      tracked ? nullptr : raw::data(chosen)});
-  if (!tracked) return raw::reshaped(chosen, {input.size(0), width}).to(input.dtype());
+  if (!tracked) return raw::reshaped(chosen, {height, width}).to(other.dtype());
 
   const Tensor stored = (run_lengths(rows.offsets) > 0).unsqueeze(1);
   const Tensor weights =
       gather(values, IndexMap::fleeting(chosen, values.numel())).view({-1, width});
   const Tensor messages = dense.gather(0, raw::gather(rows.indices, chosen).view({-1, width}));
-  return (where(stored, weights, 0) * where(stored, messages, 0)).to(input.dtype());
+  return (where(stored, weights, 0) * where(stored, messages, 0)).to(other.dtype());
 }
 
 }  // namespace
@@ -157,15 +158,28 @@ Tensor mm(const Tensor& input, const Tensor& other, std::string_view reduce) {
                "{}: cannot multiply sizes {} and {} with a reduction. Pass [m, n] and [n, k].", kOp,
                input.sizes(), other.sizes());
   check_compressible(kOp, input);
-  if (reduce != "mean") return extreme_product(input, other, reduce == "amax");
-  const ScalarType wide = kernels::compute_type(input.dtype());
-  const Tensor& offsets = coalesced_pattern(input)->compressed(0).offsets;
-  const Tensor counts = run_lengths(offsets).clamp_min(1);
-  return (times_dense(kOp, input.to(wide), false, other) / counts.unsqueeze(1)).to(input.dtype());
+  const Tensor unique = coalesced_for_reading(input);
+  const Pattern& stored = *unique.impl().pattern();
+  if (reduce == "mean")
+    return reduced_product(unique.impl().pattern(), values_of(unique), other, reduce);
+  return reduced_product(sorted(unique.impl().pattern()), sorted_values(stored, values_of(unique)),
+                         other, reduce);
+}
+
+Tensor reduced_product(const PatternPtr& pattern, const Tensor& values, const Tensor& dense,
+                       std::string_view reduce) {
+  if (reduce == "sum") return spmm(pattern, false, values, dense);
+  if (reduce != "mean") return extreme_product(pattern, values, dense, reduce == "amax");
+  const Tensor counts = run_lengths(pattern->compressed(0).offsets).clamp_min(1);
+  return (spmm(pattern, false, for_kernel(values), dense) / counts.unsqueeze(1))
+      .to(dense.dtype());
 }
 
 Tensor sddmm(const Tensor& mask, const Tensor& x, const Tensor& y) {
   const PatternPtr& pattern = sampled_pattern("sparse::sddmm", mask, "x", x, "y", y);
+  // In an edge list's own order, both operands would be read at random.
+  if (mask.is_edge_list())
+    return Form("sparse::sddmm", "mask", mask).with(sample(sorted(pattern), x, y));
   return from_values(pattern, mask.layout(), sample(pattern, x, y));
 }
 
@@ -186,7 +200,7 @@ Tensor sampled_addmm(const Tensor& input, const Tensor& mat1, const Tensor& mat2
                kOp, input.sizes(), mat1.sizes(), mat2.sizes());
   const DimVector batch =
       broadcast_sizes(kOp, batch_of(input), broadcast_sizes(kOp, batch_of(mat1), batch_of(mat2)));
-  const Tensor unique = with_batch(input, batch).coalesce();
+  const Tensor unique = without_repeats(with_batch(input, batch));
   check_compressible(kOp, unique);
   const PatternPtr& pattern = unique.impl().pattern();
   const auto rows_of = [&](const PatternPtr& matrix, int64_t dim, const Tensor& matrices) {

@@ -1,5 +1,7 @@
 #pragma once
 
+#include <string_view>
+
 #include "lacuna/core/tensor.h"
 
 namespace lacuna::sparse {
@@ -10,6 +12,11 @@ namespace lacuna::sparse {
 /// a sparse one in float32, so that only the rows that are read are widened.
 Tensor multiply(const char* op, const Tensor& input, const Tensor& other,
                 bool transpose_other = false);
+
+/// The matrix with a sorted `pattern` and `values` times `dense`, with "sum", "mean", "amax" or
+/// "amin" over the products of each row. Each repeat of an entry counts on its own.
+Tensor reduced_product(const PatternPtr& pattern, const Tensor& values, const Tensor& dense,
+                       std::string_view reduce);
 
 /// `beta * addend`. With `beta` 0 it is masked instead, which ignores NaN but still gives `addend`
 /// its gradient of zero.

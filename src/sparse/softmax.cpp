@@ -114,7 +114,7 @@ Tensor softmax_of_entries(const char* op, const Tensor& input, int64_t dim, bool
   check_sparse(op, "input", input);
   dim = wrap_dim(op, dim, input.dim());
   // Groups form in any order of the entries, so each layout keeps its own.
-  const Tensor unique = input.coalesce();
+  const Tensor unique = without_repeats(input);
   const Pattern& pattern = *unique.impl().pattern();
   const Tensor values = values_of(unique);
   if (dim >= pattern.dim() && input.dim() > 0)

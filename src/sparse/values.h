@@ -47,6 +47,12 @@ struct Entries : Form {
   Tensor values;
 };
 
+/// `tensor` without repeats, for an op that works in any order: itself if it is on its
+/// `coalesced_pattern`, and otherwise coalesced.
+inline Tensor without_repeats(const Tensor& tensor) {
+  return coalesced_pattern(tensor) == tensor.impl().pattern() ? tensor : tensor.coalesce();
+}
+
 /// The entries for which a bool vector is set, as a map onto all of them.
 IndexMapPtr picks_where(const Tensor& flags);
 

@@ -22,8 +22,7 @@ PatternPtr Pattern::for_tensor(PatternPtr pattern) {
   constexpr int kDeepest = 8;
   if (pattern->depth_ <= kDeepest) return pattern;
   const Pattern& units = pattern->blocks();
-  PatternPtr twin = std::make_shared<Pattern>(units.sizes_, units.nnz_, units.coordinates_,
-                                              units.device_, units.coalesced_);
+  PatternPtr twin = units.with(units.sizes_, units.coordinates_, units.device_, units.coalesced_);
   return pattern->blocks_ ? of_blocks(std::move(twin), pattern->block_size_) : twin;
 }
 
@@ -65,6 +64,22 @@ PatternPtr Pattern::at_positions(IntArrayRef sizes, const Tensor& positions) {
   }
   if (!sizes.empty()) coordinates[0] = raw::packed(rest, raw::index_type(sizes[0]));
   return std::make_shared<Pattern>(sizes, nnz, std::move(coordinates), positions.device(), true);
+}
+
+PatternPtr Pattern::of_edges(IntArrayRef sizes, std::vector<Tensor> coordinates) {
+  const int64_t nnz = coordinates[0].numel();
+  const Device device = coordinates[0].device();
+  auto pattern = std::make_shared<Pattern>(sizes, nnz, std::move(coordinates), device, false);
+  // Even with one entry, so that `sorted` gives a pattern that is no edge list.
+  pattern->coalesced_ = false;
+  pattern->edge_list_ = true;
+  return pattern;
+}
+
+PatternPtr Pattern::with(IntArrayRef sizes, std::vector<Tensor> coordinates, Device device,
+                         bool coalesced) const {
+  if (edge_list_) return of_edges(sizes, std::move(coordinates));
+  return std::make_shared<Pattern>(sizes, nnz_, std::move(coordinates), device, coalesced);
 }
 
 PatternPtr Pattern::of_blocks(PatternPtr blocks, BlockSize size) {
@@ -115,7 +130,7 @@ PatternPtr Pattern::to(Device device) const {
   if (blocks_) return of_blocks(blocks_->to(device), block_size_);
   std::vector<Tensor> moved = coordinates_;
   for (Tensor& coordinates : moved) coordinates = coordinates.to(device);
-  return std::make_shared<Pattern>(sizes_, nnz_, std::move(moved), device, coalesced_);
+  return with(sizes_, std::move(moved), device, coalesced_);
 }
 
 Pattern::Keys Pattern::keys(DimSet dims) const {
@@ -183,7 +198,7 @@ const PatternPtr& Pattern::transposed(int64_t dim0, int64_t dim1) const {
     std::vector<Tensor> coordinates = coordinates_;
     std::swap(sizes[dim0], sizes[dim1]);
     std::swap(coordinates[dim0], coordinates[dim1]);
-    return std::make_shared<Pattern>(sizes, nnz_, std::move(coordinates), device_, false);
+    return with(sizes, std::move(coordinates), device_, false);
   });
 }
 

@@ -67,6 +67,9 @@ class Pattern {
   static PatternPtr without_entries(IntArrayRef sizes, Device device);
   /// The entries at ascending row-major `positions`.
   static PatternPtr at_positions(IntArrayRef sizes, const Tensor& positions);
+  /// An edge list: COO whose order and repeats mean something to its maker, and so are kept
+  /// wherever they can be. It has at least one dim.
+  static PatternPtr of_edges(IntArrayRef sizes, std::vector<Tensor> coordinates);
   /// Each entry of `blocks` as a block of entries, row by row, in its last two dims.
   static PatternPtr of_blocks(PatternPtr blocks, BlockSize size);
 
@@ -76,6 +79,8 @@ class Pattern {
   int64_t nnz() const { return nnz_; }
   Device device() const { return device_; }
   bool is_coalesced() const { return coalesced_; }
+  bool is_edge_list() const { return edge_list_; }
+  bool has_repeats() const { return !coalesced_ && !coalescing().map->is_distinct(); }
   const Tensor& coordinates(int64_t dim) const { return coordinates_[dim]; }
   const std::vector<Tensor>& coordinates() const { return coordinates_; }
 
@@ -155,6 +160,9 @@ class Pattern {
     Tensor values;
     int64_t largest;
   };
+  /// A pattern without blocks, which is an edge list if this one is.
+  PatternPtr with(IntArrayRef sizes, std::vector<Tensor> coordinates, Device device,
+                  bool coalesced) const;
   /// Numbers that order entries as their coordinates in `dims` do.
   Keys keys(DimSet dims) const;
 
@@ -168,6 +176,7 @@ class Pattern {
   std::vector<Tensor> coordinates_;
   Device device_;
   bool coalesced_;
+  bool edge_list_ = false;
   /// How many caches deep it was made.
   int depth_;
   PatternPtr blocks_;
@@ -190,9 +199,17 @@ inline int64_t pattern_dim(const Tensor& tensor) {
   return is_dense(tensor) ? 0 : tensor.impl().pattern()->dim();
 }
 
-/// The pattern of `tensor.coalesce()`, which its gradient has.
+/// The pattern of a result with the entries of `tensor`. It has no duplicates, and is sorted unless
+/// the layout, or an edge list without repeats, has another order.
 inline const PatternPtr& coalesced_pattern(const Tensor& tensor) {
-  return tensor.is_sparse() ? sorted(tensor.impl().pattern()) : tensor.impl().pattern();
+  const PatternPtr& stored = tensor.impl().pattern();
+  const bool stays = !tensor.is_sparse() || (stored->is_edge_list() && !stored->has_repeats());
+  return stays ? stored : sorted(stored);
+}
+
+/// The same for its gradient, in which an edge list keeps even its repeats.
+inline const PatternPtr& gradient_pattern(const Tensor& tensor) {
+  return tensor.is_edge_list() ? tensor.impl().pattern() : coalesced_pattern(tensor);
 }
 
 }  // namespace lacuna

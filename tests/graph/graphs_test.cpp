@@ -13,7 +13,7 @@ TEST_P(Adjacency, FromAnEdgeListHasTargetsAsRows) {
 
   EXPECT_DENSE(graph::from_edge_index(edges, 3).to_dense(), {{0, 0, 0}, {2, 0, 1}, {0, 0, 0}});
   EXPECT_DENSE(graph::from_edge_index(edges, 3, dense({{1, 2}, {3, 4}, {5, 6}})).values(),
-               {{6, 8}, {3, 4}});
+               {{1, 2}, {3, 4}, {5, 6}});
   EXPECT_RAISES(graph::from_edge_index(edges, 2), "from_edge_index", "holds 2", "nodes is 2");
   EXPECT_RAISES(graph::from_edge_index(edges.t(), 3), "from_edge_index", "[3, 2]", "t()");
   EXPECT_RAISES(graph::from_edge_index(edges, 3, dense({1, 2})), "from_edge_index", "3 edges");
@@ -148,6 +148,19 @@ TEST_P(NeighborSampling, FollowsWeightsThatAreLearned) {
   loss().backward();
 
   EXPECT_DENSE(adjacency.grad().to_dense(), {{0, 4 + 20}, {0, 0}});
+}
+
+TEST_P(NeighborSampling, FollowsAnUncoalescedAdjacencyAndOneThatGetsAnotherPattern) {
+  const Tensor adjacency = coo({{1, 0}, {0, 1}}, {3, 2}, {2, 2}).requires_grad_();
+  const graph::NeighborSampler sampler(adjacency, {-1});
+  const auto block = [&] { return sampler.sample(longs({0, 1})).blocks[0].to_dense(); };
+  optim::SGD sgd({adjacency}, 1);
+
+  block().sum().backward();
+  sgd.step();
+  EXPECT_DENSE(block(), {{0, 1}, {2, 0}});
+  adjacency.set_data(sparse({{7, _}, {_, 8}}));
+  EXPECT_DENSE(block(), {{7, 0}, {0, 8}});
 }
 
 TEST_P(NeighborSampling, TakesNoSeedsButRefusesBadOnes) {

@@ -114,6 +114,24 @@ TEST_P(FusedAttention, NoticesInputsThatWereWrittenOrFreed) {
 }
 
 // A GPU's pieces are larger than this matrix.
+TEST_P(FusedAttention, HidesTheKeyOfAStoredFalse) {
+  const Tensor scores =
+      sparse({{0.9, 0.1, _, _}, {0.1, _, _, _}, {_, 0.9, 0.1, 0.9}, {_, _, _, 0.9}});
+  const Tensor exact = (scores.to_dense() > 0.5).to_sparse();
+  const Tensor x = dense(Array::random({4, 3}, 1)).requires_grad_();
+  const auto attend = [&](const Tensor& mask) {
+    const Tensor weights = sparse::softmax(sparse::additive_scores(mask, x, x), 1);
+    const Tensor y = cat({sparse::attention(mask, x, x, x),
+                          sparse::additive_attention(mask, x, x, x), mm(weights, x)});
+    const Tensor loss = y.square().sum();
+    return cat({y, autograd::grad({loss}, {x}, {}, true)[0],
+                autograd::grad({loss}, {x}, {}, true, true)[0]});
+  };
+
+  EXPECT_DENSE(attend(scores > 0.5), read(attend(exact)));
+  EXPECT_DENSE(attend(exact.to_sparse_bsc({2, 2})), read(attend(exact)));
+}
+
 LACUNA_SUITE(FusedAttentionMemory, std::vector{devices().front()});
 
 TEST_P(FusedAttentionMemory, HoldsNoVectorPerEntryAndWithoutGradientsNoNumber) {

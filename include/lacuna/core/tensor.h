@@ -200,7 +200,11 @@ class Tensor {
   bool is_coalesced() const;
   /// Sorts the entries and sums duplicates. The sorting is cached on the pattern.
   Tensor coalesce() const;
-  /// A copy of a coalesced COO tensor's coordinates: int64 [sparse_dim, nnz].
+  /// Whether this is a COO tensor whose entries keep the order and the repeats that they were given
+  /// in, as `graph::from_edge_index` makes. Its gradient then has a value for each of them.
+  bool is_edge_list() const;
+  /// The coordinates of a coalesced COO tensor or an edge list: int64 [sparse_dim, nnz]. Like the
+  /// other index arrays it is a copy, and refuses writes.
   Tensor indices() const;
   /// As `indices`, coalesced or not.
   Tensor _indices() const;
@@ -210,7 +214,8 @@ class Tensor {
   /// The column offsets and rows of CSC or BSC.
   Tensor ccol_indices() const;
   Tensor row_indices() const;
-  /// A differentiable view of a coalesced tensor's values, shaped as its constructor takes them.
+  /// A differentiable view of the values of a coalesced tensor or an edge list, shaped as its
+  /// constructor takes them.
   Tensor values() const;
   /// An alias of the values, coalesced or not, outside the graph.
   Tensor _values() const;

@@ -71,7 +71,8 @@ class GATConvImpl : public Cloneable<GATConvImpl> {
   void reset() override;
   void pretty_print(std::ostream& stream) const override;
   Tensor forward(const Tensor& x, const Tensor& adjacency) const;
-  /// The weights before dropout: sparse [targets, sources, heads].
+  /// The weights before dropout: sparse [targets, sources, heads], on the edges of the adjacency
+  /// or of its `graph::add_self_loops`.
   Tensor attention_weights(const Tensor& x, const Tensor& adjacency) const;
 
   GATConvOptions options;
@@ -144,9 +145,6 @@ class TransformerConvImpl : public Cloneable<TransformerConvImpl> {
   Linear lin_edge = nullptr;
   Linear lin_skip = nullptr;
   Linear lin_beta = nullptr;
-
- private:
-  Tensor with_edge_features(const Tensor& x, const Tensor& adjacency) const;
 };
 LACUNA_MODULE(TransformerConv);
 

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <memory>
 #include <optional>
 #include <string>
 
@@ -11,7 +12,8 @@
 //
 // `forward(x, adjacency)` takes dense or sparse features [sources, in_channels] and a sparse
 // [targets, sources] in any layout; see `lacuna/graph.h`. With fewer targets than sources, as in a
-// sampled block, the targets are the leading sources. It gives a dense row for each target.
+// sampled block, the targets are the leading sources. It gives a dense row for each target. In 16
+// bits a layer computes in float32, and rounds once.
 
 namespace lacuna::nn {
 
@@ -42,20 +44,15 @@ class GCNConvImpl : public Cloneable<GCNConvImpl> {
 
   void reset() override;
   void pretty_print(std::ostream& stream) const override;
-  Tensor forward(const Tensor& x, const Tensor& adjacency);
+  Tensor forward(const Tensor& x, const Tensor& adjacency) const;
 
   GCNConvOptions options;
   Linear lin = nullptr;
   Tensor bias;
 
  private:
-  Tensor prepared(const Tensor& adjacency, ScalarType dtype);
-
-  struct Cache {
-    Tensor source;
-    int64_t version = 0;
-    Tensor result;
-  } cache_;
+  struct Cache;
+  std::shared_ptr<Cache> cache_;
 };
 LACUNA_MODULE(GCNConv);
 

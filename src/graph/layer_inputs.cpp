@@ -1,7 +1,9 @@
-#include "nn/graph_inputs.h"
+#include "graph/layer_inputs.h"
 
 #include "lacuna/nn/init.h"
+#include "sparse/layouts.h"
 #include "support/check.h"
+#include "support/widened.h"
 
 namespace lacuna::nn {
 
@@ -15,11 +17,8 @@ void check_graph(const char* layer, const Tensor& x, const Tensor& adjacency,
                  const Tensor& weight) {
   LACUNA_CHECK(x.defined() && adjacency.defined(),
                "{}: x or adjacency is an undefined tensor. Give it a value first.", layer);
-  LACUNA_CHECK(adjacency.layout() != kStrided && adjacency.sparse_dim() == 2 &&
-                   adjacency.dim() == 2 + adjacency.dense_dim(),
-               "{}: adjacency is {} with sizes {}, but must be a sparse matrix. Use to_sparse(), "
-               "or for an edge list graph::from_edge_index.",
-               layer, adjacency.layout(), adjacency.sizes());
+  graph::check_adjacency(layer, adjacency);
+  sparse::check_format(layer, adjacency.sizes().slice(0, 2), {kSparseCsr});
   LACUNA_CHECK(
       x.dim() == 2 && x.size(0) == adjacency.size(1) && x.size(1) == weight.size(1),
       "{}: x has sizes {}, but must be [{}, {}]: in_channels for each column of the adjacency.",
@@ -39,6 +38,12 @@ Tensor rows_of_targets(const char* layer, const Tensor& per_source, const Tensor
                "(columns). Pass its t() if its rows are sources.",
                layer, adjacency.sizes());
   return targets == per_source.size(0) ? per_source : per_source.narrow(0, 0, targets);
+}
+
+Tensor in_compute_type(const Tensor& tensor) { return tensor.defined() ? widened(tensor) : tensor; }
+
+Tensor transformed(const Linear& layer, const Tensor& x) {
+  return linear(x, in_compute_type(layer->weight), in_compute_type(layer->bias));
 }
 
 Linear glorot_linear(int64_t in, int64_t out, bool bias) {
