@@ -16,6 +16,10 @@ add_library(lacuna_bridge MODULE files/bridge.cpp)
 target_link_libraries(lacuna_bridge PRIVATE lacuna::lacuna)
 lacuna_warnings(lacuna_bridge)
 
+add_executable(lacuna_graph_layers graph_layers/main.cpp)
+target_link_libraries(lacuna_graph_layers PRIVATE lacuna::lacuna)
+lacuna_warnings(lacuna_graph_layers)
+
 add_executable(lacuna_soak soak/main.cpp)
 target_link_libraries(lacuna_soak PRIVATE lacuna::lacuna CLI11::CLI11 fmt::fmt)
 lacuna_warnings(lacuna_soak)
