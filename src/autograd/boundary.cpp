@@ -1,7 +1,7 @@
 #include "autograd/boundary.h"
 
 #include "autograd/values.h"
-#include "support/independent_entries.h"
+#include "support/duplicates.h"
 #include "support/widened.h"
 #include "tensor/pattern.h"
 #include "tensor/raw.h"
@@ -12,10 +12,6 @@ namespace {
 bool lists_same_edges(const Tensor& a, const Tensor& b) {
   return a.is_edge_list() && b.is_edge_list() &&
          a.impl().pattern()->same_entries(*b.impl().pattern());
-}
-
-Tensor by_rows(const Tensor& counts, const Tensor& values) {
-  return counts.view(joined(counts.numel(), DimVector(values.dim() - 1, 1)));
 }
 
 }  // namespace
@@ -29,16 +25,20 @@ void check_derivative(const char* op, const Tensor& derivative, const Tensor& te
   check_same_device(op, "the derivative given", derivative, "its tensor", tensor);
 }
 
-Tensor import_gradient(const char* op, const Tensor& gradient, const Tensor& tensor) {
-  check_derivative(op, gradient, tensor);
-  if (is_dense(tensor)) return gradient.to_dense().to(tensor.dtype());
+Tensor gradient_values(const Tensor& gradient, const Tensor& tensor) {
+  if (lists_same_edges(gradient, tensor)) return values_of(gradient);
   const PatternPtr& pattern = tensor.impl().pattern();
-  if (lists_same_edges(gradient, tensor)) return values_of(gradient).to(tensor.dtype());
-  const Tensor values = values_of(gradient.sparse_mask(tensor)).to(tensor.dtype());
+  const Tensor values = values_of(gradient.sparse_mask(tensor));
   // Each duplicate gets the whole gradient.
   return coalesced_pattern(tensor) == pattern
              ? values
              : values.index_select(0, pattern->coalescing().map->targets());
+}
+
+Tensor import_gradient(const char* op, const Tensor& gradient, const Tensor& tensor) {
+  check_derivative(op, gradient, tensor);
+  return (is_dense(tensor) ? gradient.to_dense() : gradient_values(gradient, tensor))
+      .to(tensor.dtype());
 }
 
 Tensor export_gradient(const Tensor& gradient, const Tensor& tensor) {
@@ -54,7 +54,7 @@ Tensor export_gradient(const Tensor& gradient, const Tensor& tensor) {
   const Tensor sums = values_of(with_values(tensor, widened(gradient)).coalesce());
   return from_values(
       pattern, kSparse,
-      (sums / by_rows(stored.coalescing().map->counts(), sums)).to(gradient.dtype()));
+      (sums / per_row(stored.coalescing().map->counts(), sums)).to(gradient.dtype()));
 }
 
 Tensor import_tangent(const char* op, const Tensor& tangent, const Tensor& tensor) {
@@ -64,7 +64,7 @@ Tensor import_tangent(const char* op, const Tensor& tangent, const Tensor& tenso
     return whole.clone();
   // Duplicates add up, so they share the move.
   const IndexMap& merging = *tensor.impl().pattern()->coalescing().map;
-  return whole / by_rows(merging.gather(merging.counts(), 0), whole);
+  return whole / per_row(merging.gather(merging.counts(), 0), whole);
 }
 
 Tensor export_tangent(const Tensor& tangent, const Tensor& tensor) {

@@ -13,6 +13,9 @@ namespace lacuna::autograd {
 /// Raises unless a user's gradient or tangent has the sizes and device of `tensor`.
 void check_derivative(const char* op, const Tensor& derivative, const Tensor& tensor);
 
+/// The gradient of each value that the sparse `tensor` stores, from one that is dense or on any
+/// pattern.
+Tensor gradient_values(const Tensor& gradient, const Tensor& tensor);
 /// A user's gradient of `tensor`, dense or on any pattern, as the graph carries it.
 Tensor import_gradient(const char* op, const Tensor& gradient, const Tensor& tensor);
 /// The graph's gradient of `tensor` as users get it: in its layout, on its `gradient_pattern`.

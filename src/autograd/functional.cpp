@@ -6,7 +6,7 @@
 #include "autograd/meta.h"
 #include "lacuna/autograd/forward_ad.h"
 #include "lacuna/callable.h"
-#include "support/independent_entries.h"
+#include "support/duplicates.h"
 #include "tensor/raw.h"
 
 namespace lacuna::autograd {

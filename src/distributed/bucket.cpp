@@ -44,10 +44,9 @@ Term term_of(const Tensor& parameter, const Tensor& gradient) {
     const Tensor merged = widened_entries(gradient).coalesce();
     return {parameter, merged, Entries::of(merged)};
   }
-  const Tensor unique = parameter.coalesce();
-  if (!gradient.defined()) return {unique._values(), gradient};
-  const bool fits = gradient.impl().pattern() == unique.impl().pattern();
-  return {unique._values(), (fits ? gradient : gradient.sparse_mask(unique))._values()};
+  const Tensor unique = independent_entries(parameter);
+  return {unique._values(),
+          gradient.defined() ? gradient_on(unique, gradient)._values() : gradient};
 }
 
 int64_t form_of(const Term& term) {
@@ -171,7 +170,8 @@ void Bucket::unpack() {
       Channel::adopt(sum.indices);
       gradient = sum.to_coo(parameter.sizes()).to(parameter.dtype());
     } else if (!is_dense(parameter)) {
-      gradient = parameter.detach().coalesce().with_values(sum.values.to(parameter.dtype()));
+      gradient =
+          independent_entries(parameter.detach()).with_values(sum.values.to(parameter.dtype()));
     } else if (parameter.is_contiguous()) {
       gradient = sum.values.to(parameter.dtype());
     } else {

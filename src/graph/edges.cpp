@@ -21,13 +21,6 @@ PatternPtr edges_like(const Pattern& model, std::vector<Tensor> ends) {
   return std::make_shared<Pattern>(model.sizes(), count, std::move(ends), model.device(), true);
 }
 
-const PatternPtr& as_edge_list(const PatternPtr& pattern) {
-  if (pattern->is_edge_list()) return pattern;
-  return pattern->derived({"edge list", {}}, [&] {
-    return Pattern::of_edges(pattern->sizes(), pattern->coordinates());
-  });
-}
-
 int64_t loop_count(const Pattern& pattern) {
   return std::min(pattern.sizes()[0], pattern.sizes()[1]);
 }
@@ -53,7 +46,9 @@ Edges::Edges(const char* op, const Tensor& adjacency, Order order)
   check_adjacency(op, adjacency);
   const PatternPtr& stored = adjacency.impl().pattern();
   sorts_ = order == Order::Sorted || !(stored->is_edge_list() || stored->has_repeats());
-  pattern_ = sorts_ ? sparse::sorted_with_repeats(stored) : as_edge_list(stored);
+  pattern_ = sorts_                   ? sparse::sorted_with_repeats(stored)
+             : stored->is_edge_list() ? stored
+                                      : stored->as_edge_list();
   if (adjacency.dtype() == kBool || stored->block_size().area() > 1) drop_zeros();
 }
 

@@ -7,6 +7,7 @@
 #include "lacuna/autograd/grad_mode.h"
 #include "lacuna/ops/factories.h"
 #include "support/check.h"
+#include "support/duplicates.h"
 #include "support/function_ref.h"
 
 namespace lacuna::nn::init {
@@ -21,7 +22,7 @@ Tensor fill(const char* op, const Tensor& tensor, FunctionRef<void(const Tensor&
     return tensor;
   }
   // Duplicates add up, so each position is drawn once.
-  const Tensor merged = tensor.coalesce();
+  const Tensor merged = independent_entries(tensor);
   write(merged._values());
   return merged.is_same(tensor) ? tensor : tensor.copy_(merged);
 }

@@ -16,7 +16,7 @@ namespace lacuna::nn::utils {
 namespace {
 
 Tensor elements_of(const Tensor& tensor) {
-  return tensor.layout() == kStrided ? tensor : tensor.coalesce().values();
+  return tensor.layout() == kStrided ? tensor : independent_entries(tensor).values();
 }
 
 /// The gradients that have elements, each with its duplicates merged, as only their sum counts.
@@ -26,7 +26,7 @@ class Gradients {
     for (const Tensor& parameter : parameters) {
       if (!parameter.grad().defined()) continue;
       Tensor& grad = parameter.mutable_grad();
-      Tensor merged = is_uncoalesced(grad) ? widened_entries(grad).coalesce() : grad;
+      Tensor merged = has_dependent_entries(grad) ? widened_entries(grad).coalesce() : grad;
       if (merged.dtype() == grad.dtype()) {
         grad = merged;
       } else {
@@ -162,7 +162,7 @@ void vector_to_parameters(const Tensor& vector, TensorList parameters) {
   for (const Tensor& parameter : parameters) {
     const Tensor elements = elements_of(parameter);
     const Tensor part = vector.narrow(0, start, elements.numel()).reshape(elements.sizes());
-    if (is_uncoalesced(parameter)) {
+    if (has_dependent_entries(parameter)) {
       write_sums(parameter, part);
     } else {
       elements.copy_(part);

@@ -105,10 +105,11 @@ Tensor view_as_geometry(const char* op, const Tensor& input, const Geometry& geo
 Tensor without_unit_dims(const Tensor& input, DimSet dims) {
   if (!is_dense(input)) {
     for (int64_t dim = input.dim() - 1; dim >= 0; --dim) {
-      if (contains(dims, dim) && input.size(dim) == 1)
-        return without_unit_dims(sparse::squeeze_entries(input, dim), dims & first_dims(dim));
+      if (!contains(dims, dim) || input.size(dim) != 1) continue;
+      return without_unit_dims(sparse::in_place_of_view(sparse::squeeze_entries(input, dim), input),
+                               dims & first_dims(dim));
     }
-    return input.clone();
+    return sparse::in_place_of_view(input.clone(), input);
   }
   Geometry geometry = input.impl().geometry();
   for (int64_t dim = input.dim() - 1; dim >= 0; --dim) {
@@ -120,8 +121,9 @@ Tensor without_unit_dims(const Tensor& input, DimSet dims) {
 }
 
 Tensor permuted(const char* op, const Tensor& input, const DimVector& order) {
-  return is_dense(input) ? autograd::apply(Permute{order}, input)
-                         : sparse::permute_entries(op, input, order);
+  return is_dense(input)
+             ? autograd::apply(Permute{order}, input)
+             : sparse::in_place_of_view(sparse::permute_entries(op, input, order), input);
 }
 
 }  // namespace
@@ -138,7 +140,9 @@ Tensor Tensor::view(IntArrayRef sizes) const {
 
 Tensor reshape(const Tensor& input, IntArrayRef sizes) {
   Geometry geometry = wanted_geometry("reshape", input, sizes);
-  if (!is_dense(input)) return sparse::reshape_entries("reshape", input, geometry.sizes);
+  if (!is_dense(input))
+    return sparse::in_place_of_view(sparse::reshape_entries("reshape", input, geometry.sizes),
+                                    input);
   return fit_strides(geometry, input.impl().geometry())
              ? view_as_geometry("reshape", input, geometry)
              : input.contiguous().view(geometry.sizes);
@@ -153,8 +157,8 @@ Tensor flatten(const Tensor& input, int64_t start_dim, int64_t end_dim) {
   if (input.dim() == 0) return input.reshape(1);
   const IntArrayRef sizes = input.sizes();
   if (const int64_t split = pattern_dim(input); !is_dense(input) && first >= split) {
-    return sparse::with_values(
-        input, sparse::values_of(input).flatten(first - split + 1, last - split + 1).clone());
+    const Tensor values = sparse::values_of(input).flatten(first - split + 1, last - split + 1);
+    return sparse::in_place_of_view(sparse::with_values(input, values.clone()), input);
   }
   const std::optional<int64_t> merged = checked_product(sizes.slice(first, last - first + 1));
   LACUNA_CHECK(merged, "flatten: the product of sizes {} overflows int64.", sizes);
@@ -174,7 +178,8 @@ Tensor squeeze(const Tensor& input, int64_t dim) {
 Tensor unsqueeze(const Tensor& input, int64_t dim) {
   check_defined("unsqueeze", "input", input);
   dim = wrap_dim("unsqueeze", dim, input.dim() + 1);
-  if (!is_dense(input)) return sparse::unsqueeze_entries(input, dim);
+  if (!is_dense(input))
+    return sparse::in_place_of_view(sparse::unsqueeze_entries(input, dim), input);
   Geometry geometry = input.impl().geometry();
   geometry.strides.insert(dim, dim < input.dim() ? geometry.sizes[dim] * geometry.strides[dim] : 1);
   geometry.sizes.insert(dim, 1);
@@ -253,7 +258,8 @@ Tensor Tensor::expand(IntArrayRef sizes) const {
   LACUNA_CHECK(broadcasts_to(own, geometry.sizes),
                "expand: self has sizes {}, which cannot stretch to {}. Only dims of size 1 can.",
                own, sizes);
-  if (!is_dense(*this)) return sparse::expand_entries("expand", *this, geometry.sizes);
+  if (!is_dense(*this))
+    return sparse::in_place_of_view(sparse::expand_entries("expand", *this, geometry.sizes), *this);
   Geometry::packed("expand", geometry.sizes);
   return autograd::apply(Expand{geometry}, *this);
 }

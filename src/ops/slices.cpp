@@ -94,7 +94,7 @@ struct Take {
 
 template <class Window>
 Tensor take(const Tensor& input, const Window& window) {
-  if (!is_dense(input)) return window.of_sparse(input);
+  if (!is_dense(input)) return sparse::in_place_of_view(window.of_sparse(input), input);
   return autograd::apply(Take<Window>{{window, input.sizes()}}, input);
 }
 
@@ -207,7 +207,7 @@ Tensor narrow(const Tensor& input, int64_t dim, int64_t start, int64_t length) {
 
 Tensor narrow_copy(const Tensor& input, int64_t dim, int64_t start, int64_t length) {
   const Tensor part = narrowed("narrow_copy", input, dim, start, length);
-  return is_dense(part) ? part.clone(MemoryFormat::Contiguous) : part;
+  return part.clone(is_dense(part) ? MemoryFormat::Contiguous : MemoryFormat::Preserve);
 }
 
 Tensor select(const Tensor& input, int64_t dim, int64_t index) {

@@ -12,11 +12,9 @@
 namespace lacuna::optim {
 namespace {
 
-/// The gradient of the stored values of the coalesced `merged`.
+/// The gradient of the stored values of `merged`, whose entries are independent.
 Tensor gradient_of_values(const Tensor& grad, const Tensor& merged) {
-  if (is_dense(merged)) return grad;
-  const bool aligned = grad.impl().pattern() == merged.impl().pattern();
-  return (aligned ? grad : grad.sparse_mask(merged))._values();
+  return is_dense(merged) ? grad : gradient_on(merged, grad)._values();
 }
 
 bool same_handle(const Tensor& a, const Tensor& b) {
@@ -74,7 +72,7 @@ void ElementwiseOptimizer::step_copy(size_t group, const Tensor& parameter) {
   const Tensor values = precise_values(parameter);
   const Tensor precise = with_stored(parameter, values);
   // Updates are not linear, so duplicates cannot each take one.
-  const bool merges = is_uncoalesced(parameter);
+  const bool merges = has_dependent_entries(parameter);
   const Tensor merged = merges ? precise.coalesce() : precise;
   const auto step_merged = [&] {
     step_values(group, parameter, merged,
@@ -114,7 +112,7 @@ Tensor ElementwiseOptimizer::step(const LossClosure& closure) {
     for (const Tensor& parameter : param_groups_[group].params()) {
       if (!parameter.grad().defined()) continue;
       if (!transaction) check_capturable(parameter);
-      if (is_uncoalesced(parameter) || (needs_master(parameter) && !updates_master())) {
+      if (has_dependent_entries(parameter) || (needs_master(parameter) && !updates_master())) {
         step_copy(group, parameter);
         continue;
       }

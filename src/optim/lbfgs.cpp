@@ -22,8 +22,8 @@ constexpr const char* kStrongWolfe = "strong_wolfe";
 /// A secant that curves less would make the estimate of the Hessian nearly singular.
 constexpr double kLeastCurvature = 1e-10;
 
-Tensor coalesced_values(const Tensor& tensor) {
-  return is_dense(tensor) ? tensor : tensor.coalesce()._values();
+Tensor independent_values(const Tensor& tensor) {
+  return is_dense(tensor) ? tensor : independent_entries(tensor)._values();
 }
 
 double inner(const Tensor& a, const Tensor& b) {
@@ -44,10 +44,12 @@ Tensor flat_gradient(const std::vector<Tensor>& parameters) {
   for (const Tensor& parameter : parameters) {
     const Tensor& grad = parameter.grad();
     if (!grad.defined()) {
-      parts.push_back(zeros_like(coalesced_values(parameter)));
+      parts.push_back(zeros_like(independent_values(parameter)));
     } else {
       const Tensor wide = widened_entries(grad);
-      parts.push_back(is_dense(parameter) ? wide.to_dense() : wide.sparse_mask(parameter));
+      parts.push_back(is_dense(parameter)
+                          ? wide.to_dense()
+                          : gradient_on(independent_entries(parameter.detach()), wide));
       parts.back() = parts.back().to(state_dtype(parameter));
     }
   }
@@ -104,7 +106,7 @@ void LBFGS::check_history() const {
   int64_t count = 0;
   bool fits = true;
   for (size_t i = 0; i < all.size(); ++i) {
-    count += coalesced_values(all[i]).numel();
+    count += independent_values(all[i]).numel();
     fits = fits && (is_dense(all[i]) || same_positions(history_.patterns[i], all[i]));
   }
   LACUNA_CHECK(fits && count == history_.grad.numel(),
@@ -260,7 +262,7 @@ std::function<void()> LBFGS::prepare_load(StateReader& reader) {
     for (size_t i = 0; i < all.size(); ++i) {
       const Tensor& pattern = history.patterns.emplace_back(
           is_dense(all[i]) ? Tensor() : reader.pattern(message("state.{}.pattern", i), all[i]));
-      count += coalesced_values(pattern.defined() ? pattern : all[i]).numel();
+      count += independent_values(pattern.defined() ? pattern : all[i]).numel();
     }
     const auto vector = [&](const std::string& name) {
       return reader.array("history." + name, count, all[0].device());

@@ -11,6 +11,7 @@
 #include "optim/master.h"
 #include "optim/state_reader.h"
 #include "support/check.h"
+#include "support/duplicates.h"
 #include "support/transaction.h"
 
 namespace lacuna::optim {
@@ -197,9 +198,9 @@ void Optimizer::follow_pattern(const Tensor& parameter) {
 
     State state = known->second;
     const Tensor former = state.pattern.to(parameter.device());
-    state.pattern = parameter.detach().coalesce();
+    state.pattern = independent_entries(parameter.detach());
     const auto moved = [&](const Tensor& values) {
-      return former.with_values(values.to(former.device())).sparse_mask(state.pattern)._values();
+      return gradient_on(state.pattern, former.with_values(values.to(former.device())))._values();
     };
     const Tensor stayed = moved(ones_like(former._values())) != 0;
     const Buffers wanted = buffers(group.options());
@@ -237,7 +238,8 @@ Optimizer::StateDict Optimizer::state_dict() const {
                      fitted_master(state.master, state.master_entries, parameter).clone());
       }
       if (wanted[0].name == nullptr) continue;
-      const Tensor merged = is_dense(parameter) ? parameter : parameter.detach().coalesce();
+      const Tensor merged =
+          is_dense(parameter) ? parameter : independent_entries(parameter.detach());
       if (!is_dense(merged)) saved.insert(prefix + "pattern", saved_pattern(merged));
       for (size_t i = 0; i < kMaxBuffers; ++i) {
         if (wanted[i].name == nullptr) continue;

@@ -6,6 +6,7 @@
 #include "lacuna/ops/factories.h"
 #include "optim/state_reader.h"
 #include "support/check.h"
+#include "support/duplicates.h"
 
 namespace lacuna::optim {
 
@@ -23,8 +24,8 @@ std::function<void()> Stateful::stage_state_dict(const StateDict& state) {
 bool same_positions(const Tensor& a, const Tensor& b) {
   if (a.sizes() != b.sizes() || a.layout() != b.layout()) return false;
   if (a.impl().pattern() == b.impl().pattern()) return true;
-  const Tensor first = a.detach().coalesce();
-  const Tensor second = b.detach().coalesce();
+  const Tensor first = independent_entries(a.detach());
+  const Tensor second = independent_entries(b.detach());
   if (first.impl().pattern() == second.impl().pattern()) return true;
   return first._values().sizes() == second._values().sizes() &&
          equal(first.to_sparse().indices().cpu(), second.to_sparse().indices().cpu());
@@ -34,7 +35,7 @@ Tensor saved_number(double value) { return scalar_tensor(value, kFloat64); }
 Tensor saved_count(int64_t value) { return scalar_tensor(value, kInt64); }
 
 Tensor saved_pattern(const Tensor& parameter) {
-  const Tensor merged = parameter.detach().coalesce();
+  const Tensor merged = independent_entries(parameter.detach());
   return merged.with_values(ones_like(merged._values(), kBool));
 }
 
@@ -85,7 +86,7 @@ Tensor StateReader::pattern(const std::string& key, const Tensor& parameter) {
                "load_state_dict: \"{}\" has another layout or other entries than its parameter. "
                "First load the model that was saved with it.",
                key);
-  return parameter.detach().coalesce();
+  return independent_entries(parameter.detach());
 }
 
 void StateReader::finish() const {

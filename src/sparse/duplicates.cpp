@@ -1,7 +1,6 @@
 #include "support/duplicates.h"
 
-#include <vector>
-
+#include "autograd/boundary.h"
 #include "autograd/values.h"
 #include "kernels/portable.h"
 #include "sparse/index_ops.h"
@@ -9,6 +8,17 @@
 namespace lacuna {
 
 Tensor stored_values(const Tensor& coo) { return autograd::values_of(coo); }
+
+Tensor gradient_on(const Tensor& tensor, const Tensor& gradient) {
+  if (gradient.impl().pattern() == tensor.impl().pattern() && gradient.layout() == tensor.layout())
+    return gradient;
+  return autograd::with_values(tensor, autograd::gradient_values(gradient, tensor));
+}
+
+Tensor as_edge_list(const Tensor& coo) {
+  return autograd::from_values(coo.impl().pattern()->as_edge_list(), kSparse,
+                               autograd::values_of(coo));
+}
 
 Tensor widened_entries(const Tensor& tensor) {
   const ScalarType wide = promote_types(tensor.dtype(), kFloat32);
@@ -26,9 +36,7 @@ void write_sums(const Tensor& coo, const Tensor& sums) {
   const Tensor wide = values.to(kernels::compute_type(values.dtype()));
   const Tensor before = sparse::gather(sparse::sum_by_target(wide, map), map);
   const Tensor after = sparse::gather(sums.to(wide), map);
-  std::vector<int64_t> column(values.dim(), 1);
-  column[0] = -1;
-  const Tensor counts = sparse::gather(map->counts(), map).view(column);
+  const Tensor counts = per_row(sparse::gather(map->counts(), map), values);
   // Going by the distance from the mean keeps a lone entry exact, and gets over an earlier NaN.
   const Tensor distances = where(before.isfinite(), wide - before / counts, 0);
   values.copy_(where(after == before, wide, distances + after / counts));

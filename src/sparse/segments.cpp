@@ -77,10 +77,6 @@ IndexMapPtr segments_of(const char* op, const Tensor& values, const Tensor& inde
 
 }  // namespace
 
-Tensor per_row(const Tensor& numbers, const Tensor& like) {
-  return numbers.view(joined(numbers.size(0), DimVector(like.dim() - 1, 1)));
-}
-
 Tensor extreme_by_target(const char* op, Fold fold, const Tensor& values, const IndexMapPtr& map,
                          const Tensor& zeros) {
   return autograd::apply(Extreme{op, fold, map, zeros}, values);

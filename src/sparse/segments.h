@@ -9,9 +9,6 @@
 
 namespace lacuna::sparse {
 
-/// A vector with one number per row, shaped to broadcast over the rows of `like`.
-Tensor per_row(const Tensor& numbers, const Tensor& like);
-
 /// The maximum or minimum. If `zeros` is defined, it says for each target how many more zeros take
 /// part. Tied elements, those zeros included, share the gradient evenly.
 Tensor extreme_by_target(const char* op, kernels::Fold fold, const Tensor& values,

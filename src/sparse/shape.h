@@ -9,6 +9,17 @@
 
 namespace lacuna::sparse {
 
+/// `result`, of an op that gives a view of a dense tensor. If it is a copy of `input`'s values
+/// instead, it refuses writes, which would else be lost.
+inline Tensor in_place_of_view(Tensor result, const Tensor& input) {
+  if (result.impl().storage() != input.impl().storage()) {
+    result.impl().storage()->refuse_writes(
+        "self is a copy of a part of a sparse tensor, or of another shape of one, so the write "
+        "would not reach that tensor. Write to that tensor's values(), or to a clone() of self.");
+  }
+  return result;
+}
+
 // These keep every entry; see reshape.cpp.
 Tensor reshape_entries(const char* op, const Tensor& input, IntArrayRef sizes);
 Tensor permute_entries(const char* op, const Tensor& input, IntArrayRef order);

@@ -11,6 +11,23 @@ inline bool is_uncoalesced(const Tensor& tensor) {
   return tensor.is_sparse() && !tensor.is_coalesced();
 }
 
+/// A sparse tensor on the entries that its gradient has, each of which is a variable of its own:
+/// those of an edge list as they are, and any other's coalesced.
+inline Tensor independent_entries(const Tensor& tensor) {
+  return tensor.is_edge_list() ? tensor : tensor.coalesce();
+}
+
+/// Whether that has to sort or merge anything.
+inline bool has_dependent_entries(const Tensor& tensor) {
+  return is_uncoalesced(tensor) && !tensor.is_edge_list();
+}
+
+/// A dense or sparse `gradient` on the entries of the sparse `tensor`, as that stores them.
+Tensor gradient_on(const Tensor& tensor, const Tensor& gradient);
+
+/// A COO tensor with at least one sparse dim as an edge list, on the same values.
+Tensor as_edge_list(const Tensor& coo);
+
 /// A differentiable view of the values of a COO tensor, in their stored order.
 Tensor stored_values(const Tensor& coo);
 

@@ -19,6 +19,10 @@ Tensor run_offsets(const Tensor& keys);
 inline Tensor run_lengths(const Tensor& offsets) {
   return offsets.slice(0, 1) - offsets.slice(0, 0, -1);
 }
+/// A vector with one number per row, shaped to broadcast over the rows of `like`.
+inline Tensor per_row(const Tensor& numbers, const Tensor& like) {
+  return numbers.view(joined(numbers.size(0), DimVector(like.dim() - 1, 1)));
+}
 /// The row-major position, in an array of `sizes`, of each element that `index` picks along `dim`.
 Tensor flat_positions(IntArrayRef sizes, int64_t dim, const Tensor& index);
 

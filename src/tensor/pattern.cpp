@@ -202,6 +202,10 @@ const PatternPtr& Pattern::transposed(int64_t dim0, int64_t dim1) const {
   });
 }
 
+const PatternPtr& Pattern::as_edge_list() const {
+  return derived({"edge list", {}}, [this] { return of_edges(sizes_, coordinates_); });
+}
+
 const PatternPtr& Pattern::unbatched(bool stacked) const {
   return derived({"unbatched", {stacked ? 1 : 0}}, [&]() -> PatternPtr {
     if (blocks_) return of_blocks(blocks_->unbatched(stacked), block_size_);

@@ -106,6 +106,8 @@ class Pattern {
   const IndexMapPtr& positions() const;
   /// The same entries in the same order, with two coordinates swapped.
   const PatternPtr& transposed(int64_t dim0, int64_t dim1) const;
+  /// The same entries in the same order, as an edge list.
+  const PatternPtr& as_edge_list() const;
   /// A batch as one matrix, with the same entries in the same order. Its matrices stand along the
   /// diagonal, or if `stacked` below each other.
   const PatternPtr& unbatched(bool stacked) const;

@@ -24,6 +24,7 @@ constexpr std::array kGoodReasons = std::to_array<std::string_view>({
     "an earlier pass freed the tensors",
     "after the graph was recorded",
     "is stale",
+    "a copy of a part of a sparse tensor",
     "cannot change a leaf that requires grad",
     "elements of self share memory",
     "base has elements that share memory",

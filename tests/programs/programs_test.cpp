@@ -4,22 +4,17 @@
 
 #include <bit>
 #include <cctype>
-#include <cstdlib>
 #include <iostream>
 #include <set>
 #include <sstream>
 
 #include "harness/fixture.h"
 #include "programs/program.h"
+#include "programs/seeds.h"
 #include "table/row_test.h"
 
 namespace lacuna::test::programs {
 namespace {
-
-std::optional<int64_t> from_environment(const char* name) {
-  const char* text = std::getenv(name);
-  return text != nullptr ? std::optional(std::stoll(text)) : std::nullopt;
-}
 
 int64_t raises_in(const Tally& tally) {
   int64_t count = 0;
@@ -54,11 +49,10 @@ class ProgramTest : public DeviceTest {
  protected:
   /// Reports each kind of failure once, with a listing of its program.
   Tally run(int64_t elements, int64_t usual_count, int64_t usual_seed = 0) const {
-    const std::optional<int64_t> count = from_environment("LACUNA_PROGRAMS");
-    const int64_t first = from_environment("LACUNA_FIRST_SEED").value_or(usual_seed);
+    const Seeds seeds(usual_count, usual_seed);
     Tally tally;
     std::set<std::string> kinds;
-    for (int64_t seed = first; seed < first + count.value_or(usual_count); ++seed) {
+    for (int64_t seed = seeds.first; seed < seeds.end; ++seed) {
       const std::string failure = failure_of(seed, elements, tally, nullptr);
       std::string kind = failure;
       std::erase_if(kind, [](unsigned char letter) { return std::isalpha(letter) == 0; });
@@ -68,7 +62,7 @@ class ProgramTest : public DeviceTest {
       failure_of(seed, elements, unused, &listing);
       ADD_FAILURE() << "seed " << seed << ": " << failure << "\n" << listing.str();
     }
-    if (count) print(tally);
+    if (seeds.is_counted_by_user) print(tally);
     return tally;
   }
 
