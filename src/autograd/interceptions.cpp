@@ -11,17 +11,22 @@ namespace lacuna::autograd {
 namespace {
 
 std::mutex registry_mutex;
-std::vector<std::weak_ptr<const Interceptor>> registry;
 /// Spares the lock to programs without interceptors.
 std::atomic<bool> has_interceptors = false;
+
+/// Never destroyed, since backward may run while the program exits.
+std::vector<std::weak_ptr<const Interceptor>>& registry() {
+  static auto& entries = *new std::vector<std::weak_ptr<const Interceptor>>();
+  return entries;
+}
 
 std::vector<std::shared_ptr<const Interceptor>> live_interceptors() {
   std::vector<std::shared_ptr<const Interceptor>> live;
   const std::lock_guard lock(registry_mutex);
-  for (const std::weak_ptr<const Interceptor>& entry : registry) {
+  for (const std::weak_ptr<const Interceptor>& entry : registry()) {
     if (auto interceptor = entry.lock()) live.push_back(std::move(interceptor));
   }
-  registry.assign(live.begin(), live.end());
+  registry().assign(live.begin(), live.end());
   has_interceptors = !live.empty();
   return live;
 }
@@ -31,7 +36,7 @@ std::vector<std::shared_ptr<const Interceptor>> live_interceptors() {
 std::shared_ptr<const void> intercept_backward(Interceptor interceptor) {
   auto held = std::make_shared<const Interceptor>(std::move(interceptor));
   const std::lock_guard lock(registry_mutex);
-  registry.emplace_back(held);
+  registry().emplace_back(held);
   has_interceptors = true;
   return held;
 }

@@ -10,7 +10,7 @@
 namespace lacuna::autograd {
 namespace {
 
-thread_local std::vector<Watcher*> watchers;
+thread_local Watcher* oldest_watcher = nullptr;
 thread_local Call* innermost = nullptr;
 
 /// A GPU runs behind the host, so without this the clock would time only the queueing of its work.
@@ -22,19 +22,23 @@ void wait_for(std::span<const Tensor> tensors) {
 
 struct Unwatched {
   Unwatched() { is_watched = false; }
-  ~Unwatched() { is_watched = !watchers.empty(); }
+  ~Unwatched() { is_watched = oldest_watcher != nullptr; }
 };
 
 }  // namespace
 
 Watcher::Watcher() {
-  watchers.push_back(this);
+  Watcher** link = &oldest_watcher;
+  while (*link != nullptr) link = &(*link)->next_;
+  *link = this;
   is_watched = true;
 }
 
 Watcher::~Watcher() {
-  std::erase(watchers, this);
-  is_watched = !watchers.empty();
+  Watcher** link = &oldest_watcher;
+  while (*link != nullptr && *link != this) link = &(*link)->next_;
+  if (*link != nullptr) *link = next_;
+  is_watched = oldest_watcher != nullptr;
 }
 
 Call::Call(profiler::Kind its_kind, std::string its_name, std::vector<Tensor> its_inputs,
@@ -62,7 +66,8 @@ void Call::finish(std::span<const Tensor> results) {
   total = Clock::now() - start;
   const ModeGuard untracked({});
   const Unwatched unwatched;
-  for (Watcher* watcher : watchers) watcher->saw(*this, results);
+  for (Watcher* watcher = oldest_watcher; watcher != nullptr; watcher = watcher->next_)
+    watcher->saw(*this, results);
 }
 
 Call* Watch::begin(const char* op, Inputs inputs) {

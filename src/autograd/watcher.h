@@ -47,6 +47,12 @@ class Watcher {
 
   /// Runs untracked and unwatched. It must not raise for a scope, which ends in a destructor.
   virtual void saw(const Call& call, std::span<const Tensor> results) = 0;
+
+ private:
+  friend struct Call;
+
+  /// The next younger one on this thread. Unlike a vector, such a list is not destroyed at exit.
+  Watcher* next_ = nullptr;
 };
 
 }  // namespace lacuna::autograd

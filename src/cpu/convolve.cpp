@@ -1,15 +1,16 @@
 // Float32 convolutions: tiles of a few images and channels on TBB, each one single-threaded call of
 // oneDNN. A tile rearranges its own operands, so they are in its core's cache when it needs them.
 
+#include <atomic>
 #include <map>
 #include <memory>
 #include <mutex>
 
+#include "cpu/exit_gate.h"
 #include "cpu/kernels.h"
 #include "cpu/layers.h"
 #include "cpu/onednn.h"
 #include "cpu/parallel.h"
-#include "cpu/single_thread.h"
 #include "support/check.h"
 
 namespace lacuna::cpu {
@@ -200,17 +201,22 @@ std::shared_ptr<const Plan> plan_for(const Convolve& args, Tile tile) {
   const std::lock_guard lock(mutex);
   if (const auto found = plans.find(key); found != plans.end()) return found->second;
   if (plans.size() == kMaxPlans) plans.clear();
-  const SingleOpenMpThread single_thread;
   return plans.emplace(key, std::make_shared<Plan>(args, tile)).first->second;
 }
 
-void convolve_tiles(const Convolve& args) {
+/// False if the program has begun to exit.
+bool convolve_tiles(const Convolve& args) {
   const Tile tile = choose_tile(args);
   const int64_t chunks = ceil_div(args.batch, tile.images);
   const int64_t slices = written_channels(args) / tile.channels;
-  const auto whole = plan_for(args, tile);
   const int64_t rest = args.batch % tile.images;
-  const auto last = rest == 0 ? whole : plan_for(args, {rest, tile.channels});
+  std::shared_ptr<const Plan> whole;
+  std::shared_ptr<const Plan> last;
+  const bool planned = call_unless_exiting([&] {
+    whole = plan_for(args, tile);
+    last = rest == 0 ? whole : plan_for(args, {rest, tile.channels});
+  });
+  if (!planned) return false;
 
   // Each chunk of images gives its own term of the weight's gradient.
   const bool sums = args.wanted == kWeight && chunks > 1;
@@ -219,8 +225,7 @@ void convolve_tiles(const Convolve& args) {
   float* const weights = sums ? terms.data() : static_cast<float*>(args.weight);
 
   const std::array<Part, 3> parts = parts_of(args, tile);
-  for_each_range(slices * chunks, 1, [&](int64_t task, int64_t) {
-    const SingleOpenMpThread single_thread;
+  const auto run_tile = [&](int64_t task) {
     const int64_t chunk = task / slices;
     const int64_t channel = task % slices * tile.channels;
     const int64_t in = args.wanted == kInput ? channel : 0;
@@ -233,10 +238,15 @@ void convolve_tiles(const Convolve& args) {
                weights + chunk * term + offset(kWeight, out, in),
                static_cast<float*>(args.output) + offset(kOutput, chunk * tile.images, out)},
               args.bias != nullptr ? static_cast<const float*>(args.bias) + out : nullptr);
+  };
+  std::atomic<bool> complete = true;
+  for_each_range(slices * chunks, 1, [&](int64_t task, int64_t) {
+    if (!call_unless_exiting([&] { run_tile(task); })) complete = false;
   });
-  if (sums)
+  if (sums && complete)
     reduce(
         {kernels::Fold::Sum, kFloat32, {1, chunks, nullptr, chunks}, term, weights, args.weight});
+  return complete;
 }
 
 }  // namespace
@@ -244,12 +254,11 @@ void convolve_tiles(const Convolve& args) {
 bool convolve(const Convolve& args) {
   if (args.dtype != kFloat32) return false;
   try {
-    suits_winograd(args) ? winograd(args) : convolve_tiles(args);
+    return (suits_winograd(args) && winograd(args)) || convolve_tiles(args);
   } catch (const dnnl::error& error) {
     if (error.status != dnnl_unimplemented) raise_failure("convolution", error);
     return false;
   }
-  return true;
 }
 
 }  // namespace lacuna::cpu

@@ -1,15 +1,19 @@
 // Dense products: tiles on TBB, each one single-threaded call of oneDNN (float32 and bfloat16) or
-// CBLAS (float64).
+// CBLAS (float64), or of `plain_gemm` where those cannot serve.
 
 #include <cblas.h>
+#include <semaphore.h>
+#include <sys/resource.h>
 
 #include <climits>
+#include <optional>
 
+#include "cpu/exit_gate.h"
 #include "cpu/kernels.h"
 #include "cpu/onednn.h"
 #include "cpu/parallel.h"
+#include "cpu/plain_gemm.h"
 #include "cpu/row_functions.h"
-#include "cpu/single_thread.h"
 #include "cpu/tile.h"
 #include "kernels/host.h"
 #include "support/sanitizers.h"
@@ -36,6 +40,40 @@ void multiply(const Gemm& args, Shape tile, const float* a, const float* b, floa
       dnnl_sgemm(args.a.transposed ? 'T' : 'N', args.b.transposed ? 'T' : 'N', tile.m, tile.n,
                  tile.k, 1, a, args.a.row_stride, b, args.b.row_stride, 0, c, args.n);
   if (status != dnnl_success) raise_failure("matmul", {status, "could not multiply"});
+}
+
+/// OpenBLAS has a fixed table of buffers, one for each call under way, so further calls wait.
+class BlasSlot {
+ public:
+  BlasSlot() {
+    // A signal may cut the wait short.
+    while (sem_wait(&free_slots()) != 0) continue;
+  }
+  BlasSlot(const BlasSlot&) = delete;
+  BlasSlot& operator=(const BlasSlot&) = delete;
+  ~BlasSlot() { sem_post(&free_slots()); }
+
+ private:
+  static sem_t& free_slots() {
+    constexpr unsigned kSlots = 64;
+    static sem_t slots;
+    [[maybe_unused]] static const int made = sem_init(&slots, 0, kSlots);
+    return slots;
+  }
+};
+
+/// OpenBLAS maps 128 MB for a buffer, and tries for ever if a limit on memory refuses them. A small
+/// product would not repay asking for the limits.
+bool suits_blas(const Gemm& args) {
+  constexpr int64_t kSmallWork = 1 << 17;
+  // A thinner product takes as long.
+  constexpr int64_t kThinnest = 8;
+  const int64_t area = std::max(args.m, kThinnest) * std::max(args.n, kThinnest);
+  const auto is_unlimited = [](auto resource) {
+    rlimit limit = {};
+    return getrlimit(resource, &limit) == 0 && limit.rlim_cur == RLIM_INFINITY;
+  };
+  return area > kSmallWork / args.k && is_unlimited(RLIMIT_AS) && is_unlimited(RLIMIT_DATA);
 }
 
 void multiply(const Gemm& args, Shape tile, const double* a, const double* b, double* c) {
@@ -83,6 +121,13 @@ void multiply(const Gemm& args, Shape tile, const BFloat16* a, const BFloat16* b
   stream.wait();
 } catch (const dnnl::error& error) {
   raise_failure("matmul", error);
+}
+
+template <class T, class Operand>
+void multiply_plainly(Gemm args, Shape tile, const Operand* a, const Operand* b, T* c) {
+  args.a.data = a;
+  args.b.data = b;
+  plain_gemm({args.dtype, 1, tile.m, tile.n, tile.k, args.a, args.b, c}, args.n);
 }
 
 /// Halves the longest side while there is work to share. A tile repacks its operands, so tiles stay
@@ -135,30 +180,38 @@ void multiply_tiles(const Gemm& args) {
                                      counts.k > 1 ? args.batches * counts.k * area : 0);
   T* const results = counts.k > 1 ? partials.data() : static_cast<T*>(args.output);
 
+  const auto multiply_range = [&](int64_t begin, int64_t end, bool by_library) {
+    for (int64_t index = begin; index < end; ++index) {
+      const int64_t j = index % counts.n * tile.n;
+      const int64_t i = index / counts.n % counts.m * tile.m;
+      const int64_t result = index / (counts.n * counts.m);
+      const int64_t l = result % counts.k * tile.k;
+      const int64_t batch = result / counts.k;
+      const Shape part = {std::min(tile.m, args.m - i), std::min(tile.n, args.n - j),
+                          std::min(tile.k, args.k - l)};
+      T* const output = results + result * area + i * args.n + j;
+      if constexpr (kIsSanitized) {
+        show_read(element<Operand>(args.a, batch, i + part.m - 1, l + part.k - 1), sizeof(Operand));
+        show_read(element<Operand>(args.b, batch, l + part.k - 1, j + part.n - 1), sizeof(Operand));
+        show_write(output + (part.m - 1) * args.n, part.n * sizeof(T));
+      }
+      const auto* const a = element<Operand>(args.a, batch, i, l);
+      const auto* const b = element<Operand>(args.b, batch, l, j);
+      by_library ? multiply(args, part, a, b, output) : multiply_plainly(args, part, a, b, output);
+      if (args.bias != nullptr && l == 0) add_bias(args, part, j, output);
+    }
+  };
+  const bool suits_library = args.dtype != kFloat64 || suits_blas(args);
   const int64_t tiles_per_task = 32 * kTaskElements / tile.k / (tile.m * tile.n + 1024);
   for_each_range(args.batches * counts.k * counts.m * counts.n, tiles_per_task,
                  [&](int64_t begin, int64_t end) {
-                   const SingleOpenMpThread single_thread;
-                   for (int64_t index = begin; index < end; ++index) {
-                     const int64_t j = index % counts.n * tile.n;
-                     const int64_t i = index / counts.n % counts.m * tile.m;
-                     const int64_t result = index / (counts.n * counts.m);
-                     const int64_t l = result % counts.k * tile.k;
-                     const int64_t batch = result / counts.k;
-                     const Shape part = {std::min(tile.m, args.m - i), std::min(tile.n, args.n - j),
-                                         std::min(tile.k, args.k - l)};
-                     T* const output = results + result * area + i * args.n + j;
-                     if constexpr (kIsSanitized) {
-                       show_read(element<Operand>(args.a, batch, i + part.m - 1, l + part.k - 1),
-                                 sizeof(Operand));
-                       show_read(element<Operand>(args.b, batch, l + part.k - 1, j + part.n - 1),
-                                 sizeof(Operand));
-                       show_write(output + (part.m - 1) * args.n, part.n * sizeof(T));
-                     }
-                     multiply(args, part, element<Operand>(args.a, batch, i, l),
-                              element<Operand>(args.b, batch, l, j), output);
-                     if (args.bias != nullptr && l == 0) add_bias(args, part, j, output);
-                   }
+                   const auto by_library = [&] {
+                     std::optional<BlasSlot> slot;
+                     if (args.dtype == kFloat64) slot.emplace();
+                     multiply_range(begin, end, true);
+                   };
+                   if (!suits_library || !call_unless_exiting(by_library))
+                     multiply_range(begin, end, false);
                  });
   if (counts.k > 1) {
     reduce({kernels::Fold::Sum,

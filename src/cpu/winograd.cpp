@@ -6,6 +6,7 @@
 
 #include <algorithm>
 #include <array>
+#include <atomic>
 #include <vector>
 
 #include "cpu/kernels.h"
@@ -57,10 +58,21 @@ HWY_INLINE std::array<P, 2> to_windows(std::array<P, 4> p) {
   return {p[0] + p[1] + p[2], p[1] - p[2] - p[3]};
 }
 
+/// Notices whether any result is not finite, at one instruction a pack: 0 times such is NaN.
+struct FiniteCheck {
+  HWY_INLINE FiniteCheck() : zero(0) {}
+
+  HWY_INLINE void see(P result) { zero = result.times_plus(P(0), zero); }
+  HWY_INLINE bool passed() const { return hn::AllTrue(P::Tag(), zero == P(0)); }
+
+  P zero;
+};
+
 /// Maps a square of packs along both axes. `from` and `to` give the address of each, row by row.
+/// Returns the sum of the results.
 template <size_t kIn, size_t kOut, class From, class To>
-HWY_INLINE void map_square(std::array<P, kOut> (&map)(std::array<P, kIn>), const From& from,
-                           const To& to, P addend = P(-0.0)) {
+HWY_INLINE P map_square(std::array<P, kOut> (&map)(std::array<P, kIn>), const From& from,
+                        const To& to, P addend = P(-0.0)) {
   std::array<std::array<P, kIn>, kOut> columns;
   for (size_t y = 0; y < kIn; ++y) {
     std::array<P, kIn> row;
@@ -68,10 +80,15 @@ HWY_INLINE void map_square(std::array<P, kOut> (&map)(std::array<P, kIn>), const
     const std::array<P, kOut> mapped = map(row);
     for (size_t x = 0; x < kOut; ++x) columns[x][y] = mapped[x];
   }
+  P total(-0.0);
   for (size_t x = 0; x < kOut; ++x) {
     const std::array<P, kOut> mapped = map(columns[x]);
-    for (size_t y = 0; y < kOut; ++y) (mapped[y] + addend).store(to(y * kOut + x));
+    for (size_t y = 0; y < kOut; ++y) {
+      (mapped[y] + addend).store(to(y * kOut + x));
+      total = total + mapped[y];
+    }
   }
+  return total;
 }
 
 /// A matrix for each point.
@@ -224,22 +241,26 @@ void weight_to_points(const Block& weight, bool reversed, int64_t read, int64_t 
   }
 }
 
-void weight_from_points(const Points& points, int64_t read, const Block& weight) {
+// From here on, a function that returns a bool tells whether all that it wrote is finite.
+
+bool weight_from_points(const Points& points, int64_t read, const Block& weight) {
+  FiniteCheck check;
   Staged staged;
   for (int64_t column = 0; column < points.columns; column += kColumns) {
     for (int64_t first = 0; first < read; first += Staged::kRead) {
       for (int64_t i = 0; i < Staged::kRead; ++i) {
         for (int64_t j = 0; j < kColumns; j += P::kLanes) {
-          map_square(to_taps, points.at(first + i, column + j),
-                     [&](size_t tap) { return staged.block().at(i, j, tap); });
+          check.see(map_square(to_taps, points.at(first + i, column + j),
+                               [&](size_t tap) { return staged.block().at(i, j, tap); }));
         }
       }
       copy(Staged::kSizes, staged.block(), weight.from(first, column));
     }
   }
+  return check.passed();
 }
 
-void correlate_tiles(Images from, const Points& weights, const float* bias, Images to,
+bool correlate_tiles(Images from, const Points& weights, const float* bias, Images to,
                      kernels::Span tiles) {
   const int64_t count = tiles.end - tiles.begin;
   const int64_t depth = from.channels;
@@ -254,6 +275,7 @@ void correlate_tiles(Images from, const Points& weights, const float* bias, Imag
   std::array<std::array<float*, 4>, kTilesAtOnce> windows;
   for (int64_t i = 0; i < count; ++i) windows[i] = to.pixels<2>(tiles.begin + i, discarded.data());
 
+  FiniteCheck check;
   for (int64_t first = 0; first < to.channels; first += kColumns) {
     const auto panel = weights.at(first / kColumns * depth, 0);
     for (int64_t point = 0; point < kPoints; ++point) {
@@ -262,16 +284,17 @@ void correlate_tiles(Images from, const Points& weights, const float* bias, Imag
     }
     for (int64_t tile = 0; tile < count; ++tile) {
       for (int64_t j = 0; j < kColumns; j += P::kLanes) {
-        map_square(
+        check.see(map_square(
             to_windows, products.at(tile, j),
             [&](size_t i) { return windows[tile][i] + first + j; },
-            bias != nullptr ? P::load(bias + first + j) : P(0));
+            bias != nullptr ? P::load(bias + first + j) : P(0)));
       }
     }
   }
+  return check.passed();
 }
 
-void correlate(const Images& from, const Block& weight, bool reversed, const float* bias,
+bool correlate(const Images& from, const Block& weight, bool reversed, const float* bias,
                const Images& to, int64_t tiles) {
   const int64_t panels = to.channels / kColumns;
   const Points weights(panels * from.channels, kColumns);
@@ -280,13 +303,15 @@ void correlate(const Images& from, const Block& weight, bool reversed, const flo
                    for (int64_t panel = begin; panel < end; ++panel)
                      weight_to_points(weight, reversed, from.channels, panel, weights);
                  });
+  std::atomic<bool> finite = true;
   for_each_range(tiles, kTilesAtOnce, [&](int64_t begin, int64_t end) {
-    correlate_tiles(from, weights, bias, to, {begin, end});
+    if (finite && !correlate_tiles(from, weights, bias, to, {begin, end})) finite = false;
   });
+  return finite;
 }
 
 /// Writes the term that `tiles` give to the gradient of the taps between two ranges of channels.
-void sum_tiles(const Images& input, kernels::Span in, const Images& output, kernels::Span out,
+bool sum_tiles(const Images& input, kernels::Span in, const Images& output, kernels::Span out,
                kernels::Span tiles, const Block& weight) {
   const int64_t read = in.end - in.begin;
   const int64_t written = out.end - out.begin;
@@ -306,10 +331,10 @@ void sum_tiles(const Images& input, kernels::Span in, const Images& output, kern
       }
     }
   }
-  weight_from_points(sums, read, weight.from(in.begin, out.begin));
+  return weight_from_points(sums, read, weight.from(in.begin, out.begin));
 }
 
-void weight_gradient(const Images& input, const Images& output, int64_t tiles,
+bool weight_gradient(const Images& input, const Images& output, int64_t tiles,
                      const Block& weight) {
   // Enough tiles to pay for the way back from the points.
   constexpr int64_t kTilesPerTerm = 512;
@@ -321,14 +346,16 @@ void weight_gradient(const Images& input, const Images& output, int64_t tiles,
   const int64_t terms = ceil_div(tiles, kTilesPerTerm);
   const int64_t elements = 9 * input.channels * output.channels;
   const Floats partials(allocator(), terms > 1 ? terms * elements : 0);
+  std::atomic<bool> finite = true;
   for_each_range(terms * blocks, 1, [&](int64_t task, int64_t) {
     const int64_t term = task / blocks;
     const int64_t in = task % blocks / across * read;
     const int64_t out = task % across * written;
     Block destination = weight;
     if (terms > 1) destination.data = partials.data() + term * elements;
-    sum_tiles(input, {in, in + read}, output, {out, out + written},
-              {term * tiles / terms, (term + 1) * tiles / terms}, destination);
+    if (!sum_tiles(input, {in, in + read}, output, {out, out + written},
+                   {term * tiles / terms, (term + 1) * tiles / terms}, destination))
+      finite = false;
   });
   if (terms > 1) {
     reduce({kernels::Fold::Sum,
@@ -338,9 +365,10 @@ void weight_gradient(const Images& input, const Images& output, int64_t tiles,
             partials.data(),
             weight.data});
   }
+  return finite;
 }
 
-void convolve_channels_last(const Convolve& args) {
+bool convolve_channels_last(const Convolve& args) {
   const auto& [height, width] = std::tie(args.height, args.width);
   const bool backwards = args.wanted == Convolve::kInput;
   const std::array<int64_t, 2> grid = {ceil_div(backwards ? height.input : height.output, 2),
@@ -360,7 +388,7 @@ void convolve_channels_last(const Convolve& args) {
   }
   input.padding = {height.padding, width.padding};
   if (args.wanted == Convolve::kWeight) return weight_gradient(input, output, tiles, weight);
-  correlate(input, weight, false, static_cast<const float*>(args.bias), output, tiles);
+  return correlate(input, weight, false, static_cast<const float*>(args.bias), output, tiles);
 }
 
 /// Room for a contiguous batch with its channels last.
@@ -382,7 +410,7 @@ struct Moved {
 
 }  // namespace
 
-void run_winograd(Convolve args) {
+bool run_winograd(Convolve args) {
   if (args.channels_last) return convolve_channels_last(args);
   const Moved input(args.input, args.batch, args.in_channels, args.height.input * args.width.input);
   const Moved output(args.output, args.batch, args.out_channels,
@@ -391,9 +419,10 @@ void run_winograd(Convolve args) {
   args.output = output.memory.data();
   if (args.wanted != Convolve::kInput) input.read();
   if (args.wanted != Convolve::kOutput) output.read();
-  convolve_channels_last(args);
+  if (!convolve_channels_last(args)) return false;
   if (args.wanted == Convolve::kInput) input.write();
   if (args.wanted == Convolve::kOutput) output.write();
+  return true;
 }
 
 /// Without vectors of its own it would lose to oneDNN.
@@ -423,7 +452,7 @@ bool suits_winograd(const kernels::Convolve& args) {
          HWY_DYNAMIC_DISPATCH(has_vectors)();
 }
 
-void winograd(const kernels::Convolve& args) { HWY_DYNAMIC_DISPATCH(run_winograd)(args); }
+bool winograd(const kernels::Convolve& args) { return HWY_DYNAMIC_DISPATCH(run_winograd)(args); }
 
 }  // namespace lacuna::cpu
 #endif

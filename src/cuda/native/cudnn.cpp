@@ -1,4 +1,4 @@
-// Convolutions on cuDNN, with the deterministic algorithm that its heuristics rank first.
+// Convolutions on cuDNN, with the direct, deterministic algorithm that its heuristics rank first.
 
 #include <cudnn.h>
 
@@ -91,6 +91,23 @@ struct Operand {
   void* data;
 };
 
+// The Fourier and Winograd algorithms subtract cells from each other, and so turn infinities to
+// NaN. Of the others for each gradient, only one is deterministic.
+
+bool is_direct(cudnnConvolutionFwdAlgo_t algorithm) {
+  return algorithm == CUDNN_CONVOLUTION_FWD_ALGO_IMPLICIT_GEMM ||
+         algorithm == CUDNN_CONVOLUTION_FWD_ALGO_IMPLICIT_PRECOMP_GEMM ||
+         algorithm == CUDNN_CONVOLUTION_FWD_ALGO_GEMM;
+}
+
+bool is_direct(cudnnConvolutionBwdDataAlgo_t algorithm) {
+  return algorithm == CUDNN_CONVOLUTION_BWD_DATA_ALGO_1;
+}
+
+bool is_direct(cudnnConvolutionBwdFilterAlgo_t algorithm) {
+  return algorithm == CUDNN_CONVOLUTION_BWD_FILTER_ALGO_1;
+}
+
 /// cuDNN's three convolutions each have a function to rank algorithms, one to measure a workspace
 /// and one to run, which differ only in the types of the operands.
 template <class T, class Candidate, auto kRank, auto kMeasure, auto kRun, class A, class B, class C>
@@ -105,6 +122,7 @@ bool run(cudnnHandle_t handle, const Convolve& args, cudnnConvolutionDescriptor_
     for (int i = 0; i < count; ++i) {
       Candidate& next = ranked[i];
       if (next.status == CUDNN_STATUS_SUCCESS && next.determinism == CUDNN_DETERMINISTIC &&
+          is_direct(next.algo) &&
           kMeasure(handle, first.descriptor, second.descriptor, convolution, result.descriptor,
                    next.algo, &next.memory) == CUDNN_STATUS_SUCCESS &&
           next.memory <= kMaxWorkspaceBytes)
