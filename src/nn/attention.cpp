@@ -7,6 +7,7 @@
 #include "lacuna/sparse.h"
 #include "nn/attention_core.h"
 #include "support/check.h"
+#include "support/widened.h"
 
 namespace lacuna {
 namespace nn {
@@ -31,9 +32,17 @@ Attention::Result attend_densely(const Attention& how, const Tensor& query, cons
 /// The whole batch becomes the heads of one sparse attention.
 Tensor as_heads(const Tensor& input) { return input.unsqueeze(0).movedim(-2, 0).flatten(1, -2); }
 
+/// The product of each pair that `mask` stores, or -inf where it stores false.
+Tensor masked_scores(const Tensor& mask, const Tensor& query, const Tensor& key) {
+  const Tensor entries = mask.to_sparse().coalesce();
+  Tensor scores = sparse::sddmm(entries, query, key);
+  if (mask.is_floating_point()) return scores;
+  return scores.with_values(where(entries.values().unsqueeze(1), scores.values(), -INFINITY));
+}
+
 Attention::Result attend_sparsely(const Attention& how, const Tensor& query, const Tensor& key,
                                   const Tensor& value, double scale) {
-  const Tensor mask = how.mask.coalesce();
+  const Tensor mask = (how.mask.is_floating_point() ? how.mask : how.mask.to(kBool)).coalesce();
   const Tensor q = as_heads(query), k = as_heads(key), v = as_heads(value);
   Tensor bias = mask.is_floating_point() ? mask.to(query.dtype()) : Tensor();
   if (how.bias.defined() || (bias.defined() && how.needs_weights)) {
@@ -46,7 +55,7 @@ Attention::Result attend_sparsely(const Attention& how, const Tensor& query, con
 
   Attention::Result result;
   if (how.needs_weights) {
-    const Tensor scores = sparse::sddmm(mask.to_sparse(), q * scale, k);
+    const Tensor scores = masked_scores(mask, q * scale, k);
     result.weights =
         dropout(sparse::softmax(bias.defined() ? scores + bias : scores, 1), how.dropout, true);
     result.output = sparse::mm(result.weights, v);
@@ -66,7 +75,10 @@ Attention::Result Attention::operator()(const Tensor& query, const Tensor& key,
                                         const Tensor& value) const {
   const double factor =
       scale.value_or(1 / std::sqrt(static_cast<double>(std::max<int64_t>(query.size(-1), 1))));
-  return (mask.defined() ? attend_sparsely : attend_densely)(*this, query, key, value, factor);
+  // In 16 bits, scores would overflow, or round by more than the differences that softmax sees.
+  const auto [output, weights] = (mask.defined() ? attend_sparsely : attend_densely)(
+      *this, widened(query), widened(key), widened(value), factor);
+  return {output.to(query.dtype()), weights.defined() ? weights.to(query.dtype()) : weights};
 }
 
 Tensor as_bias(const char* op, const Tensor& mask, bool hides, const Tensor& query) {
@@ -74,14 +86,21 @@ Tensor as_bias(const char* op, const Tensor& mask, bool hides, const Tensor& que
       (mask.dtype() == kBool || mask.is_floating_point()) && mask.device() == query.device(),
       "{}: a mask is {} on {}, but must be bool or floating, on {}.", op, mask.dtype(),
       mask.device(), query.device());
-  if (mask.is_floating_point()) return mask.to(query.dtype());
-  return query.new_zeros(mask.sizes()).masked_fill_(mask == hides, -INFINITY);
+  const ScalarType dtype = promote_types(query.dtype(), kFloat32);
+  if (mask.is_floating_point()) return mask.to(dtype);
+  return zeros(mask.sizes(), query.options().dtype(dtype)).masked_fill_(mask == hides, -INFINITY);
 }
 
 void check_sparse_mask(const char* op, const Tensor& mask, int64_t queries, int64_t keys) {
   LACUNA_CHECK(mask.sizes() == IntArrayRef({queries, keys}) && mask.dense_dim() == 0,
                "{}: the sparse attn_mask has sizes {}, but must be [{}, {}], without dense dims.",
                op, mask.sizes(), queries, keys);
+  if (!mask.is_floating_point() || (mask.layout() != kSparseBsr && mask.layout() != kSparseBsc))
+    return;
+  LACUNA_CHECK(!(mask._values() == 0).any().item<bool>(),
+               "{}: attn_mask is floating and has a 0 in a block, which may be a bias or only pad "
+               "the block. Pass a bool mask, or COO or CSR with just the pairs that may attend.",
+               op);
 }
 
 Tensor causal_window_mask(int64_t length, int64_t window, Device device) {

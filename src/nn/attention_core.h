@@ -25,6 +25,7 @@ struct Attention {
 };
 
 /// A floating mask as it is, and a bool one as -inf wherever it equals `hides` and otherwise 0.
+/// The result is float32 or wider, like the scores.
 Tensor as_bias(const char* op, const Tensor& mask, bool hides, const Tensor& query);
 void check_sparse_mask(const char* op, const Tensor& mask, int64_t queries, int64_t keys);
 

@@ -24,7 +24,8 @@ struct Extent {
 Tensor with_extra_keys(const Tensor& mask, const Extent& extent) {
   if (extent.extra == 0) return mask;
   const Tensor open = ones({extent.queries, extent.extra}, mask.device()).to_sparse();
-  return cat({mask.to_sparse(), open.with_values(zeros_like(open.values(), mask.dtype()))}, 1);
+  const Tensor values = full_like(open.values(), mask.is_floating_point() ? 0 : 1, mask.dtype());
+  return cat({mask.to_sparse(), open.with_values(values)}, 1);
 }
 
 void set_masks(Attention& attention, const Tensor& attn_mask, const Tensor& padding,

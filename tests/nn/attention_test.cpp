@@ -37,6 +37,55 @@ TEST_P(SelfAttention, AveragesValuesByTheSoftmaxOfWhatEachMaskAllows) {
   EXPECT_RAISES(attend(matrix_a()), "attn_mask", "[2, 3]", "[3, 2]");
 }
 
+TEST_P(SelfAttention, KeepsTheScoresOfNarrowFloatsWide) {
+  const auto attend = [&](ScalarType dtype, double scale, const Tensor& mask = {}) {
+    return scaled_dot_product_attention(dense({{16, 1}}, dtype), dense({{16, 1}, {16, 0}}, dtype),
+                                        dense({{1}, {0}}, dtype), mask, 0, false, scale);
+  };
+  const double sigmoid_of_one = 1 / (1 + std::exp(-1));
+
+  // The scores 257 and 256 are one number in bfloat16.
+  EXPECT_DENSE(attend(kBFloat16, 1), {{sigmoid_of_one}});
+  EXPECT_DENSE(attend(kFloat16, 256), {{1}});
+  EXPECT_DENSE(attend(kFloat16, 0, dense({{-99999, -100000}}, kFloat32)), {{sigmoid_of_one}});
+  EXPECT_DENSE(attend(kFloat16, 0, sparse({{-99999, -100000}}, kFloat32)), {{sigmoid_of_one}});
+}
+
+TEST_P(SelfAttention, AStoredFalseHidesItsKey) {
+  const Tensor thresholded = sparse({{9, 1, _, 9}, {1, _, _, _}, {_, 9, 1, 1}, {9, 9, 9, _}}) > 5;
+  const Tensor causal = nn::causal_window_mask(4, 4, device());
+  const Tensor x = randn({4, 1, 4}, on());
+  const Tensor rows = x.squeeze(1);
+
+  for (const Tensor& mask :
+       {thresholded, causal.to_sparse_bsr({2, 2}), causal.to_sparse_bsc({2, 2})}) {
+    for (const bool has_extra_key : {false, true}) {
+      const nn::MultiheadAttention layer(
+          nn::MultiheadAttentionOptions(4, 2).add_bias_kv(has_extra_key));
+      layer->to(device(), kFloat64);
+
+      const auto [expected, weights] = layer(x, x, x, Tensor(), true, ~mask.to_dense());
+      const auto [composed, sparse_weights] = layer(x, x, x, Tensor(), true, mask);
+
+      EXPECT_TRUE(allclose(composed, expected));
+      EXPECT_TRUE(allclose(sparse_weights.to_dense().permute({2, 0, 1}), weights));
+      EXPECT_TRUE(allclose(std::get<0>(layer(x, x, x, Tensor(), false, mask)), expected));
+    }
+    EXPECT_TRUE(allclose(scaled_dot_product_attention(rows, rows, rows, mask),
+                         scaled_dot_product_attention(rows, rows, rows, mask.to_dense())));
+  }
+}
+
+TEST_P(SelfAttention, RefusesAFloatingMaskWhoseZerosMayPadABlock) {
+  const Tensor x = randn({2, 3}, on());
+  const Tensor full = dense({{1, 2}, {3, 4}});
+
+  EXPECT_RAISES(scaled_dot_product_attention(x, x, x, full.tril().to_sparse_bsr({2, 2})),
+                "attn_mask", "pad");
+  EXPECT_TRUE(allclose(scaled_dot_product_attention(x, x, x, full.to_sparse_bsr({2, 2})),
+                       scaled_dot_product_attention(x, x, x, full)));
+}
+
 TEST_P(SelfAttention, HasTrueDerivativesBesideAnEmptyRow) {
   const Tensor bias = sparse({{1, _}, {_, _}, {2, 3}}).requires_grad_();
   const auto draw = [&](IntArrayRef sizes) { return randn(sizes, on()).requires_grad_(); };

@@ -7,8 +7,11 @@
 #include "lacuna/nn/linear.h"
 
 // A sparse mask [queries, keys] lists the keys that each query attends to, and time and memory then
-// follow its entries. If it is floating, its values are added to the scores as a dense one's are.
-// With any mask, a query that may attend to nothing gives zeros.
+// follow its entries. A stored false hides its key. If the mask is floating, its values are added
+// to the scores as a dense one's are, and in BSR or BSC a zero raises, since it may only pad a
+// block.
+//
+// With any mask, a query that may attend to nothing gives zeros. Scores are float32 or wider.
 
 namespace lacuna {
 
