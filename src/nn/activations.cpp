@@ -3,28 +3,44 @@
 #include <ostream>
 
 #include "lacuna/ops/factories.h"
+#include "nn/in_place.h"
 #include "support/check.h"
+#include "support/widened.h"
 
 namespace lacuna::nn {
 namespace functional {
 
-Tensor relu(const Tensor& input, const ReLUFuncOptions&) { return relu(input); }
-Tensor relu6(const Tensor& input, const ReLU6FuncOptions&) { return relu6(input); }
-Tensor selu(const Tensor& input, const SELUFuncOptions&) { return selu(input); }
+Tensor relu(const Tensor& input, const ReLUFuncOptions& options) {
+  return options.inplace() ? input.relu_() : relu(input);
+}
+Tensor relu6(const Tensor& input, const ReLU6FuncOptions& options) {
+  return with_inplace_option("relu6", options.inplace(), input,
+                             [](const Tensor& x) { return relu6(x); });
+}
+Tensor selu(const Tensor& input, const SELUFuncOptions& options) {
+  return with_inplace_option("selu", options.inplace(), input,
+                             [](const Tensor& x) { return selu(x); });
+}
 Tensor leaky_relu(const Tensor& input, const LeakyReLUFuncOptions& options) {
-  return leaky_relu(input, options.negative_slope());
+  return with_inplace_option("leaky_relu", options.inplace(), input, [&](const Tensor& x) {
+    return leaky_relu(x, options.negative_slope());
+  });
 }
 Tensor elu(const Tensor& input, const ELUFuncOptions& options) {
-  return elu(input, options.alpha());
+  return with_inplace_option("elu", options.inplace(), input,
+                             [&](const Tensor& x) { return elu(x, options.alpha()); });
 }
 Tensor celu(const Tensor& input, const CELUFuncOptions& options) {
-  return celu(input, options.alpha());
+  return with_inplace_option("celu", options.inplace(), input,
+                             [&](const Tensor& x) { return celu(x, options.alpha()); });
 }
 Tensor gelu(const Tensor& input, const GELUFuncOptions& options) {
   return gelu(input, options.approximate());
 }
 Tensor hardtanh(const Tensor& input, const HardtanhFuncOptions& options) {
-  return hardtanh(input, options.min_val(), options.max_val());
+  return with_inplace_option("hardtanh", options.inplace(), input, [&](const Tensor& x) {
+    return hardtanh(x, options.min_val(), options.max_val());
+  });
 }
 Tensor softplus(const Tensor& input, const SoftplusFuncOptions& options) {
   return softplus(input, options.beta(), options.threshold());
@@ -40,8 +56,14 @@ Tensor softmin(const Tensor& input, const SoftminFuncOptions& options) {
 }
 Tensor glu(const Tensor& input, const GLUFuncOptions& options) { return glu(input, options.dim()); }
 Tensor logsigmoid(const Tensor& input) { return log_sigmoid(input); }
-Tensor softsign(const Tensor& input) { return input / (input.abs() + 1); }
-Tensor tanhshrink(const Tensor& input) { return input - input.tanh(); }
+Tensor softsign(const Tensor& input) {
+  const Tensor x = widened(input);
+  return (x / (x.abs() + 1)).to(input.is_floating_point() ? input.dtype() : kFloat32);
+}
+Tensor tanhshrink(const Tensor& input) {
+  const Tensor x = widened(input);
+  return (x - x.tanh()).to(input.is_floating_point() ? input.dtype() : kFloat32);
+}
 
 }  // namespace functional
 
@@ -53,13 +75,13 @@ namespace F = functional;
   void Name##Impl::pretty_print(std::ostream& stream) const {              \
     stream << "lacuna::nn::" #Name "(" << message(__VA_ARGS__) << ')';     \
   }
-LACUNA_LAYER(ReLU, relu(input), "")
-LACUNA_LAYER(ReLU6, relu6(input), "")
+LACUNA_LAYER(ReLU, F::relu(input, options), "")
+LACUNA_LAYER(ReLU6, F::relu6(input, options), "")
 LACUNA_LAYER(LeakyReLU, F::leaky_relu(input, options), "negative_slope={}",
              options.negative_slope())
 LACUNA_LAYER(ELU, F::elu(input, options), "alpha={}", options.alpha())
 LACUNA_LAYER(CELU, F::celu(input, options), "alpha={}", options.alpha())
-LACUNA_LAYER(SELU, selu(input), "")
+LACUNA_LAYER(SELU, F::selu(input, options), "")
 LACUNA_LAYER(GELU, F::gelu(input, options), "approximate={}", options.approximate())
 LACUNA_LAYER(GLU, F::glu(input, options), "dim={}", options.dim())
 LACUNA_LAYER(Hardtanh, F::hardtanh(input, options), "min_val={}, max_val={}", options.min_val(),

@@ -2,10 +2,15 @@
 
 #include <array>
 
+#include "nn/in_place.h"
+
 namespace lacuna::nn::functional {
 
 Tensor dropout(const Tensor& input, const DropoutFuncOptions& options) {
-  return lacuna::dropout(input, options.p(), options.training());
+  const bool writes = options.inplace() && options.training() && options.p() != 0;
+  return with_inplace_option("dropout", writes, input, [&](const Tensor& x) {
+    return lacuna::dropout(x, options.p(), options.training());
+  });
 }
 
 Tensor pad(const Tensor& input, const PadFuncOptions& options) {

@@ -2,9 +2,11 @@
 #include <ostream>
 
 #include "lacuna/nn/dropout.h"
+#include "lacuna/nn/functional.h"
 #include "lacuna/nn/init.h"
 #include "lacuna/nn/linear.h"
 #include "lacuna/ops/factories.h"
+#include "nn/in_place.h"
 #include "support/check.h"
 
 namespace lacuna::nn {
@@ -54,7 +56,10 @@ void DropoutImpl::pretty_print(std::ostream& stream) const {
 }
 
 Tensor DropoutImpl::forward(const Tensor& input) const {
-  return dropout(input, options.p(), is_training());
+  return functional::dropout(input, functional::DropoutFuncOptions()
+                                        .p(options.p())
+                                        .training(is_training())
+                                        .inplace(options.inplace()));
 }
 
 Dropout2dImpl::Dropout2dImpl(const Dropout2dOptions& dropout_options) : options(dropout_options) {
@@ -71,8 +76,10 @@ Tensor Dropout2dImpl::forward(const Tensor& input) const {
   LACUNA_CHECK(input.defined() && input.layout() == kStrided && input.dim() == 4,
                "Dropout2d: input must be dense, [batch, channels, height, width]. For single "
                "elements use Dropout.");
-  if (!is_training()) return input;
-  return input * dropout(input.new_ones({input.size(0), input.size(1), 1, 1}), options.p(), true);
+  if (!is_training() || options.p() == 0) return input;
+  return with_inplace_option("Dropout2d", options.inplace(), input, [&](const Tensor& x) {
+    return x * dropout(x.new_ones({x.size(0), x.size(1), 1, 1}), options.p(), true);
+  });
 }
 
 }  // namespace lacuna::nn

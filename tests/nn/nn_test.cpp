@@ -225,7 +225,7 @@ TEST_P(Modules, ActivationsFollowTheirDefinitionsWithTrueDerivatives) {
   using std::exp, std::log1p, std::tanh;
   const auto clamp = [](double x, double low, double high) { return std::clamp(x, low, high); };
   const std::vector<std::pair<nn::AnyModule, std::function<double(double)>>> layers = {
-      {nn::AnyModule(nn::ReLU6(true)), [&](double x) { return clamp(x, 0, 6); }},
+      {nn::AnyModule(nn::ReLU6()), [&](double x) { return clamp(x, 0, 6); }},
       {nn::AnyModule(nn::Hardtanh(nn::HardtanhOptions().max_val(2))),
        [&](double x) { return clamp(x, -1, 2); }},
       {nn::AnyModule(nn::Hardswish()), [&](double x) { return x * clamp(x + 3, 0, 6) / 6; }},

@@ -10,8 +10,8 @@
 #include "lacuna/nn/module.h"
 #include "lacuna/ops/activations.h"
 
-// Each layer applies the op of its name, and takes a sparse input if that does. No layer writes its
-// input: `inplace` options are accepted and have no effect.
+// Each layer applies the op of its name, and takes a sparse input if that does. With `inplace` it
+// writes the result into its input, and returns that.
 
 namespace lacuna::nn {
 

@@ -9,7 +9,7 @@ struct DropoutOptions {
   DropoutOptions(double p = 0.5) : p_(p) {}
 
   LACUNA_OPTION(double, p);
-  /// Has no effect: the input is never written.
+  /// Whether to write the result into the input, and return that.
   LACUNA_OPTION(bool, inplace) = false;
 };
 

@@ -24,6 +24,7 @@ using lacuna::one_hot;
 struct DropoutFuncOptions {
   LACUNA_OPTION(double, p) = 0.5;
   LACUNA_OPTION(bool, training) = true;
+  LACUNA_OPTION(bool, inplace) = false;
 };
 Tensor dropout(const Tensor& input, const DropoutFuncOptions& options = {});
 
