@@ -17,7 +17,7 @@ namespace lacuna::sparse {
 /// By factorisation, on the CPU: Cholesky's if `a` is symmetric and positive definite, and
 /// otherwise LU. The factors live as long as the graph, and serve every derivative. The
 /// fill-reducing order is cached on the pattern. Raises if `a` is singular, or too nearly so for
-/// float64 to tell.
+/// its dtype to tell.
 Tensor spsolve(const Tensor& a, const Tensor& b);
 
 struct IterativeOptions {
@@ -32,7 +32,7 @@ struct IterativeOptions {
 };
 
 // These run on either device. They check the true residual, and raise if it is not small enough
-// within `max_iter` iterations.
+// within `max_iter` iterations, or if the solution shows that `a` is singular but for rounding.
 
 /// Conjugate gradients, for a symmetric positive definite `a`.
 Tensor cg(const Tensor& a, const Tensor& b, const IterativeOptions& options = {});

@@ -127,16 +127,27 @@ Solver factorize(const Pattern& pattern, const Tensor& values, const HostMatrix&
   return by_lu(matrix, scales.rows, pattern.derived({"lu order", {}}, order));
 }
 
-/// A lower bound for the scaled matrix, from one round of inverse iteration. Rounding seldom leaves
-/// a pivot of exactly zero, so the factorisation alone would pass most singular matrices.
-double estimate_condition(const Solver& solve, const Scales& scales) {
-  if (!solve) return INFINITY;
-  const Tensor start = autograd::random_probe(scales.rows.numel(), kCPU, 0).unsqueeze(1);
-  const Tensor once = solve(start * scales.rows, false) * scales.columns;
-  const Tensor twice = solve(once / once.norm() * scales.columns, true) * scales.rows;
-  const auto condition = twice.norm().item<double>();
-  return std::isnan(condition) ? INFINITY : condition;
-}
+/// A solver, and one round of inverse iteration with it. Rounding seldom leaves a pivot of exactly
+/// zero, so the factorisation alone would pass most singular matrices.
+struct Attempt {
+  Attempt(Solver solver, const Scales& scales) : solve(std::move(solver)) {
+    if (!solve) return;
+    const Tensor start = autograd::random_probe(scales.rows.numel(), kCPU, 0).unsqueeze(1);
+    const Tensor once = solve(start * scales.rows, false) * scales.columns;
+    const Tensor unit = once / once.norm();
+    right = unit / scales.columns;
+    left = solve(unit * scales.columns, true);
+    const auto growth = (left * scales.rows).norm().item<double>();
+    if (!std::isnan(growth)) condition = growth;
+  }
+
+  Solver solve;
+  /// A lower bound for the scaled matrix.
+  double condition = INFINITY;
+  /// The columns that the matrix shrinks most from either side. left^T a right is 1.
+  Tensor left;
+  Tensor right;
+};
 
 /// Solving once more, for the residual, makes up for poor pivots (Skeel, 1980).
 Solver refined(Solver solve, const PatternPtr& pattern, const Tensor& values) {
@@ -146,7 +157,8 @@ Solver refined(Solver solve, const PatternPtr& pattern, const Tensor& values) {
   };
 }
 
-Solver direct_solver(const PatternPtr& pattern, const Tensor& values) {
+Solver direct_solver(const PatternPtr& pattern, const Tensor& values,
+                     const RoundingTest& rounding) {
   const Pattern::Compressed& rows = pattern->compressed(0);
   const HostMatrix matrix = {static_cast<int32_t>(pattern->sizes()[0]),
                              raw::data<int32_t>(rows.offsets), raw::data<int32_t>(rows.indices),
@@ -154,18 +166,19 @@ Solver direct_solver(const PatternPtr& pattern, const Tensor& values) {
   const Scales scales(matrix, raw::full(matrix.size, 1, kFloat64, kCPU));
   check_nonzero("row", scales.rows);
   check_nonzero("column", scales.columns);
-  Solver solver = factorize(*pattern, values, matrix, scales);
-  double condition = estimate_condition(solver, scales);
-  if (condition >= kLargestCondition) {
+  Attempt best(factorize(*pattern, values, matrix, scales), scales);
+  if (best.condition >= std::min(kLargestCondition, rounding.suspect_condition())) {
     const Scales balanced(matrix, balanced_units(pattern, values));
-    solver = factorize(*pattern, values, matrix, balanced);
-    condition = estimate_condition(solver, balanced);
+    Attempt second(factorize(*pattern, values, matrix, balanced), balanced);
+    if (second.condition < best.condition) best = std::move(second);
   }
-  LACUNA_CHECK(condition < kLargestCondition,
+  LACUNA_CHECK(best.condition < kLargestCondition,
                "{}: a is singular as far as float64 can tell: its condition number is at least "
                "{:.2g}. Add to its diagonal, or drop the dependent equations.",
-               kOp, condition);
-  return condition > kDoubtfulCondition ? refined(std::move(solver), pattern, values) : solver;
+               kOp, best.condition);
+  if (best.condition >= rounding.suspect_condition())
+    rounding.check(best.left, best.right, raw::number(1.0));
+  return best.condition > kDoubtfulCondition ? refined(best.solve, pattern, values) : best.solve;
 }
 
 }  // namespace
@@ -178,9 +191,9 @@ Tensor spsolve(const Tensor& a, const Tensor& b) {
                kOp, a.device());
   // Factorising inside the op lets a profile count it there.
   auto solver = std::make_shared<Lazy<Solver>>();
-  return system.solve([solver, pattern = system.pattern(), values = system.values()](
-                          const Tensor& rhs, bool transposed) {
-    return solver->get([&] { return direct_solver(pattern, values); })(rhs, transposed);
+  return system.solve([solver, pattern = system.pattern(), values = system.values(),
+                       rounding = system.rounding_test()](const Tensor& rhs, bool transposed) {
+    return solver->get([&] { return direct_solver(pattern, values, rounding); })(rhs, transposed);
   });
 }
 

@@ -162,11 +162,20 @@ Tensor solve_by(const char* op, void (*method)(const Operator&, Iteration&), con
     if (!diagonal.equal(diagonal.roll(1)))
       matrix.inverse_diagonal = where(diagonal != 0, 1 / diagonal, 1).unsqueeze(1);
   }
-  return system.solve([=](const Tensor& rhs, bool transposed) {
+  const Solver iterate = [=](const Tensor& rhs, bool transposed) {
     Operator oriented = matrix;
     oriented.transposed = transposed;
     return Iteration(op, oriented, rhs, options).run(method);
-  });
+  };
+  return system.solve(
+      [iterate, rounding = system.rounding_test()](const Tensor& rhs, bool transposed) {
+        Tensor x = iterate(rhs, transposed);
+        if (rounding.is_suspect(x, rhs)) {
+          const Tensor other = iterate(x, !transposed);
+          rounding.check(transposed ? x : other, transposed ? other : x, column_dots(x, x));
+        }
+        return x;
+      });
 }
 
 }  // namespace

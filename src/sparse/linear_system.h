@@ -3,6 +3,7 @@
 #include <functional>
 #include <memory>
 
+#include "sparse/singularity.h"
 #include "sparse/values.h"
 
 namespace lacuna::sparse {
@@ -19,6 +20,8 @@ class LinearSystem {
   const PatternPtr& pattern() const { return pattern_; }
   /// Untracked, contiguous and float64.
   Tensor values() const { return values_.detach(); }
+
+  RoundingTest rounding_test() const { return {op_, pattern_, values(), b_.dtype()}; }
 
   Tensor solve(Solver solver) const;
 

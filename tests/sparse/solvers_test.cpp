@@ -162,6 +162,52 @@ TEST_P(Solvers, RefuseToFactoriseASingularMatrixOrOneOnAGpu) {
   for (const int64_t n : {5, 100, 5000}) EXPECT_RAISES(solve(laplacian(n, 0)), "singular") << n;
 }
 
+TEST_P(Solvers, JudgeSingularityAtThePrecisionOfTheInput) {
+  std::vector<Solver> solvers = {
+      [](const Tensor& a, const Tensor& b) { return sparse::cg(a, b); },
+      [](const Tensor& a, const Tensor& b) { return sparse::bicgstab(a, b); }};
+  if (device().is_cpu()) solvers.emplace_back(sparse::spsolve);
+  for (const Solver& solve : solvers) {
+    for (const ScalarType dtype : {kFloat32, kFloat16, kBFloat16}) {
+      for (const int64_t n : {3, 20, 200}) {
+        const Tensor singular = laplacian(n, 0).to(dtype);
+        const Tensor point_source = eye(n, on(dtype))[0];
+        EXPECT_THROW(solve(singular, ones(n, on(dtype))), Error) << n << ' ' << dtype;
+        EXPECT_THROW(solve(singular, point_source), Error) << n << ' ' << dtype;
+      }
+    }
+    EXPECT_RAISES(solve(laplacian(5, 0).to(kFloat32), ones(5, on(kFloat32))), "singular");
+    // Each shifted row sums to the shift, so ones solve for that.
+    const Tensor ill_conditioned = laplacian(50, 1e-4).to(kFloat32);
+    const Tensor b = ill_conditioned.to(kFloat64).mv(ones(50, on())).to(kFloat32);
+    EXPECT_TRUE(allclose(solve(ill_conditioned, b), ones_like(b), 1e-3));
+  }
+}
+
+TEST(Spsolve, SolvesNarrowSystemsThatRoundingCannotMakeSingular) {
+  constexpr int64_t kSize = 100;
+  const Tensor i = arange(kSize, kFloat64);
+  const Tensor diagonal = eye(kSize, kFloat64);
+  const Tensor above = diagonal.roll({1}, {1}).triu();
+  const Tensor stencil = 2 * diagonal - above - above.t();
+  const Tensor columns = ((i * i).sin() * 20).exp();
+  const Tensor rows = ((i * i * i).sin() * 20).exp();
+  const Tensor parabola = (i + 1) * (kSize - i) / 2;
+  const auto solve = [](const Tensor& a, const Tensor& b, ScalarType dtype) {
+    return sparse::spsolve(a.to(dtype).to_sparse(), b.to(dtype)).to(kFloat64);
+  };
+
+  // Its condition number is far beyond bfloat16, but its entries are exact.
+  EXPECT_TRUE(allclose(solve(stencil, ones_like(i), kBFloat16), parabola, 0x1p-8));
+  EXPECT_TRUE(allclose(solve(rows.unsqueeze(1) * stencil * columns, rows, kFloat32) * columns,
+                       parabola, 1e-3));
+  // A triangle stays regular however its entries are rounded.
+  const Tensor triangle = diagonal - 0.3 * ones_like(diagonal).tril(-1);
+  EXPECT_TRUE(allclose(solve(triangle, ones_like(i), kFloat32), pow(1.3, i), 1e-4));
+  const Tensor ring = 0.3 * (2 * diagonal - diagonal.roll({1}, {0}) - diagonal.roll({-1}, {0}));
+  EXPECT_RAISES(solve(rows.unsqueeze(1) * ring * columns, rows, kFloat32), "singular", "float32");
+}
+
 TEST(Spsolve, LosesNoDigitsToTheUnitsOfEquationsAndUnknowns) {
   constexpr int64_t kSize = 300;
   const Tensor i = arange(kSize, kFloat64);
