@@ -11,6 +11,7 @@
 #include "lacuna/callable.h"
 #include "support/assigned.h"
 #include "support/capture_stamp.h"
+#include "support/recomputation.h"
 #include "tensor/random_mark.h"
 
 namespace lacuna::autograd {
@@ -86,6 +87,7 @@ class Segment final : public Node, public std::enable_shared_from_this<Segment> 
     for (size_t i = 0; i < inputs_.size(); ++i)
       inputs.push_back(inputs_[i].unpack(*this, next_edges()[i]));
     refilled_.clear();
+    const Assigned recomputing(is_recomputing, true);
     random_mark_.draw_again([&] { run(inputs); });
     const variable_list tensors = std::exchange(refilled_, {});
     check_repeats(tensors.size() == places_.size());

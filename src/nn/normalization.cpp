@@ -6,6 +6,7 @@
 #include "lacuna/nn/init.h"
 #include "lacuna/ops/factories.h"
 #include "support/check.h"
+#include "support/recomputation.h"
 
 namespace lacuna::nn {
 namespace {
@@ -100,7 +101,7 @@ Tensor BatchNormImpl<kDims>::forward(const Tensor& input) const {
   if (updates && !options.momentum()) momentum = 1 / (num_batches_tracked.item<double>() + 1);
   Tensor output = batch_norm(input, weight, bias, running_mean, running_var, updates || !tracks,
                              momentum, options.eps());
-  if (updates) num_batches_tracked.add_(1);
+  if (updates && !is_recomputing) num_batches_tracked.add_(1);
   return output;
 }
 

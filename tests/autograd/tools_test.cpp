@@ -64,6 +64,17 @@ TEST_P(Recomputation, ReachesCapturedParametersWithTheSameRandomNumbers) {
   EXPECT_EQ(get_rng_state(), after_forward);
 }
 
+TEST_P(Recomputation, MovesRunningStatisticsOnce) {
+  const nn::BatchNorm1d norm(nn::BatchNormOptions(1).momentum(0.5));
+  norm->to(device(), kFloat64);
+
+  checkpoint([&](const Tensor& x) { return norm(x); }, leaf({{2}, {6}})).sum().backward();
+
+  EXPECT_DENSE(norm->running_mean, {2});
+  EXPECT_DENSE(norm->running_var, {4.5});
+  EXPECT_EQ(norm->num_batches_tracked.item<int64_t>(), 1);
+}
+
 TEST_P(Recomputation, NestsAndHasTrueDerivativesOfSparseInputs) {
   const auto inner = [](const Tensor& a) { return sparse::softmax(a, 1); };
   const auto outer = [&](const Tensors& x) {

@@ -9,7 +9,8 @@ namespace lacuna::autograd {
 ///
 /// The graph is the ordinary one, so parameters that the function captures get their gradients, and
 /// `grad`, higher orders, forward mode and nesting all work. What it captures must live, unchanged,
-/// until that pass. Side effects, such as batch norm's running statistics, happen twice.
+/// until that pass. Batch norm's running statistics move once, but side effects of your own happen
+/// twice.
 Tensor checkpoint(TensorFunction function, const variable_list& inputs);
 Tensor checkpoint(UnaryFunction function, const Tensor& input);
 
