@@ -3,6 +3,7 @@
 #include <array>
 #include <cmath>
 #include <cstdint>
+#include <type_traits>
 
 #include "cuda/layers.h"
 #include "cuda/memory.h"
@@ -44,7 +45,9 @@ enum class Terms : uint8_t { Value, Square, OfParameters, Weighted };
 /// Sums two terms over each row or channel, and stores them over `divisor` where there is a place.
 template <class T, Terms kTerms>
 struct Sum {
-  using State = std::array<T, 2>;
+  /// A variance may pass the range of `T` although its root does not.
+  using Wide = std::conditional_t<kTerms == Terms::Value || kTerms == Terms::Square, double, T>;
+  using State = std::array<Wide, 2>;
 
   NormalizeBackward args;
   bool by_row;
@@ -59,7 +62,7 @@ struct Sum {
     if constexpr (kTerms == Terms::Value) {
       return {at.element(forward.input), 0};
     } else if constexpr (kTerms == Terms::Square) {
-      const T deviation = formulas::deviation(forward, at);
+      const Wide deviation = formulas::deviation(forward, at);
       return {deviation * deviation, 0};
     } else if constexpr (kTerms == Terms::OfParameters) {
       return formulas::parameter_terms(args, at);
@@ -70,6 +73,10 @@ struct Sum {
   LACUNA_PORTABLE void finish(int64_t segment, int64_t column, State total) const {
     static_cast<T*>(results[0])[segment + column] = total[0] / divisor;
     if (results[1] != nullptr) static_cast<T*>(results[1])[segment + column] = total[1] / divisor;
+    if constexpr (kTerms == Terms::Square) {
+      static_cast<T*>(args.forward.scale)[segment + column] =
+          1 / std::sqrt(total[0] / divisor + args.forward.eps);
+    }
   }
 
   /// So that a warp reads consecutive memory, channels are the columns of one segment where they
@@ -133,8 +140,9 @@ void normalize(const Normalize& args) {
       const auto count = static_cast<T>(by_row ? args.channels : args.rows * args.length);
       Sum<T, Terms::Value>{operands, by_row, count, {args.mean, nullptr}}.run();
       Sum<T, Terms::Square>{operands, by_row, count, {args.variance, nullptr}}.run();
+    } else {
+      launch(args.channels, SetScale<T>{args});
     }
-    launch(by_row ? args.rows : args.channels, SetScale<T>{args});
     launch(elements(args), WriteOutput<T>{args});
   });
 }

@@ -1,12 +1,14 @@
 #include "lacuna/nn/losses.h"
 
 #include <algorithm>
+#include <cmath>
 #include <limits>
 #include <numbers>
 #include <ostream>
 
 #include "lacuna/ops/losses.h"
 #include "support/check.h"
+#include "support/float_range.h"
 #include "support/widened.h"
 
 namespace lacuna::nn {
@@ -45,7 +47,22 @@ Tensor reduced(const Tensor& terms, Reduction reduction) {
   if (reduction == kNone) return terms;
   if (reduction == kMean) return terms.mean();
   if (reduction == kSum || terms.dim() == 0) return terms.sum();
-  return (widened(terms).sum() / terms.size(0)).to(terms.dtype());
+  return terms.sum() / terms.size(0);
+}
+
+/// Reduces `terms(input, target)`. It gets both in a dtype that holds the terms and their sum, even
+/// where only the mean fits their own.
+template <class Terms>
+Tensor loss_of(const Tensor& input, const Tensor& target, Reduction reduction, const Terms& terms) {
+  return without_overflow(promote_types(input.dtype(), target.dtype()), [&](ScalarType wide) {
+    return reduced(terms(input.to(wide), target.to(wide)), reduction);
+  });
+}
+
+/// Whether float32 holds the products of vectors with these lengths.
+bool are_safe_factors(const Tensor& a, const Tensor& b) {
+  const Tensor areas = a.detach() * b.detach();
+  return are_safe_squares(areas) || are_safe_squares(where((a == 0) | (b == 0), 1, areas));
 }
 
 Tensor weighted(const char* op, const Tensor& terms, const Tensor& weight) {
@@ -121,7 +138,9 @@ class Scores {
   /// The mean divides by the sum of `shares` if they are defined.
   Tensor finish(const Tensor& terms, const Tensor& shares, Reduction reduction) const {
     if (reduction == kMean && shares.defined())
-      return (terms.sum() / shares.sum()).to(input_.dtype());
+      return without_overflow(input_.dtype(), [&](ScalarType wide) {
+        return terms.sum(promote_types(wide, terms.dtype())) / shares.sum();
+      });
     return reduced(reduction == kNone ? terms.view(sample_sizes_) : terms, reduction)
         .to(input_.dtype());
   }
@@ -185,12 +204,15 @@ Tensor cross_entropy(const Tensor& input, const Tensor& target,
 Tensor mse_loss(const Tensor& input, const Tensor& target, const MSELossFuncOptions& options) {
   check_alike("mse_loss", input, target);
   if (options.reduction() == kNone) return (input - target).square();
-  return 2 * reduced(loss_terms::half_squared_error(input, target), options.reduction());
+  return without_overflow(promote_types(input.dtype(), target.dtype()), [&](ScalarType wide) {
+    return 2 * reduced(loss_terms::half_squared_error(input.to(wide), target), options.reduction());
+  });
 }
 
 Tensor l1_loss(const Tensor& input, const Tensor& target, const L1LossFuncOptions& options) {
   check_alike("l1_loss", input, target);
-  return reduced((input - target).abs(), options.reduction());
+  return loss_of(input, target, options.reduction(),
+                 [](const Tensor& x, const Tensor& y) { return (x - y).abs(); });
 }
 
 Tensor smooth_l1_loss(const Tensor& input, const Tensor& target,
@@ -199,68 +221,77 @@ Tensor smooth_l1_loss(const Tensor& input, const Tensor& target,
   LACUNA_CHECK(options.beta() >= 0, "smooth_l1_loss: beta is {}, but must not be negative.",
                options.beta());
   if (options.beta() == 0) return l1_loss(input, target, options.reduction());
-  // Scaled by a small beta, the terms would underflow in narrow floats.
-  const Tensor scaled =
-      reduced(loss_terms::huber(widened(input), target, options.beta()), options.reduction());
-  return (scaled / options.beta()).to(promote_types(input.dtype(), target.dtype()));
+  return without_overflow(promote_types(input.dtype(), target.dtype()), [&](ScalarType wide) {
+    return reduced(loss_terms::huber(input.to(wide), target, options.beta()), options.reduction()) /
+           options.beta();
+  });
 }
 
 Tensor huber_loss(const Tensor& input, const Tensor& target, const HuberLossFuncOptions& options) {
-  return reduced(loss_terms::huber(input, target, options.delta()), options.reduction());
+  check_alike("huber_loss", input, target);
+  return loss_of(input, target, options.reduction(), [&](const Tensor& x, const Tensor& y) {
+    return loss_terms::huber(x, y, options.delta());
+  });
 }
 
 Tensor binary_cross_entropy(const Tensor& input, const Tensor& target,
                             const BinaryCrossEntropyFuncOptions& options) {
-  const Tensor terms = loss_terms::binary_cross_entropy(input, target);
-  return reduced(weighted("binary_cross_entropy", terms, options.weight()), options.reduction());
+  const char* op = "binary_cross_entropy";
+  check_alike(op, input, target);
+  return loss_of(input, target, options.reduction(), [&](const Tensor& x, const Tensor& y) {
+    return weighted(op, loss_terms::binary_cross_entropy(x, y), options.weight());
+  });
 }
 
 Tensor binary_cross_entropy_with_logits(const Tensor& input, const Tensor& target,
                                         const BinaryCrossEntropyWithLogitsFuncOptions& options) {
   const char* op = "binary_cross_entropy_with_logits";
   check_alike(op, input, target);
-  if (!options.pos_weight().defined())
-    return reduced(weighted(op, loss_terms::logistic(input, target), options.weight()),
-                   options.reduction());
-  const Tensor wanted = target.to(input.dtype());
-  const Tensor terms = (wanted - 1) * log_sigmoid(-input) -
-                       weighted(op, wanted, options.pos_weight()) * log_sigmoid(input);
-  return reduced(weighted(op, terms, options.weight()), options.reduction());
+  return loss_of(input, target, options.reduction(), [&](const Tensor& x, const Tensor& y) {
+    const Tensor terms =
+        options.pos_weight().defined()
+            ? (y - 1) * log_sigmoid(-x) - weighted(op, y, options.pos_weight()) * log_sigmoid(x)
+            : loss_terms::logistic(x, y);
+    return weighted(op, terms, options.weight());
+  });
 }
 
 Tensor kl_div(const Tensor& input, const Tensor& target, const KLDivFuncOptions& options) {
   check_alike("kl_div", input, target);
-  const Tensor wanted = options.log_target() ? target.exp() : target;
-  const Tensor is_zero = wanted == 0;
-  const Tensor logs = options.log_target() ? target : target.masked_fill(is_zero, 1).log();
-  return reduced(wanted * (logs - input).masked_fill(is_zero, 0), options.reduction());
+  return loss_of(input, target, options.reduction(), [&](const Tensor& x, const Tensor& y) {
+    const Tensor wanted = options.log_target() ? y.exp() : y;
+    const Tensor is_zero = wanted == 0;
+    const Tensor logs = options.log_target() ? y : y.masked_fill(is_zero, 1).log();
+    return wanted * (logs - x).masked_fill(is_zero, 0);
+  });
 }
 
 Tensor poisson_nll_loss(const Tensor& input, const Tensor& target,
                         const PoissonNLLLossFuncOptions& options) {
   check_alike("poisson_nll_loss", input, target);
-  Tensor terms = options.log_input() ? input.exp() - target * input
-                                     : input - target * (input + options.eps()).log();
-  if (options.full()) {
-    const Tensor count = target.to(terms.dtype()).clamp_min(1);
-    terms =
-        terms + where(target > 1,
-                      count * count.log() - count + 0.5 * (2 * std::numbers::pi * count).log(), 0);
-  }
-  return reduced(terms, options.reduction());
+  return loss_of(input, target, options.reduction(), [&](const Tensor& x, const Tensor& y) {
+    Tensor terms = options.log_input() ? x.exp() - y * x : x - y * (x + options.eps()).log();
+    if (!options.full()) return terms;
+    const Tensor count = y.clamp_min(1);
+    const Tensor logs = count.log();
+    return terms +
+           where(y > 1, count * logs - count + 0.5 * (logs + std::log(2 * std::numbers::pi)), 0);
+  });
 }
 
 Tensor soft_margin_loss(const Tensor& input, const Tensor& target,
                         const SoftMarginLossFuncOptions& options) {
   check_alike("soft_margin_loss", input, target);
-  return reduced(-log_sigmoid(input * target), options.reduction());
+  return loss_of(input, target, options.reduction(),
+                 [](const Tensor& x, const Tensor& y) { return -log_sigmoid(x * y); });
 }
 
 Tensor hinge_embedding_loss(const Tensor& input, const Tensor& target,
                             const HingeEmbeddingLossFuncOptions& options) {
   check_alike("hinge_embedding_loss", input, target);
-  return reduced(where(target > 0, input, (options.margin() - input).clamp_min(0)),
-                 options.reduction());
+  return loss_of(input, target > 0, options.reduction(), [&](const Tensor& x, const Tensor& y) {
+    return where(y > 0, x, (options.margin() - x).clamp_min(0));
+  });
 }
 
 Tensor margin_ranking_loss(const Tensor& input1, const Tensor& input2, const Tensor& target,
@@ -269,19 +300,24 @@ Tensor margin_ranking_loss(const Tensor& input1, const Tensor& input2, const Ten
   LACUNA_CHECK(
       input2.defined() && input1.dim() == input2.dim() && input1.dim() == target.dim(),
       "margin_ranking_loss: the two inputs and target must have equally many dims. Reshape them.");
-  return reduced((target * (input2 - input1) + options.margin()).clamp_min(0), options.reduction());
+  return loss_of(input1.to(promote_types(input1.dtype(), input2.dtype())), target,
+                 options.reduction(), [&](const Tensor& x, const Tensor& y) {
+                   return (y * (input2 - x) + options.margin()).clamp_min(0);
+                 });
 }
 
 Tensor cosine_embedding_loss(const Tensor& input1, const Tensor& input2, const Tensor& target,
                              const CosineEmbeddingLossFuncOptions& options) {
   check_pair("cosine_embedding_loss", input1, target);
+  check_pair("cosine_embedding_loss", input1, input2);
   LACUNA_CHECK(
       target.dim() == input1.dim() - 1,
       "cosine_embedding_loss: input1 has sizes {} and target {}. Give one target per vector.",
       input1.sizes(), target.sizes());
-  const Tensor cosine = cosine_similarity(input1, input2, CosineSimilarityFuncOptions().dim(-1));
-  return reduced(where(target > 0, 1 - cosine, (cosine - options.margin()).clamp_min(0)),
-                 options.reduction());
+  return loss_of(input1, input2, options.reduction(), [&](const Tensor& x1, const Tensor& x2) {
+    const Tensor cosine = cosine_similarity(x1, x2, CosineSimilarityFuncOptions().dim(-1));
+    return where(target > 0, 1 - cosine, (cosine - options.margin()).clamp_min(0));
+  });
 }
 
 Tensor triplet_margin_loss(const Tensor& anchor, const Tensor& positive, const Tensor& negative,
@@ -289,36 +325,49 @@ Tensor triplet_margin_loss(const Tensor& anchor, const Tensor& positive, const T
   check_pair("triplet_margin_loss", anchor, positive);
   check_pair("triplet_margin_loss", anchor, negative);
   const auto metric = PairwiseDistanceFuncOptions().p(options.p()).eps(options.eps());
-  Tensor away = pairwise_distance(anchor, negative, metric);
-  if (options.swap()) away = minimum(away, pairwise_distance(positive, negative, metric));
-  return reduced(
-      (pairwise_distance(anchor, positive, metric) - away + options.margin()).clamp_min(0),
-      options.reduction());
+  return loss_of(
+      anchor.to(promote_types(anchor.dtype(), negative.dtype())), positive, options.reduction(),
+      [&](const Tensor& centre, const Tensor& near) {
+        const Tensor far = negative.to(centre.dtype());
+        Tensor away = pairwise_distance(centre, far, metric);
+        if (options.swap()) away = minimum(away, pairwise_distance(near, far, metric));
+        return (pairwise_distance(centre, near, metric) - away + options.margin()).clamp_min(0);
+      });
 }
 
 Tensor cosine_similarity(const Tensor& x1, const Tensor& x2,
                          const CosineSimilarityFuncOptions& options) {
   check_pair("cosine_similarity", x1, x2);
-  const Tensor products = widened(x1) * widened(x2);
-  const auto length = [&](const Tensor& x) {
-    return widened(x).expand(products.sizes()).norm(2, options.dim()).clamp_min(options.eps());
-  };
-  return (products.sum(options.dim()) / length(x1) / length(x2))
-      .to(promote_types(x1.dtype(), x2.dtype()));
+  const ScalarType dtype = promote_types(x1.dtype(), x2.dtype());
+  // The products of float16 always fit float32. Those of others are checked, but not on a GPU.
+  const ScalarType wide =
+      dtype == kFloat16 || x1.is_cpu() ? promote_types(dtype, kFloat32) : kFloat64;
+  const Tensor a = x1.to(wide), b = x2.to(wide);
+  const Tensor products = a * b;
+  const Tensor length_a = a.expand(products.sizes()).norm(2, options.dim());
+  const Tensor length_b = b.expand(products.sizes()).norm(2, options.dim());
+  if (wide == kFloat32 && dtype != kFloat16 && !are_safe_factors(length_a, length_b))
+    return cosine_similarity(a.to(kFloat64), b, options).to(dtype);
+  return (products.sum(options.dim()) / length_a.clamp_min(options.eps()) /
+          length_b.clamp_min(options.eps()))
+      .to(dtype);
 }
 
 Tensor pairwise_distance(const Tensor& x1, const Tensor& x2,
                          const PairwiseDistanceFuncOptions& options) {
   check_pair("pairwise_distance", x1, x2);
-  return (x1 - x2 + options.eps()).norm(options.p(), -1, options.keepdim());
+  return (widened(x1) - x2 + options.eps())
+      .norm(options.p(), -1, options.keepdim())
+      .to(promote_types(x1.dtype(), x2.dtype()));
 }
 
 Tensor normalize(const Tensor& input, const NormalizeFuncOptions& options) {
   LACUNA_CHECK(input.defined() && input.is_floating_point(),
                "normalize: input must be a floating tensor. Convert it with to(kFloat32).");
   const Tensor wide = widened(input);
-  return (wide / wide.norm(options.p(), options.dim(), true).to_dense().clamp_min(options.eps()))
-      .to(input.dtype());
+  const Tensor lengths = wide.norm(options.p(), options.dim(), true).to_dense();
+  if (has_overflowed(lengths)) return normalize(wide.to(kFloat64), options).to(input.dtype());
+  return (wide / lengths.clamp_min(options.eps())).to(input.dtype());
 }
 
 }  // namespace functional

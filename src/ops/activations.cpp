@@ -37,7 +37,7 @@ struct LeakyRelu {
   static Tensor backward(const Saved& saved, const Tensor& grad, size_t input) {
     const Tensor& x = saved.input(0);
     const Tensor& slope = saved.input(1);
-    if (input == 1) return grad * minimum(x, 0);
+    if (input == 1) return with_wide_floats(grad) * minimum(x, 0);
     if (autograd::tracking_of({slope})) return where(x > 0, grad, grad * slope);
     return RectifyBackward::of(grad, x, slope);
   }
@@ -192,7 +192,7 @@ struct Glu : SavesInput {
   }
 
   std::array<Tensor, 2> slopes(const Saved& saved) const {
-    const auto [x, gate] = halves(saved.input(0));
+    const auto [x, gate] = halves(with_wide_floats(saved.input(0)));
     const Tensor open = gate.sigmoid();
     return {open, x * open * (1 - open)};
   }
@@ -271,13 +271,22 @@ Tensor hardswish(const Tensor& input) {
 }
 
 Tensor selu(const Tensor& input) {
-  return with_parameter<Elu>("selu", input, 1.6732632423543772) * 1.0507009873554805;
+  const Tensor unscaled = with_parameter<Elu>("selu", with_wide_floats(input), 1.6732632423543772);
+  return (unscaled * 1.0507009873554805).to(input.dtype());
 }
 
 Tensor celu(const Tensor& input, double alpha) {
   check_floating("celu", "input", input);
   LACUNA_CHECK(alpha > 0, "celu: alpha is {}, but must be above 0.", alpha);
-  return alpha == 1 ? elu(input) : elu(input / alpha) * alpha;
+  if (alpha == 1) return elu(input);
+  const Tensor x = with_wide_floats(input);
+  // Only the negative part is divided, since the rest might overflow.
+  return zero_preserving("celu", x,
+                         [alpha](const Tensor& values) {
+                           return where(values > 0, values,
+                                        (values.clamp_max(0) / alpha).expm1() * alpha);
+                         })
+      .to(input.dtype());
 }
 
 Tensor log_sigmoid(const Tensor& input) {

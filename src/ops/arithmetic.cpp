@@ -35,19 +35,33 @@ struct Mul {
   }
 };
 
+/// The gradient of a factor that is broadcast is a sum, whose terms need not fit a narrow float.
+struct BroadcastMul : Mul, WideGradient {};
+
+Tensor mul_dense(Call call, ScalarType dtype, const Tensor& a, const Tensor& b) {
+  const auto sums_gradient = [](const Tensor& own, const Tensor& other) {
+    return own.requires_grad() && !broadcasts_to(other.sizes(), own.sizes());
+  };
+  if (kernels::compute_type(dtype) != dtype && (sums_gradient(a, b) || sums_gradient(b, a)))
+    return pointwise<BroadcastMul>(call, dtype, a, b);
+  return pointwise<Mul>(call, dtype, a, b);
+}
+
 struct Div {
   static constexpr Function function = Function::div;
   static Saves saves(size_t input) { return input == 0 ? Saves::input(1) : Saves::inputs(2); }
   static Tensor backward(const Saved& saved, const Tensor& grad, size_t input) {
+    if (input == 0) return grad / saved.input(1);
+    // The quotient is known to fit, but over the divisor once more it may not, until `grad` is in.
+    const Tensor wide = with_wide_floats(grad);
     const Tensor& divisor = saved.input(1);
-    return input == 0 ? grad / divisor
-                      : -grad * (saved.input(0).to(grad.dtype()) / divisor / divisor);
+    return -(wide * (saved.input(0).to(wide.dtype()) / divisor)) / divisor;
   }
 };
 
 /// a - b * quotient, where the quotient is rounded by `kQuotient`.
 template <Function kFunction, Function kQuotient>
-struct Remainder {
+struct Remainder : WideGradient {
   static constexpr Function function = kFunction;
   static Saves saves(size_t input) { return input == 0 ? Saves() : Saves::inputs(2); }
   static Tensor backward(const Saved& saved, const Tensor& grad, size_t input) {
@@ -132,17 +146,21 @@ Tensor scale_entries(const char* op, ScalarType dtype, const Tensor& tensor, con
                             ? tensor
                             : sparse::without_repeats(sparse::stretched(
                                   op, tensor, broadcast_sizes(op, tensor.sizes(), dense.sizes())));
+  // Entries that share a factor sum their gradients, whose terms need not fit a narrow float.
+  const bool shares = dense.requires_grad() && dense.sizes() != unique.sizes();
+  const Tensor source = shares ? with_wide_floats(dense) : dense;
   const Tensor factors =
-      dense.dim() == 0 ? dense : sparse::read_at(dense, *unique.impl().pattern(), unique.dim());
-  return sparse::with_values(unique,
-                             pointwise<Rule>(op, dtype, sparse::values_of(unique), factors));
+      dense.dim() == 0 ? source : sparse::read_at(source, *unique.impl().pattern(), unique.dim());
+  const ScalarType wide = shares ? kernels::compute_type(dtype) : dtype;
+  return sparse::with_values(
+      unique, pointwise<Rule>(op, wide, sparse::values_of(unique), factors).to(dtype));
 }
 
 Tensor mul_any(Call call, const Operand& input, const Operand& other) {
   const ScalarType dtype = result_type(call.op, input, other);
   const Tensor& a = input.tensor();
   const Tensor& b = other.tensor();
-  if (is_dense(a) && is_dense(b)) return pointwise<Mul>(call, dtype, a, b);
+  if (is_dense(a) && is_dense(b)) return mul_dense(call, dtype, a, b);
   if (is_dense(b)) return scale_entries<Mul>(call.op, dtype, a, b);
   if (is_dense(a)) return scale_entries<Mul>(call.op, dtype, b, a);
   const sparse::Aligned aligned = sparse::on_intersection(call.op, a, b);

@@ -49,7 +49,7 @@ struct NanToNum : SavesInput {
   }
 };
 
-struct Lerp {
+struct Lerp : WideGradient {
   static constexpr Function function = Function::lerp;
   static Saves saves(size_t input) { return input == 2 ? Saves::inputs(2) : Saves::input(2); }
   static Tensor backward(const Saved& saved, const Tensor& grad, size_t input) {
@@ -59,7 +59,7 @@ struct Lerp {
 };
 
 /// Takes x, the two factors and a constant scale, as does `Addcdiv`.
-struct Addcmul {
+struct Addcmul : WideGradient {
   static constexpr Function function = Function::addcmul;
   static Saves saves(size_t input) {
     return input == 0 ? Saves() : Saves::input(3 - input) | Saves::input(3);
@@ -69,7 +69,7 @@ struct Addcmul {
   }
 };
 
-struct Addcdiv {
+struct Addcdiv : WideGradient {
   static constexpr Function function = Function::addcdiv;
   static Saves saves(size_t input) {
     return input == 0 ? Saves() : Saves::input(input) | Saves::input(3 - input) | Saves::input(3);
@@ -77,7 +77,7 @@ struct Addcdiv {
   static Tensor backward(const Saved& saved, const Tensor& grad, size_t input) {
     if (input == 0) return grad;
     const Tensor scaled = grad * saved.input(3) / saved.input(2);
-    return input == 1 ? scaled : -scaled * saved.input(1) / saved.input(2);
+    return input == 1 ? scaled : -scaled * (saved.input(1) / saved.input(2));
   }
 };
 

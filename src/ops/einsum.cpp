@@ -6,6 +6,7 @@
 #include <string>
 #include <vector>
 
+#include "support/widened.h"
 #include "tensor/arguments.h"
 
 namespace lacuna {
@@ -199,13 +200,22 @@ Tensor einsum(std::string_view equation, TensorList operands) {
       arrow == std::string_view::npos ? std::nullopt : std::optional(text.substr(arrow + 2)),
       labels_from(0));
   for (Factor& factor : factors) factor.merge_repeats();
+
+  // All but a single sum or product has intermediates, which a narrow float may not hold.
+  const ScalarType dtype = operands[0].dtype();
+  const Labels all = labels_from(0) + output;
+  const bool sums_ahead =
+      std::ranges::any_of(all, [&](char label) { return std::ranges::count(all, label) == 1; });
+  if (isFloatingType(dtype) && factors.size() > (sums_ahead ? 1 : 2)) {
+    for (Factor& factor : factors) factor.tensor = widened(factor.tensor);
+  }
   broadcast(factors);
 
   Factor result = factors[0];
   for (size_t i = 1; i < factors.size(); ++i)
     result = contract(result, factors[i], output + labels_from(i + 1));
   result.sum_all_but(output);
-  return result.arranged(output);
+  return result.arranged(output).to(dtype);
 }
 
 }  // namespace lacuna

@@ -21,7 +21,7 @@ struct FusedGradient {
   template <size_t... kIndex>
   static Tensor of(const Saved& saved, const Tensor& grad, std::index_sequence<kIndex...>) {
     if (autograd::tracking_of({grad, saved.input(kIndex)...}))
-      return grad * Rule::slope(saved.input(kIndex)...);
+      return with_wide_floats(grad) * Rule::slope(with_wide_floats(saved.input(kIndex))...);
     return evaluate("backward", Rule::gradient, grad.dtype(), kernels::compute_type(grad.dtype()),
                     {grad, saved.input(kIndex)...});
   }

@@ -176,6 +176,9 @@ Tensor binary_cross_entropy(const Tensor& input, const Tensor& target) {
   check_none({"{0}: input is below 0, above 1 or NaN. For logits use {0}_with_logits.",
               BinaryCrossEntropy::name},
              ~((input >= 0) & (input <= 1)));
+  check_none({"{0}: target is below 0, above 1 or NaN. Pass probabilities, or labels 0 and 1.",
+              BinaryCrossEntropy::name},
+             ~((target >= 0) & (target <= 1)));
   const ScalarType compute = kernels::compute_type(dtype);
   return autograd::apply(BinaryCrossEntropy(), input.to(compute), target.to(compute)).to(dtype);
 }

@@ -31,7 +31,7 @@ struct Square : SavesInput {
   }
 };
 
-struct Cube : SavesInput {
+struct Cube : SavesInput, WideGradient {
   static constexpr Function function = Function::cube;
   static Tensor backward(const Saved& saved, const Tensor& grad, size_t) {
     return scaled_product(3, grad, saved.input(0).square());
@@ -50,7 +50,7 @@ struct Sqrt : SavesOutput {
   }
 };
 
-struct Rsqrt : SavesOutput {
+struct Rsqrt : SavesOutput, WideGradient {
   static constexpr Function function = Function::rsqrt;
   static Tensor backward(const Saved& saved, const Tensor& grad, size_t) {
     return -0.5 * grad * saved.output() * saved.output().square();
@@ -64,10 +64,10 @@ struct Exp : SavesOutput {
   }
 };
 
-struct Expm1 : SavesOutput {
+struct Expm1 : SavesInput, WideGradient {
   static constexpr Function function = Function::expm1;
   static Tensor backward(const Saved& saved, const Tensor& grad, size_t) {
-    return grad * (saved.output() + 1);
+    return grad * saved.input(0).exp();
   }
 };
 
@@ -78,42 +78,42 @@ struct Log : SavesInput {
   }
 };
 
-struct Log1p : SavesInput {
+struct Log1p : SavesInput, WideGradient {
   static constexpr Function function = Function::log1p;
   static Tensor backward(const Saved& saved, const Tensor& grad, size_t) {
     return grad / (saved.input(0) + 1);
   }
 };
 
-struct Exp2 : SavesOutput {
+struct Exp2 : SavesOutput, WideGradient {
   static constexpr Function function = Function::exp2;
   static Tensor backward(const Saved& saved, const Tensor& grad, size_t) {
     return grad * saved.output() * std::numbers::ln2;
   }
 };
 
-struct Log2 : SavesInput {
+struct Log2 : SavesInput, WideGradient {
   static constexpr Function function = Function::log2;
   static Tensor backward(const Saved& saved, const Tensor& grad, size_t) {
     return grad / (saved.input(0) * std::numbers::ln2);
   }
 };
 
-struct Log10 : SavesInput {
+struct Log10 : SavesInput, WideGradient {
   static constexpr Function function = Function::log10;
   static Tensor backward(const Saved& saved, const Tensor& grad, size_t) {
     return grad / (saved.input(0) * std::numbers::ln10);
   }
 };
 
-struct Erf : SavesInput {
+struct Erf : SavesInput, WideGradient {
   static constexpr Function function = Function::erf;
   static Tensor backward(const Saved& saved, const Tensor& grad, size_t) {
     return grad * (2 * std::numbers::inv_sqrtpi) * (-saved.input(0).square()).exp();
   }
 };
 
-struct Pow {
+struct Pow : WideGradient {
   static constexpr Function function = Function::pow;
   static Saves saves(size_t input) {
     return input == 0 ? Saves::inputs(2) : Saves::inputs(2) | Saves::output();
@@ -130,7 +130,7 @@ struct Pow {
 };
 
 /// The exponent is a number.
-struct PowOfNumber {
+struct PowOfNumber : WideGradient {
   static constexpr Function function = Function::pow;
   static Saves saves(size_t) { return Saves::inputs(2); }
   static Tensor backward(const Saved& saved, const Tensor& grad, size_t) {

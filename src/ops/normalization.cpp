@@ -4,6 +4,8 @@
 
 #include "autograd/op.h"
 #include "ops/images.h"
+#include "support/float_range.h"
+#include "support/recomputation.h"
 #include "tensor/backend.h"
 #include "tensor/raw.h"
 
@@ -84,8 +86,13 @@ struct Normalize {
     const bool given = statistics == Statistics::Given;
     const Tensor centred =
         input - (given ? moments[0].reshape(parameter_sizes) : input.mean(dims, true));
-    const Tensor scale = given ? moments[2].reshape(parameter_sizes)
-                               : (centred.square().mean(dims, true) + eps).rsqrt();
+    if (given) {
+      const Tensor scale = moments[2].reshape(parameter_sizes);
+      return {centred * scale, scale};
+    }
+    // Only the CPU has made sure that the squares fit.
+    const Tensor wide = input.is_cpu() ? centred : centred.to(kFloat64);
+    const Tensor scale = (wide.square().mean(dims, true) + eps).rsqrt().to(input.dtype());
     return {centred * scale, scale};
   }
 
@@ -141,17 +148,33 @@ void check_optional(const char* op, const char* name, const Tensor& tensor, IntA
                op, name, tensor.sizes(), input.sizes(), sizes);
 }
 
-Tensor normalize(const Normalize& op, const Tensor& input, const Tensor& weight, const Tensor& bias,
+/// Whether the variances overflowed float32, or underflowed beside a tiny `eps`. A GPU sums them in
+/// float64.
+bool lost_variances(const Normalize& op) {
+  if (op.statistics == Statistics::Given || op.moments.dtype() != kFloat32 || !op.moments.is_cpu())
+    return false;
+  const float smallest = op.eps * kLargestSafeSquare < 1 ? 1 / kLargestSafeSquare : 0;
+  return !has_magnitudes_within(raw::subrange(op.moments, 1, 1), smallest, kLargestSafeSquare);
+}
+
+/// Leaves the statistics in `op.moments`.
+Tensor normalize(Normalize& op, const Tensor& input, const Tensor& weight, const Tensor& bias,
                  IntArrayRef sizes) {
-  const ScalarType dtype = op.moments.dtype();
   const auto given_or = [&](const char* name, const Tensor& parameter, int neutral) {
     check_optional(op.name, name, parameter, sizes, input);
+    const ScalarType dtype = op.moments.dtype();
     return parameter.defined() ? parameter.to(dtype).contiguous()
                                : raw::full(sizes, neutral, dtype, input.device());
   };
-  return autograd::apply(op, input.to(dtype).contiguous(op.format), given_or("weight", weight, 1),
-                         given_or("bias", bias, 0))
-      .to(input.dtype());
+  const auto run = [&] {
+    return autograd::apply(op, input.to(op.moments.dtype()).contiguous(op.format),
+                           given_or("weight", weight, 1), given_or("bias", bias, 0))
+        .to(input.dtype());
+  };
+  Tensor output = run();
+  if (output.numel() == 0 || !lost_variances(op)) return output;
+  op.moments = raw::empty(op.moments.sizes(), kFloat64, kCPU);
+  return run();
 }
 
 Tensor empty_moments(const Tensor& input, int64_t groups) {
@@ -178,14 +201,14 @@ Tensor layer_norm(const Tensor& input, IntArrayRef normalized_shape, const Tenso
   DimVector dims;
   for (int64_t dim = first; dim < input.dim(); ++dim) dims.push_back(dim);
   const int64_t rows = product(input.sizes().slice(0, first));
-  const Normalize op = {.name = kOp,
-                        .statistics = Statistics::OfRows,
-                        .shape = {rows, product(normalized_shape), 1},
-                        .format = MemoryFormat::Contiguous,
-                        .dims = dims,
-                        .parameter_sizes = normalized_shape,
-                        .eps = eps,
-                        .moments = empty_moments(input, rows)};
+  Normalize op = {.name = kOp,
+                  .statistics = Statistics::OfRows,
+                  .shape = {rows, product(normalized_shape), 1},
+                  .format = MemoryFormat::Contiguous,
+                  .dims = dims,
+                  .parameter_sizes = normalized_shape,
+                  .eps = eps,
+                  .moments = empty_moments(input, rows)};
   return normalize(op, input, weight, bias, normalized_shape);
 }
 
@@ -231,11 +254,11 @@ Tensor batch_norm(const Tensor& input, const Tensor& weight, const Tensor& bias,
     raw::copy(op.moments[1], running_var);
   }
   Tensor output = normalize(op, input, weight, bias, channels);
-  if (training && has_running && count > 0) {
+  if (training && has_running && count > 0 && !is_recomputing) {
     const autograd::ModeGuard untracked({});
     const Tensor unbiased = op.moments[1] * (static_cast<double>(count) / (count - 1));
-    running_mean.lerp_(op.moments[0].to(running_mean.dtype()), momentum);
-    running_var.lerp_(unbiased.to(running_var.dtype()), momentum);
+    running_mean.lerp_(op.moments[0], momentum);
+    running_var.lerp_(unbiased, momentum);
   }
   return output;
 }

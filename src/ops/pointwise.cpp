@@ -88,6 +88,16 @@ Tensor evaluate(Call call, Function function, ScalarType dtype, ScalarType compu
   return output;
 }
 
+Tensor with_wide_floats(const Tensor& tensor) {
+  if (!tensor.defined() || !tensor.is_floating_point()) return tensor;
+  return tensor.to(kernels::compute_type(tensor.dtype()));
+}
+
+Saved with_wide_floats(Saved saved) {
+  for (Tensor& tensor : saved.tensors) tensor = with_wide_floats(tensor);
+  return saved;
+}
+
 Tensor on_stored(const char* op, const Operand& a, const Operand& b,
                  FunctionRef<Tensor(const Operand&, const Operand&)> on_dense) {
   const bool a_sparse = !is_dense(a.tensor());

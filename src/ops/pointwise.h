@@ -1,5 +1,7 @@
 #pragma once
 
+#include <type_traits>
+
 #include "autograd/boundary.h"
 #include "autograd/op.h"
 #include "kernels/functions.h"
@@ -29,6 +31,10 @@ struct SavesInput {
 struct SavesOutput {
   static Saves saves(size_t) { return Saves::output(); }
 };
+
+/// Marks a rule whose `backward` takes several steps of arithmetic, or gives terms of a sum. For
+/// narrow floats it gets all its tensors in float32, and the gradient is rounded once.
+struct WideGradient {};
 
 /// A function that is constant wherever it has a derivative.
 template <Function kFunction>
@@ -67,6 +73,10 @@ void fit_target(Call call, ScalarType dtype, IntArrayRef sizes);
 /// Checks and broadcasts dense `inputs`, and runs `function` on them, untracked.
 Tensor evaluate(Call call, Function function, ScalarType dtype, ScalarType compute, Inputs inputs);
 
+/// With float32 in place of narrow floats.
+Tensor with_wide_floats(const Tensor& tensor);
+Saved with_wide_floats(Saved saved);
+
 template <class Rule>
 struct Pointwise : Rule {
   static constexpr ForwardRule forward_rule = ForwardRule::Symmetric;
@@ -77,6 +87,14 @@ struct Pointwise : Rule {
   Tensor forward(const Tensors&... inputs) const {
     return evaluate(name, Rule::function, dtype, kernels::compute_type(dtype),
                     {TensorRef(inputs)...});
+  }
+
+  Tensor backward(const Saved& saved, const Tensor& grad, size_t input) const {
+    if constexpr (std::is_base_of_v<WideGradient, Rule>) {
+      if (kernels::compute_type(dtype) != dtype)
+        return Rule::backward(with_wide_floats(saved), with_wide_floats(grad), input);
+    }
+    return Rule::backward(saved, grad, input);
   }
 };
 

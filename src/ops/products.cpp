@@ -192,9 +192,13 @@ Tensor multiply(const char* op, const Tensor& input, const Tensor& other) {
                                           other.sizes().slice(0, other.dim() - 2));
   const auto as_batch = [&](const Tensor& operand) {
     const IntArrayRef matrix = operand.sizes().slice(operand.dim() - 2);
-    return operand.expand(joined(batch, matrix)).reshape(joined(product(batch), matrix));
+    // Widened first, the gradient of an operand that is broadcast is summed before it is rounded.
+    return (operand.dtype() == kFloat16 ? operand.to(kFloat32) : operand)
+        .expand(joined(batch, matrix))
+        .reshape(joined(product(batch), matrix));
   };
   return dense_product(as_batch(input), as_batch(other))
+      .to(input.dtype())
       .view(joined(batch, {input.size(-2), other.size(-1)}));
 }
 
@@ -325,11 +329,11 @@ Tensor linear(const Tensor& input, const Tensor& weight, const Tensor& bias) {
     if (const Tensor matrix = weight.t(); is_affine(input, matrix, bias))
       return affine(input, matrix, bias);
   }
-  const Tensor output = linear(input, weight);
+  const Tensor output = linear(with_wide_floats(input), with_wide_floats(weight));
   LACUNA_CHECK(broadcasts_to(bias.sizes(), output.sizes()),
                "linear: bias has sizes {}, but weight has {} outputs.", bias.sizes(),
                weight.size(0));
-  return output + bias;
+  return (output + bias).to(input.dtype());
 }
 
 }  // namespace lacuna

@@ -1,13 +1,17 @@
 // Reductions that are composed of others, and so get their derivatives from them. Narrow floats are
-// widened for the whole computation, and rounded once.
+// widened for the whole computation, and rounded once. Float32 gives way to float64 where its range
+// is too small.
 
+#include <algorithm>
 #include <cmath>
+#include <functional>
 #include <limits>
 
 #include "kernels/portable.h"
 #include "ops/sums.h"
 #include "ops/write.h"
 #include "sparse/reductions.h"
+#include "support/float_range.h"
 
 namespace lacuna {
 namespace {
@@ -31,14 +35,41 @@ bool needs_sparse_route(const char* op, const Tensor& input, IntArrayRef dims) {
   return !is_dense(input) && count_over(op, input, dims) > 0;
 }
 
+/// Whether float32 held all the squares of `terms` that went into `totals`.
+bool held_squares(const char* op, const Tensor& totals, const Tensor& terms, IntArrayRef dims,
+                  bool keepdim) {
+  if (are_safe_squares(totals)) return true;
+  // Lines of zeros are common, and unlike those that underflowed they have no magnitude either.
+  const autograd::ModeGuard untracked({});
+  const Tensor magnitudes =
+      is_dense(terms) ? raw::reduce_mapped(kernels::Fold::Sum, Function::abs, {terms},
+                                           reduced_dims(op, dims, terms.dim()), keepdim, kFloat32)
+                      : terms.abs().sum(dims, keepdim);
+  return are_safe_squares(where(raw::elements(magnitudes) == 0, 1, raw::elements(totals)));
+}
+
+/// The sums of the squares of `terms_of(x)`, in a dtype that holds them. `x` was widened from
+/// `source`.
+template <class Terms>
+Tensor safe_sum_of_squares(const char* op, const Tensor& x, ScalarType source, IntArrayRef dims,
+                           bool keepdim, const Terms& terms_of) {
+  const bool needs_no_check = source == kFloat16 || source == kFloat64;
+  if (needs_no_check || x.is_cpu()) {
+    const Tensor terms = terms_of(x);
+    Tensor totals = sum_of_squares(op, terms, dims, keepdim);
+    if (needs_no_check || held_squares(op, totals, terms, dims, keepdim)) return totals;
+  }
+  return sum_of_squares(op, terms_of(x.to(kFloat64)), dims, keepdim);
+}
+
 /// In two passes, since the mean of squares less the square of the mean cancels badly.
 Tensor variance(const char* op, const Tensor& input, IntArrayRef dims, bool unbiased,
                 bool keepdim) {
   check_dense(op, "input", input);
-  const Tensor x = widened(op, input);
-  const double count = count_over(op, x, dims);
-  return sum_of_squares(op, x - x.mean(dims, true), dims, keepdim) /
-         std::max(0.0, count - (unbiased ? 1 : 0));
+  const Tensor totals =
+      safe_sum_of_squares(op, widened(op, input), input.dtype(), dims, keepdim,
+                          [&](const Tensor& x) { return x - x.mean(dims, true); });
+  return totals / std::max(0.0, count_over(op, input, dims) - (unbiased ? 1 : 0));
 }
 
 /// `total` to the power 1 / p, with a gradient of 0 rather than NaN where it is 0.
@@ -49,6 +80,19 @@ Tensor root(const Tensor& total, double p) {
   const Tensor zero = total == 0;
   return total.masked_fill(zero, 1).pow(1 / p).masked_fill(
       zero, p > 0 ? 0 : std::numeric_limits<double>::infinity());
+}
+
+/// The p-norm of `magnitudes`, in float64 and in units of the one that counts most, since a high
+/// power overflows any dtype. A sparse tensor has one unit for all lines.
+Tensor general_norm(const Tensor& magnitudes, double p, IntArrayRef dims, bool keepdim) {
+  const bool by_line = is_dense(magnitudes);
+  const Tensor x = magnitudes.to(kFloat64);
+  const Tensor peak = !by_line ? x.detach().max()
+                      : p > 0  ? x.detach().amax(dims, true)
+                               : x.detach().amin(dims, true);
+  const Tensor unit = where((peak > 0) & peak.isfinite(), peak, 1);
+  const Tensor scaled = root(root(x / unit, 1 / p).sum(dims, keepdim), p);
+  return scaled * (by_line ? unit.reshape(scaled.sizes()) : unit);
 }
 
 /// A tree of products, which unlike dividing the result by each element holds at zeros.
@@ -80,8 +124,14 @@ Tensor mean(const Tensor& input, IntArrayRef dims, bool keepdim, std::optional<S
   const Tensor terms = dtype ? input.to(*dtype) : input;
   check_floating("mean", "input", terms);
   const double count = count_over("mean", input, dims);
-  return (sum(terms, dims, keepdim, kernels::compute_type(terms.dtype())) / count)
-      .to(terms.dtype());
+  const Tensor result = without_overflow(
+      terms.dtype(), [&](ScalarType wide) { return sum(terms, dims, keepdim, wide) / count; });
+  if (count > 0 || is_dense(result)) return result;
+  // The mean of nothing is NaN, which a sparse result has to store.
+  const Tensor filled = result.to_dense() / count;
+  return result.layout() == kSparse
+             ? filled.to_sparse(result.sparse_dim())
+             : filled.to_sparse(pattern_dim(result)).to_sparse(result.layout());
 }
 
 const Tensor& mean_out(const Tensor& out, const Tensor& input, IntArrayRef dims, bool keepdim) {
@@ -134,7 +184,8 @@ Tensor norm(const Tensor& input, Scalar p, IntArrayRef dims, bool keepdim) {
                "norm: input has sizes {}, and no elements have no norm for a negative p.",
                x.sizes());
   const Tensor result = [&] {
-    if (power == 2) return root(sum_of_squares("norm", x, dims, keepdim), 2);
+    if (power == 2)
+      return root(safe_sum_of_squares("norm", x, input.dtype(), dims, keepdim, std::identity()), 2);
     if (power == 1 || nothing) return x.abs().sum(dims, keepdim);
     // NaN has no sign, but is not zero.
     if (power == 0)
@@ -144,7 +195,8 @@ Tensor norm(const Tensor& input, Scalar p, IntArrayRef dims, bool keepdim) {
           .sum(dims, keepdim);
     if (std::isinf(power))
       return power > 0 ? x.abs().amax(dims, keepdim) : x.abs().amin(dims, keepdim);
-    return root(root(x.abs(), 1 / power).sum(dims, keepdim), power);
+    if (std::ranges::count(x.sizes(), 0) > 0) return x.sum(dims, keepdim);
+    return general_norm(x.abs(), power, dims, keepdim);
   }();
   return result.to(input.dtype());
 }
@@ -170,7 +222,7 @@ Tensor prod(const Tensor& input, int64_t dim, bool keepdim, std::optional<Scalar
   if (input.dim() == 0) return prod(input, dtype);
   const ScalarType result_type = dtype.value_or(input.is_floating_point() ? input.dtype() : kInt64);
   const Tensor result =
-      product_along(input.to_dense().to(result_type).to(raw::fold_type(result_type)), dim)
+      product_along(input.to_dense().to(result_type).to(sparse::product_type(result_type)), dim)
           .to(result_type);
   return (keepdim ? result : result.squeeze(dim)).contiguous();
 }

@@ -5,6 +5,13 @@
 namespace lacuna {
 namespace {
 
+/// `sqrt(x^2 + y^2)`, without squares that leave the range. At the origin it is 1.
+Tensor hypotenuse(const Tensor& x, const Tensor& y) {
+  const Tensor larger = maximum(x.detach().abs(), y.detach().abs());
+  const Tensor unit = where((larger > 0) & larger.isfinite(), larger, 1);
+  return where(larger == 0, 1, (x / unit).square() + (y / unit).square()).sqrt() * unit;
+}
+
 struct Sin : SavesInput {
   static constexpr Function function = Function::sin;
   static Tensor backward(const Saved& saved, const Tensor& grad, size_t) {
@@ -19,78 +26,80 @@ struct Cos : SavesInput {
   }
 };
 
-struct Tan : SavesOutput {
+struct Tan : SavesOutput, WideGradient {
   static constexpr Function function = Function::tan;
   static Tensor backward(const Saved& saved, const Tensor& grad, size_t) {
     return grad * (1 + saved.output().square());
   }
 };
 
-struct Asin : SavesInput {
+struct Asin : SavesInput, WideGradient {
   static constexpr Function function = Function::asin;
   static Tensor backward(const Saved& saved, const Tensor& grad, size_t) {
     return grad * (1 - saved.input(0).square()).rsqrt();
   }
 };
 
-struct Acos : SavesInput {
+struct Acos : SavesInput, WideGradient {
   static constexpr Function function = Function::acos;
   static Tensor backward(const Saved& saved, const Tensor& grad, size_t) {
     return -grad * (1 - saved.input(0).square()).rsqrt();
   }
 };
 
-struct Atan : SavesInput {
+struct Atan : SavesInput, WideGradient {
   static constexpr Function function = Function::atan;
   static Tensor backward(const Saved& saved, const Tensor& grad, size_t) {
-    return grad / (1 + saved.input(0).square());
+    const Tensor length = hypotenuse(saved.input(0), grad.new_ones({}));
+    return grad / length / length;
   }
 };
 
-struct Sinh : SavesInput {
+struct Sinh : SavesInput, WideGradient {
   static constexpr Function function = Function::sinh;
   static Tensor backward(const Saved& saved, const Tensor& grad, size_t) {
     return grad * saved.input(0).cosh();
   }
 };
 
-struct Cosh : SavesInput {
+struct Cosh : SavesInput, WideGradient {
   static constexpr Function function = Function::cosh;
   static Tensor backward(const Saved& saved, const Tensor& grad, size_t) {
     return grad * saved.input(0).sinh();
   }
 };
 
-struct Asinh : SavesInput {
+struct Asinh : SavesInput, WideGradient {
   static constexpr Function function = Function::asinh;
   static Tensor backward(const Saved& saved, const Tensor& grad, size_t) {
-    return grad * (saved.input(0).square() + 1).rsqrt();
+    return grad / hypotenuse(saved.input(0), grad.new_ones({}));
   }
 };
 
-struct Acosh : SavesInput {
+struct Acosh : SavesInput, WideGradient {
   static constexpr Function function = Function::acosh;
   static Tensor backward(const Saved& saved, const Tensor& grad, size_t) {
-    return grad * (saved.input(0).square() - 1).rsqrt();
+    const Tensor x = saved.input(0).abs();
+    return grad * (x + 1).rsqrt() * (x - 1).rsqrt();
   }
 };
 
-struct Atanh : SavesInput {
+struct Atanh : SavesInput, WideGradient {
   static constexpr Function function = Function::atanh;
   static Tensor backward(const Saved& saved, const Tensor& grad, size_t) {
     return grad / (1 - saved.input(0).square());
   }
 };
 
-struct Atan2 {
+struct Atan2 : WideGradient {
   static constexpr Function function = Function::atan2;
   static Saves saves(size_t) { return Saves::inputs(2); }
   static Tensor backward(const Saved& saved, const Tensor& grad, size_t input) {
     const Tensor y = saved.input(0).to(grad.dtype());
     const Tensor x = saved.input(1).to(grad.dtype());
     // At the origin, where the angle has no derivative, the gradient is 0.
-    const Tensor spread = x.square() + y.square();
-    return grad * (input == 0 ? x : -y) / where(spread == 0, 1, spread);
+    const Tensor length = hypotenuse(x, y);
+    return grad * ((input == 0 ? x : -y) / length) / length;
   }
 };
 

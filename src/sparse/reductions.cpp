@@ -8,6 +8,7 @@
 #include "sparse/index_ops.h"
 #include "sparse/segments.h"
 #include "sparse/values.h"
+#include "support/float_range.h"
 #include "tensor/raw.h"
 
 namespace lacuna::sparse {
@@ -117,7 +118,9 @@ Tensor reduce(const char* op, Statistic statistic, const Tensor& input, IntArray
     count *= static_cast<double>(size);
   if (count == 0) return sparse::sum(input, dims, keepdim, dtype);
 
-  const auto [terms, map] = terms_of(reduction, reduction.entries.values.to(raw::fold_type(dtype)));
+  const ScalarType wide =
+      statistic == Statistic::Product ? product_type(dtype) : raw::fold_type(dtype);
+  const auto [terms, map] = terms_of(reduction, reduction.entries.values.to(wide));
   const Tensor zeros = with_zeros ? count - map->counts().to(kFloat64) : Tensor();
   Tensor values;
   if (extreme) {
@@ -125,7 +128,9 @@ Tensor reduce(const char* op, Statistic statistic, const Tensor& input, IntArray
         extreme_by_target(op, statistic == Statistic::Max ? kernels::Fold::Max : kernels::Fold::Min,
                           terms, map, zeros);
   } else if (statistic == Statistic::Mean) {
-    values = sum_by_target(terms, map) / per_row(map->counts(), terms);
+    values = without_overflow(dtype, [&rows = terms, &groups = map](ScalarType type) {
+      return sum_by_target(rows.to(type), groups) / per_row(groups->counts(), rows);
+    });
   } else if (statistic == Statistic::Product) {
     values = product_by_target(terms, map);
     if (with_zeros) values = values * per_row(zeros == 0, values);

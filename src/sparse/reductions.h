@@ -12,4 +12,9 @@ enum class Statistic : uint8_t { Mean, Max, Min, Product, LogSumExp };
 Tensor reduce(const char* op, Statistic statistic, const Tensor& input, IntArrayRef dims,
               bool keepdim, bool with_zeros);
 
+/// The type in which a product is taken. A few factors can leave the range of float32 and return.
+constexpr ScalarType product_type(ScalarType dtype) {
+  return isFloatingType(dtype) ? kFloat64 : kInt64;
+}
+
 }  // namespace lacuna::sparse

@@ -183,5 +183,10 @@ TEST_P(LossDerivatives, AreTrueToSecondOrder) {
   for (const auto& loss : losses) expect_true_derivatives(loss, {x, y});
 }
 
+TEST_P(Losses, BinaryCrossEntropyRefusesATargetThatIsNoProbability) {
+  EXPECT_RAISES((nn::functional::binary_cross_entropy(dense({0.5, 0.5}), dense({1, -1})).cpu()),
+                "binary_cross_entropy", "target");
+}
+
 }  // namespace
 }  // namespace lacuna::test

@@ -25,7 +25,14 @@ Ops sum_ops() {
   const Samples one_dim = over_one_dim() + over_nothing();
   const Samples dims = one_dim + over_several_dims();
   const auto total = [](Ref x) { return ref::reduce(x[0], x.ints, false, ref::sum); };
-  const auto average = [](Ref x) { return ref::reduce(x[0], x.ints, false, ref::mean); };
+  const auto average = [](Ref x) {
+    Array means = ref::reduce(x[0], x.ints, false, ref::mean);
+    if (x[0].numel() > 0) return means;
+    // Each is a mean of nothing, and so cannot stay unstored.
+    std::ranges::fill(means.values, NAN);
+    std::ranges::fill(means.stored, 1);
+    return means;
+  };
   return {
       {"sparse_sum",
        one_sparse(),

@@ -7,7 +7,7 @@
 #include "lacuna/nn/activations.h"
 
 // Losses take dense tensors. Where they compare two element by element, the sizes must be equal:
-// broadcasting there is nearly always a mistake. Narrow floats are summed in float32.
+// broadcasting there is nearly always a mistake. Narrow floats are computed in float32.
 
 namespace lacuna {
 

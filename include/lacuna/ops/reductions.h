@@ -22,7 +22,7 @@ Tensor sum(const Tensor& input, std::optional<ScalarType> dtype = std::nullopt);
 Tensor sum(const Tensor& input, IntArrayRef dims, bool keepdim = false,
            std::optional<ScalarType> dtype = std::nullopt);
 
-/// Needs a floating dtype.
+/// Needs a floating dtype. The mean of no elements is NaN.
 Tensor mean(const Tensor& input, std::optional<ScalarType> dtype = std::nullopt);
 Tensor mean(const Tensor& input, IntArrayRef dims, bool keepdim = false,
             std::optional<ScalarType> dtype = std::nullopt);
