@@ -9,6 +9,7 @@
 #include "autograd/op.h"
 #include "autograd/overlay.h"
 #include "autograd/view_hooks.h"
+#include "tensor/index_checks.h"
 #include "tensor/index_map.h"
 #include "tensor/raw.h"
 
@@ -204,7 +205,13 @@ void overwrite(const char* op, const Tensor& self, const Tensor& source) {
   check_writable(op, self);
   const bool overlaps = source.impl().storage() == self.impl().storage();
   if (!is_tracked_write(self, source)) {
-    raw::copy(self, overlaps ? raw::copy_of(source, source.dtype(), source.device()) : source);
+    const Tensor apart = overlaps ? raw::copy_of(source, source.dtype(), source.device()) : source;
+    if (apart.device() == self.device() || is_host_number(apart)) {
+      const auto guard = unless_complaining(self);
+      raw::copy(self, apart);
+    } else {
+      raw::copy(self, apart);
+    }
     self.impl().version_counter().bump();
     return;
   }
@@ -240,7 +247,7 @@ void take_data(const Tensor& self, const Tensor& source) {
   // All that may fail comes first.
   const bool drops_grad = self.grad().defined() && !is_gradient_for(self.grad(), source);
   Tensor tangent = tangent_after_taking(self, source);
-  if (source.impl().storage() != impl.storage()) source.impl().storage()->allow_writes();
+  if (source.impl().storage() != impl.storage()) source.impl().storage()->adopt();
   impl.switch_version_counter(source.impl().version_counter());
   impl.shallow_copy_from(source.getIntrusivePtr());
   if (drops_grad) self.mutable_grad().reset();

@@ -58,7 +58,7 @@ const Tensor& Tensor::requires_grad_(bool value) const {
   ensure_meta(*this).is_trainable = value;
   // A leaf starts a history of its own, even if it began as a view.
   impl_->view_link().base = {};
-  impl_->storage()->allow_writes();
+  impl_->storage()->adopt();
   return *this;
 }
 

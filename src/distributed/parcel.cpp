@@ -76,7 +76,8 @@ int64_t checksum(const Tensor& tensor) {
 Fingerprint fingerprint(const Tensor& tensor) {
   if (is_dense(tensor)) return {};
   static std::mutex mutex;
-  static std::map<std::weak_ptr<const Pattern>, Fingerprint, std::owner_less<>> known;
+  // Never freed, since the destructor of a global may still come here.
+  static auto& known = *new std::map<std::weak_ptr<const Pattern>, Fingerprint, std::owner_less<>>;
   const std::lock_guard lock(mutex);
   const PatternPtr& pattern = tensor.impl().pattern();
   if (const auto found = known.find(pattern); found != known.end()) return found->second;

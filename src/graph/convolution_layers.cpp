@@ -6,6 +6,7 @@
 #include "autograd/meta.h"
 #include "graph/layer_inputs.h"
 #include "lacuna/autograd/grad_mode.h"
+#include "lacuna/cuda.h"
 #include "lacuna/nn/losses.h"
 #include "lacuna/ops/factories.h"
 #include "lacuna/sparse.h"
@@ -95,7 +96,11 @@ struct GCNConvImpl::Cache {
       return entry.adjacency.matches(adjacency) && entry.settings == settings;
     };
     const auto compute = [&] {
-      return Entry{Fingerprint(adjacency), settings, settings.edges_of(adjacency)};
+      Entry entry = {Fingerprint(adjacency), settings, settings.edges_of(adjacency)};
+      // A GPU reports a negative degree only once, so the result must not be kept before it has.
+      if (adjacency.is_cuda() && !cuda::is_capturing())
+        cuda::getCurrentCUDAStream(adjacency.device().index()).synchronize();
+      return entry;
     };
     return memo.get(is_current, compute)->edges;
   }

@@ -46,6 +46,13 @@ FaultFlag fault_flag() {
   return flag;
 }
 
+const int32_t* halt_flag() {
+  if (!halts_at_fault) return nullptr;
+  const std::lock_guard lock(mutex);
+  FaultFlag::Record* record = flags[driver().current_device()].record;
+  return record != nullptr ? &record->claimed : nullptr;
+}
+
 void raise_flagged_fault() {
   const std::lock_guard lock(mutex);
   for (int device = 0; device < driver().device_count(); ++device) {

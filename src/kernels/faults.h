@@ -42,6 +42,11 @@ struct FaultFlag {
 
 /// Of the current device.
 FaultFlag fault_flag();
+/// While it is set, the kernels that this thread launches do nothing if they find a fault flagged.
+/// That keeps what was computed from a bad element out of parameters and their optimisers' state.
+inline constinit thread_local bool halts_at_fault = false;
+/// What such a kernel tests, on the current device. Null if it need not.
+const int32_t* halt_flag();
 /// Raises the fault that any GPU has flagged, and clears it.
 void raise_flagged_fault();
 

@@ -204,7 +204,7 @@ Tensor Module::register_parameter(std::string name, Tensor tensor, bool requires
 
 Tensor Module::register_buffer(std::string name, Tensor tensor) {
   check_name("register_buffer", name);
-  if (tensor.defined()) tensor.impl().storage()->allow_writes();
+  if (tensor.defined()) tensor.impl().storage()->adopt();
   return add_tensor(&Module::buffers_, std::move(name), std::move(tensor));
 }
 

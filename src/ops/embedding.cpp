@@ -7,6 +7,7 @@
 #include "sparse/index_ops.h"
 #include "sparse/spmm.h"
 #include "sparse/values.h"
+#include "support/widened.h"
 #include "tensor/backend.h"
 #include "tensor/index_checks.h"
 #include "tensor/raw.h"
@@ -63,7 +64,8 @@ struct Lookup {
       return sparse::gather_backward(unless_padding(grad), IndexMap::fleeting(reads.rows(), range),
                                      0, {range, grad.size(1)});
     }
-    return reads.gradient(sparse::sum_by_target(grad, reads.ranks()));
+    // A sum may not fit a narrow float until it is divided. The engine converts the result.
+    return reads.gradient(sparse::sum_by_target(widened(grad), reads.ranks()));
   }
   Tensor tangent(const Saved&, Inputs tangents) const {
     return unless_padding(autograd::apply(*this, static_cast<const Tensor&>(tangents[0])));

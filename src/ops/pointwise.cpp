@@ -2,6 +2,7 @@
 
 #include "ops/metadata.h"
 #include "sparse/align.h"
+#include "tensor/index_checks.h"
 
 namespace lacuna {
 namespace {
@@ -83,6 +84,7 @@ Tensor evaluate(Call call, Function function, ScalarType dtype, ScalarType compu
                       ? *call.into
                       : raw::allocate(result_geometry(call.op, sizes, inputs), dtype,
                                       placed != nullptr ? placed->device() : kCPU);
+  const auto guard = unless_complaining(output);
   raw::map_into(output, function, compute, inputs);
   if (call.into != nullptr) output.impl().version_counter().bump();
   return output;

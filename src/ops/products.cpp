@@ -329,7 +329,10 @@ Tensor linear(const Tensor& input, const Tensor& weight, const Tensor& bias) {
     if (const Tensor matrix = weight.t(); is_affine(input, matrix, bias))
       return affine(input, matrix, bias);
   }
-  const Tensor output = linear(with_wide_floats(input), with_wide_floats(weight));
+  // A sparse batch widens only the weights that it reads.
+  const Tensor output = !is_dense(input) && is_dense(weight)
+                            ? multiply("linear", with_wide_floats(input), weight.t())
+                            : linear(with_wide_floats(input), with_wide_floats(weight));
   LACUNA_CHECK(broadcasts_to(bias.sizes(), output.sizes()),
                "linear: bias has sizes {}, but weight has {} outputs.", bias.sizes(),
                weight.size(0));

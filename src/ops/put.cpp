@@ -8,6 +8,7 @@
 #include "autograd/op.h"
 #include "ops/positions.h"
 #include "sparse/index_ops.h"
+#include "tensor/index_checks.h"
 #include "tensor/raw.h"
 
 namespace lacuna {
@@ -201,7 +202,9 @@ void Placement::write_into(const char* op, const Tensor& self) const {
     map->place_in_order(self, values, accumulate);
   } else {
     const auto [places, slices] = merge(*this, self);
-    raw::scatter_into(self, slices, places->targets(), dim, picked_dims(*this, self));
+    const Tensor& targets = places->targets();
+    const auto guard = unless_complaining(self);
+    raw::scatter_into(self, slices, targets, dim, picked_dims(*this, self));
   }
   self.impl().version_counter().bump();
 }

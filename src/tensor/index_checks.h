@@ -5,6 +5,7 @@
 
 #include "kernels/faults.h"
 #include "lacuna/core/tensor.h"
+#include "support/assigned.h"
 
 // Checks of elements that make no GPU wait. On the CPU they raise at once, and on a GPU at the
 // host's next wait.
@@ -20,5 +21,11 @@ Tensor checked_indices(const Complaint& complaint, const Tensor& index, int64_t 
 
 /// Complains of a position at which the bool tensor `flags` is set.
 void check_none(const Complaint& complaint, const Tensor& flags);
+
+/// For the scope of the one kernel that writes `target` in place. If that is a parameter or a
+/// buffer, a GPU leaves it as it is while it has a complaint to report.
+inline Assigned<bool> unless_complaining(const Tensor& target) {
+  return {kernels::halts_at_fault, target.is_cuda() && target.impl().storage()->is_adopted()};
+}
 
 }  // namespace lacuna

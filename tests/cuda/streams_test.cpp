@@ -221,6 +221,42 @@ TEST_P(BadIndices, RaiseOnceAtTheNextWaitAndLeaveTheGpuUsable) {
   }
 }
 
+TEST_P(BadIndices, ChangeNoParameterBufferOrAverageBeforeTheyAreReported) {
+  nn::Sequential model(nn::Embedding(3, 2), nn::BatchNorm1d(2));
+  model->to(device(), kFloat64);
+  const Tensor by_hand = leaf({{1, 2}, {3, 4}, {5, 6}});
+  optim::Adam adam(model->parameters());
+  const auto step = [&](const Tensor& ids) {
+    adam.zero_grad();
+    (model->forward(ids) * by_hand.index_select(0, ids)).square().sum().backward();
+    adam.step();
+    by_hand.data().sub_(by_hand.grad(), 1e-3);
+    by_hand.data().index_add_(0, ids, ones({2, 2}, on()));
+    by_hand.data().copy_(by_hand.data() * 0.5);
+  };
+  const auto everything = [&] {
+    Tensors all = {by_hand.detach().flatten()};
+    for (const Tensor& tensor : model->state_dict().values())
+      all.push_back(tensor.detach().flatten());
+    for (const auto& item : adam.state_dict()) {
+      if (item->is_cuda()) all.push_back(item->flatten());
+    }
+    return read(cat(all));
+  };
+  const Tensor good = longs({2, 1});
+  const Tensor bad = longs({2, 3});
+  step(good);
+  const Array before = everything();
+
+  step(bad);
+  step(good);
+
+  EXPECT_RAISES(cuda::synchronize(), "embedding", "3");
+  EXPECT_TRUE(matches(everything(), before, kExact));
+  step(good);
+  EXPECT_FALSE(matches(everything(), before, kExact));
+}
+
 TEST_P(BadIndices, AreReportedFirstComeAndByConstructorsAtOnce) {
   const Tensor x = matrix_x();
   const Tensor seven = longs({0, 7});

@@ -293,6 +293,9 @@ TEST_P(Multigraphs, WithANegativeDegreeCannotBeNormalised) {
 
   EXPECT_RAISES(layer(features, with(-3)).cpu(), "GCNConv", "row 0", "negative sum");
   EXPECT_RAISES(graph::normalize_symmetric(with(-3)).cpu(), "normalize_symmetric", "row 0");
+  layer->options.cached(true);
+  const Tensor kept = with(-3);
+  for (int call = 0; call < 2; ++call) EXPECT_RAISES(layer(features, kept).cpu(), "negative sum");
   EXPECT_DENSE(layer(features, with(-0.5)), {{-3}, {6}, {51}});
 }
 

@@ -31,13 +31,17 @@ class StorageImpl : public RefCounted {
   kernels::Allocator* allocator() const { return allocator_; }
 
   /// For a copy that could be taken for a view, where a write would be lost: makes ops refuse to
-  /// write here, with a literal `reason`. That ends when a leaf or a module adopts the storage.
-  void refuse_writes(const char* reason) {
-    write_refusal_.store(reason, std::memory_order_relaxed);
-  }
-  void allow_writes() { refuse_writes(nullptr); }
+  /// write here, with a literal `reason`, until the storage is adopted.
+  void refuse_writes(const char* reason) { write_refusal_ = reason; }
   /// Null if ops may write.
-  const char* write_refusal() const { return write_refusal_.load(std::memory_order_relaxed); }
+  const char* write_refusal() const { return write_refusal_; }
+  /// Notes that a leaf or a module keeps its values here. Ops may then write them, but a GPU does
+  /// not while it has an error to report.
+  void adopt() {
+    write_refusal_ = nullptr;
+    is_adopted_ = true;
+  }
+  bool is_adopted() const { return is_adopted_; }
 
  private:
   Device device_;
@@ -46,6 +50,7 @@ class StorageImpl : public RefCounted {
   void* data_;
   std::shared_ptr<void> owner_;
   std::atomic<const char*> write_refusal_ = nullptr;
+  std::atomic<bool> is_adopted_ = false;
 };
 
 using Storage = IntrusivePtr<StorageImpl>;

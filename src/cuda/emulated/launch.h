@@ -9,6 +9,7 @@
 
 #include "cuda/emulated/queue.h"
 #include "cuda/teams.h"
+#include "kernels/faults.h"
 
 namespace lacuna::gpu {
 
@@ -31,7 +32,8 @@ template <class RunWarp>
 void run_warps(int64_t threads, const RunWarp& run_warp) {
   const int64_t warps = kernels::ceil_div(threads, kWarpSize);
   if (warps == 0) return;
-  queue([warps, run_warp] {
+  queue([warps, run_warp, halt = kernels::halt_flag()] {
+    if (halt != nullptr && *halt != 0) return;
     const WarpOrder order(warps);
     for (int64_t done = 0, warp = order.first; done < warps; ++done) {
       run_warp(warp * kWarpSize);

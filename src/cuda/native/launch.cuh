@@ -6,6 +6,7 @@
 #include "cuda/grid.h"
 #include "cuda/native/runtime.h"
 #include "cuda/teams.h"
+#include "kernels/faults.h"
 
 namespace lacuna::gpu {
 
@@ -33,16 +34,16 @@ __device__ __forceinline__ State exchange(const State& state, int distance) {
 /// `__grid_constant__` lets a body index its own arrays without a copy for each thread.
 template <class Body>
 __global__ void __launch_bounds__(kThreadsPerBlock)
-    run_threads(Grid grid, const __grid_constant__ Body body) {
+    run_threads(Grid grid, const int32_t* halt, const __grid_constant__ Body body) {
   const int64_t thread = grid.thread(blockIdx.x, threadIdx.x);
-  if (thread < grid.end) body(thread);
+  if (thread < grid.end && (halt == nullptr || *halt == 0)) body(thread);
 }
 
 template <class Body>
 void launch(int64_t count, const Body& body) {
-  static_assert(sizeof(Grid) + sizeof(Body) <= 4096, "the limit of a kernel's arguments");
+  static_assert(sizeof(Grid) + sizeof(void*) + sizeof(Body) <= 4096, "the limit of a kernel's arguments");
   for_each_grid(count, [&](Grid grid) {
-    run_threads<<<grid.blocks(), kThreadsPerBlock, 0, stream()>>>(grid, body);
+    run_threads<<<grid.blocks(), kThreadsPerBlock, 0, stream()>>>(grid, kernels::halt_flag(), body);
     check(cudaGetLastError(), "launch a kernel");
   });
 }
