@@ -251,9 +251,9 @@ bool bytes_suffice(const Map& args) {
 }
 
 Map on_bytes(Map args) {
-  args.compute = args.output.dtype = kUInt8;
+  args.compute = args.output.dtype = args.output.dtype == kBool ? kBool : kUInt8;
   for (int i = 0; i < args.input_count; ++i) {
-    if (elementSize(args.inputs[i].dtype) == 1) args.inputs[i].dtype = kUInt8;
+    if (args.inputs[i].dtype == kInt8) args.inputs[i].dtype = kUInt8;
   }
   return args;
 }

@@ -1,8 +1,8 @@
 // Conversions among flags, positions, segment offsets and segment ids. None branches on the data
 // more than it must, since lengths and flags are not predictable.
 
+#include <algorithm>
 #include <atomic>
-#include <cstring>
 #include <numeric>
 #include <vector>
 
@@ -20,18 +20,18 @@ HWY_BEFORE_NAMESPACE();
 namespace lacuna::cpu::HWY_NAMESPACE {
 namespace {
 
-/// A flag is one byte, so a task takes more of them.
+/// A flag is one byte, so a task takes more of them. Any but 0 is set.
 constexpr int64_t kFlagsPerTask = 4 * kTaskElements;
 using Bytes = Pack<uint8_t>;
 
 HWY_INLINE int64_t count_pack(const uint8_t* flags) {
-  return hn::CountTrue(Bytes::Tag(), Bytes::load(flags) == Bytes(1));
+  return Bytes::kLanes - hn::CountTrue(Bytes::Tag(), Bytes::load(flags) == Bytes(0));
 }
 
 int64_t count_range(const uint8_t* flags, int64_t begin, int64_t end) {
   int64_t count = 0;
   for (; begin + Bytes::kLanes <= end; begin += Bytes::kLanes) count += count_pack(flags + begin);
-  return std::accumulate(flags + begin, flags + end, count);
+  return count + (end - begin) - std::count(flags + begin, flags + end, 0);
 }
 
 /// Fills [next, full) with the positions that are set from `i` on.
@@ -52,13 +52,17 @@ void find_range(const uint8_t* flags, int64_t i, int64_t end, Index* next, const
       } else {
         set = hn::PromoteTo(tag, widened);
       }
-      const auto mask = set == Pack<Index>(1);
+      const auto mask = hn::Gt(set.raw, hn::Zero(tag));
       Pack<Index>(hn::Compress((lanes + Pack<Index>(at)).raw, mask)).store(next);
       next += hn::CountTrue(tag, mask);
     }
   }
   while (next < full) {
-    i = static_cast<const uint8_t*>(std::memchr(flags + i, 1, end - i)) - flags;
+    if (i + Bytes::kLanes <= end && count_pack(flags + i) == 0) {
+      i += Bytes::kLanes;
+      continue;
+    }
+    while (flags[i] == 0) ++i;
     *next++ = static_cast<Index>(i++);
   }
 }

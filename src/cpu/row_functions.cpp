@@ -1,5 +1,6 @@
 #include "cpu/row_functions.h"
 
+#include <algorithm>
 #include <cstring>
 #include <utility>
 
@@ -43,12 +44,22 @@ void apply(void* output, const RowInput* inputs, int64_t count) {
   }
 }
 
-template <class T, auto kFormula, size_t... kInput>
-constexpr RowFunction instantiate(std::index_sequence<kInput...>) {
-  return apply<T, kFormula, kInput...>;
+/// Bools are computed as bytes, of which any but 0 is true.
+template <auto kFormula>
+HWY_INLINE uint8_t on_truths(uint8_t a, uint8_t b) {
+  return kFormula(std::min<uint8_t>(a, 1), std::min<uint8_t>(b, 1));
 }
 
-template <class T>
+template <class T, bool kOnBools, auto kFormula, size_t... kInput>
+constexpr RowFunction instantiate(std::index_sequence<kInput...>) {
+  if constexpr (kOnBools) {
+    return apply<T, on_truths<kFormula>, kInput...>;
+  } else {
+    return apply<T, kFormula, kInput...>;
+  }
+}
+
+template <class T, bool kOnBools = false>
 RowFunction find_for_type(kernels::Function function) {
   switch (function) {
     case kernels::Function::copy:
@@ -57,7 +68,8 @@ RowFunction find_for_type(kernels::Function function) {
   case kernels::Function::name:                                                            \
     if constexpr (kernels::admits(kernels::Domain::domain, std::is_floating_point_v<T>) && \
                   (sizeof(T) > 1 || takes_bytes(kernels::Function::name))) {               \
-      return instantiate<T, formulas::name<Value<T>>>(std::make_index_sequence<arity>());  \
+      return instantiate<T, kOnBools, formulas::name<Value<T>>>(                           \
+          std::make_index_sequence<arity>());                                              \
     }                                                                                      \
     break;
       LACUNA_FUNCTIONS(LACUNA_CASE)
@@ -69,6 +81,7 @@ RowFunction find_for_type(kernels::Function function) {
 }  // namespace
 
 RowFunction find_row_function(kernels::Function function, ScalarType compute) {
+  if (compute == kBool) return find_for_type<uint8_t, true>(function);
   if (compute == kUInt8) return find_for_type<uint8_t>(function);
   return kernels::visit_compute(compute,
                                 [function]<class T>(T) { return find_for_type<T>(function); });

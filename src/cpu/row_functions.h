@@ -28,7 +28,7 @@ constexpr bool is_modular(kernels::Function function) {
          function == bit_or || function == bit_xor;
 }
 
-/// Whether the function can also compute in uint8.
+/// Whether the function can also compute in uint8 or bool.
 constexpr bool takes_bytes(kernels::Function function) {
   using enum kernels::Function;
   return is_modular(function) || function == eq || function == ne;

@@ -132,10 +132,7 @@ void move(const Tile& to, const Tile& from, int64_t rows, int64_t columns) {
 
 template <class To, class From>
 HWY_NOINLINE void cast_array(void* to, const void* from, int64_t count) {
-  // Bools go as bytes, because the compiler will not vectorise loads of bool.
-  using Read = std::conditional_t<std::is_same_v<From, bool>, uint8_t, From>;
   To* out = static_cast<To*>(to);
-  const Read* in = static_cast<const Read*>(from);
   int64_t i = 0;
 #if HWY_ARCH_X86 && HWY_TARGET <= HWY_AVX2
   // Elsewhere Highway emulates these instructions, and does not round to nearest.
@@ -143,7 +140,7 @@ HWY_NOINLINE void cast_array(void* to, const void* from, int64_t count) {
   const hn::Rebind<hwy::float16_t, P::Tag> halves;
   if constexpr (std::is_same_v<To, Half> && std::is_same_v<From, float>) {
     for (; i + P::kLanes <= count; i += P::kLanes)
-      hn::StoreU(hn::DemoteTo(halves, P::load(in + i).raw), halves,
+      hn::StoreU(hn::DemoteTo(halves, P::load(static_cast<const float*>(from) + i).raw), halves,
                  static_cast<hwy::float16_t*>(to) + i);
   } else if constexpr (std::is_same_v<To, float> && std::is_same_v<From, Half>) {
     for (; i + P::kLanes <= count; i += P::kLanes)
@@ -151,7 +148,7 @@ HWY_NOINLINE void cast_array(void* to, const void* from, int64_t count) {
           .store(out + i);
   }
 #endif
-  for (; i < count; ++i) out[i] = kernels::convert<To>(in[i]);
+  for (; i < count; ++i) out[i] = kernels::convert<To>(kernels::element_at<From>(from, i));
 }
 
 void cast(const Tile& to, const Tile& from, int64_t count) {

@@ -18,7 +18,7 @@ struct GuardIndex {
 
   LACUNA_PORTABLE void operator()(int64_t i) const {
     int64_t index = visit_dtype(args.input_dtype, [&](auto element) {
-      return kernels::convert<int64_t>(static_cast<const decltype(element)*>(args.input)[i]);
+      return kernels::convert<int64_t>(kernels::element_at<decltype(element)>(args.input, i));
     });
     const bool is_exception = args.has_exception && index == args.exception;
     if ((index < 0 || index >= args.size) && !is_exception) {

@@ -75,7 +75,7 @@ LACUNA_PORTABLE void visit_formula(Function function, const Visitor& visitor) {
 template <class T>
 LACUNA_PORTABLE T load(const Map::Array& array, int64_t offset) {
   return visit_dtype(array.dtype, [&](auto element) {
-    return kernels::convert<T>(static_cast<const decltype(element)*>(array.data)[offset]);
+    return kernels::convert<T>(kernels::element_at<decltype(element)>(array.data, offset));
   });
 }
 

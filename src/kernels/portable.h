@@ -32,6 +32,17 @@ LACUNA_PORTABLE To convert(From value) {
   }
 }
 
+/// Element `i` of an array of `T`. Memory from elsewhere may hold true as any byte but 0, and
+/// reading such a byte as a C++ bool is undefined.
+template <class T>
+LACUNA_PORTABLE T element_at(const void* data, int64_t i) {
+  if constexpr (std::is_same_v<T, bool>) {
+    return static_cast<const uint8_t*>(data)[i] != 0;
+  } else {
+    return static_cast<const T*>(data)[i];
+  }
+}
+
 /// Calls `visitor(T())` with `float` or `double`.
 template <class Visitor>
 decltype(auto) visit_floating(ScalarType dtype, const Visitor& visitor) {

@@ -5,6 +5,7 @@
 #include <cmath>
 #include <utility>
 
+#include "kernels/portable.h"
 #include "tensor/arguments.h"
 #include "tensor/pattern.h"
 #include "tensor/raw.h"
@@ -86,7 +87,7 @@ Scalar Tensor::item() const {
   if (!is_dense(*this)) return detach().to_dense().item();
   const Tensor host = is_cpu() ? *this : raw::copy_of(*this, dtype(), kCPU);
   return visit_dtype(
-      dtype(), [&]<class T>(T) { return Scalar(*static_cast<const T*>(host.impl_->data())); });
+      dtype(), [&]<class T>(T) { return Scalar(kernels::element_at<T>(host.impl_->data(), 0)); });
 }
 
 Scalar Tensor::item_within(int64_t lowest, uint64_t highest) const {

@@ -52,7 +52,7 @@ template <class Index>
 void find_as(const kernels::FindFlags& args) {
   auto* next = static_cast<Index*>(args.positions);
   for (int64_t i = 0; i < args.count; ++i) {
-    if (args.flags[i]) *next++ = static_cast<Index>(i);
+    if (kernels::element_at<bool>(args.flags, i)) *next++ = static_cast<Index>(i);
   }
 }
 
@@ -87,7 +87,10 @@ void sort_pairs(const kernels::Sort& args, const int32_t* values) {
 }
 
 void sum_flags(const bool* flags, int64_t count, int64_t* total) {
-  queue([=] { *total = std::count(flags, flags + count, true); });
+  queue([=] {
+    const auto* const bytes = reinterpret_cast<const uint8_t*>(flags);
+    *total = count - std::count(bytes, bytes + count, 0);
+  });
 }
 
 void find_flags(const kernels::FindFlags& args) {

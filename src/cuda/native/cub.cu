@@ -1,4 +1,5 @@
 #include <thrust/iterator/counting_iterator.h>
+#include <thrust/iterator/transform_iterator.h>
 
 #include <algorithm>
 #include <cstddef>
@@ -12,6 +13,7 @@
 #include "cuda/memory.h"
 #include "cuda/native/runtime.h"
 #include "cuda/platform.h"
+#include "kernels/portable.h"
 
 namespace lacuna::gpu {
 namespace {
@@ -24,6 +26,15 @@ void run_with_storage(const char* action, const Algorithm& algorithm) {
   check(algorithm(nullptr, bytes, on), action);
   const auto storage = scratch<std::byte>(std::max<int64_t>(bytes, 1));
   check(algorithm(storage.data(), bytes, on), action);
+}
+
+struct IsSet {
+  LACUNA_PORTABLE bool operator()(uint8_t flag) const { return flag != 0; }
+};
+
+/// True may be any byte but 0.
+auto read_flags(const bool* flags) {
+  return thrust::make_transform_iterator(reinterpret_cast<const uint8_t*>(flags), IsSet());
 }
 
 }  // namespace
@@ -42,7 +53,7 @@ void sort_pairs(const kernels::Sort& args, const int32_t* values) {
 
 void sum_flags(const bool* flags, int64_t count, int64_t* total) {
   run_with_storage("count flags", [&](void* storage, size_t& bytes, cudaStream_t on) {
-    return cub::DeviceReduce::Reduce(storage, bytes, flags, total, count,
+    return cub::DeviceReduce::Reduce(storage, bytes, read_flags(flags), total, count,
                                      ::cuda::std::plus<int64_t>(), int64_t{0}, on);
   });
 }
@@ -52,7 +63,7 @@ void find_flags(const kernels::FindFlags& args) {
   kernels::visit_index(args.dtype, [&]<class Index>(Index) {
     run_with_storage("find flags", [&](void* storage, size_t& bytes, cudaStream_t on) {
       return cub::DeviceSelect::Flagged(storage, bytes, thrust::counting_iterator<Index>(0),
-                                        args.flags, static_cast<Index*>(args.positions),
+                                        read_flags(args.flags), static_cast<Index*>(args.positions),
                                         found.data(), args.count, on);
     });
   });
