@@ -10,14 +10,14 @@ dependencies:
   - ninja
   - tbb-devel
   - libhwy
-  - onednn >=3
+  - onednn >=3 omp*
   - openblas=*=openmp*
   - fmt
   - fast_float
   - nlohmann_json
   - eigen
   - zlib
-  - libzip
+  - libarchive
   - dlpack
   # For the examples, tests and benchmarks.
   - cli11

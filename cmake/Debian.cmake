@@ -16,7 +16,7 @@ if(BUILD_SHARED_LIBS)
 else()
   # Those of Dependencies.cmake.
   set(depends libtbb-dev libhwy-dev libfmt-dev zlib1g-dev libdnnl-dev libopenblas-openmp-dev
-              libzip-dev)
+              libarchive-dev)
 endif()
 list(JOIN depends ", " CPACK_DEBIAN_PACKAGE_DEPENDS)
 

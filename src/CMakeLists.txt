@@ -8,11 +8,9 @@ foreach(layer support kernels cpu tensor autograd sparse ops nn graph optim data
 endforeach()
 add_subdirectory(cuda)
 
-find_path(LACUNA_DNNL_INCLUDE_DIR dnnl.h REQUIRED)
 find_path(LACUNA_CBLAS_INCLUDE_DIR cblas.h PATH_SUFFIXES openblas-openmp openblas REQUIRED)
 find_path(LACUNA_FAST_FLOAT_INCLUDE_DIR fast_float/fast_float.h REQUIRED)
 find_path(LACUNA_JSON_INCLUDE_DIR nlohmann/json.hpp REQUIRED)
-find_path(LACUNA_ZIP_INCLUDE_DIR zip.h REQUIRED)
 find_path(LACUNA_DLPACK_INCLUDE_DIR dlpack/dlpack.h REQUIRED)
 find_path(LACUNA_EIGEN_INCLUDE_DIR Eigen/SparseLU PATH_SUFFIXES eigen3 REQUIRED)
 
@@ -22,13 +20,12 @@ target_include_directories(lacuna
   PRIVATE ${CMAKE_CURRENT_SOURCE_DIR})
 target_include_directories(lacuna SYSTEM PRIVATE
   ${LACUNA_DNNL_INCLUDE_DIR} ${LACUNA_CBLAS_INCLUDE_DIR}
-  ${LACUNA_FAST_FLOAT_INCLUDE_DIR} ${LACUNA_JSON_INCLUDE_DIR} ${LACUNA_ZIP_INCLUDE_DIR}
-  ${LACUNA_DLPACK_INCLUDE_DIR})
+  ${LACUNA_FAST_FLOAT_INCLUDE_DIR} ${LACUNA_JSON_INCLUDE_DIR} ${LACUNA_DLPACK_INCLUDE_DIR})
 set_source_files_properties(sparse/factorization.cpp PROPERTIES
   COMPILE_OPTIONS "-isystem${LACUNA_EIGEN_INCLUDE_DIR}")
 target_link_libraries(lacuna PRIVATE
   Threads::Threads TBB::tbb hwy::hwy fmt::fmt OpenMP::OpenMP_CXX lacuna::DNNL lacuna::CBLAS
-  ZLIB::ZLIB lacuna::ZIP)
+  ZLIB::ZLIB LibArchive::LibArchive)
 
 # Integer tensors wrap on overflow, and NaN keeps its meaning whatever flags a parent project sets.
 # The last two let loops with a select or a square root vectorise, and change no result.
@@ -37,7 +34,9 @@ target_compile_options(lacuna PRIVATE
   "$<$<COMPILE_LANG_AND_ID:CXX,GNU>:-fno-semantic-interposition>")
 # Kernels are built for AVX-512, AVX2 and NEON, and for plain scalars as the fallback. Highway's
 # other fallback, EMU128, gives 0 for a division by 0.
-set(simd_targets "HWY_AVX3|HWY_AVX2|HWY_NEON|HWY_SCALAR")
+# HWY_NEON demands AES, which a Raspberry Pi 4 lacks. The next bit is HWY_NEON_WITHOUT_AES, a name
+# that Highway 1.0.3 does not have, nor need.
+set(simd_targets "HWY_AVX3|HWY_AVX2|HWY_NEON|2*HWY_NEON|HWY_SCALAR")
 target_compile_definitions(lacuna PRIVATE
   "$<$<COMPILE_LANGUAGE:CXX>:HWY_BROKEN_EMU128=1;HWY_DISABLED_TARGETS=(~(${simd_targets}))>")
 set_target_properties(lacuna PROPERTIES

@@ -17,7 +17,7 @@ lacuna_join_folders(lacuna_harness)
 file(GLOB sources CONFIGURE_DEPENDS ${LACUNA_TEST_FILES})
 list(FILTER sources EXCLUDE REGEX "/tests/(distributed|harness|package)/[^/]*$")
 add_executable(lacuna_tests ${sources})
-target_link_libraries(lacuna_tests PRIVATE lacuna_harness)
+target_link_libraries(lacuna_tests PRIVATE lacuna_harness LibArchive::LibArchive)
 lacuna_warnings(lacuna_tests)
 lacuna_join_folders(lacuna_tests)
 

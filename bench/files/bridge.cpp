@@ -40,7 +40,8 @@ Tensor* load_named(const char* path, const char* name) {
   return handle_of([&] { return io::load_npz(path, {name})[name]; });
 }
 Tensor* load_edge_index(const char* path) {
-  return handle_of([&] { return io::load_edge_list(path).edge_index; });
+  return handle_of(
+      [&] { return io::load_edge_list(path, io::EdgeListOptions().renumber(true)).edge_index; });
 }
 Tensor* save(const Tensor* tensor, const char* path, bool compress) {
   return handle_of([&] {
@@ -52,8 +53,10 @@ Tensor* save(const Tensor* tensor, const char* path, bool compress) {
 Tensor* to_dense(const Tensor* tensor) {
   return handle_of([&] { return tensor->to_dense(); });
 }
-Tensor* from_dlpack(DLManagedTensor* source) {
-  return handle_of([&] { return lacuna::fromDLPack(source); });
+Tensor* from_dlpack(DLManagedTensorVersioned* source) {
+  return handle_of([&] { return lacuna::fromDLPackVersioned(source); });
 }
-DLManagedTensor* to_dlpack(const Tensor* tensor) { return lacuna::toDLPack(*tensor); }
+DLManagedTensorVersioned* to_dlpack(const Tensor* tensor) {
+  return lacuna::toDLPackVersioned(*tensor);
+}
 }

@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any
 
 # A capsule keeps a pointer to its name, so the names must outlive it.
-FRESH, USED = b"dltensor", b"used_dltensor"
+FRESH, USED = b"dltensor_versioned", b"used_dltensor_versioned"
 CPU = (1, 0)
 
 pythonapi.PyCapsule_New.restype = py_object
@@ -31,7 +31,7 @@ class Lacuna:
         return self.call("load", path)
 
     def from_dlpack(self, array: Any) -> "Tensor":
-        capsule = py_object(array.__dlpack__())
+        capsule = py_object(array.__dlpack__(max_version=(1, 0)))
         tensor = self.call("from_dlpack", c_void_p(pythonapi.PyCapsule_GetPointer(capsule, FRESH)))
         pythonapi.PyCapsule_SetName(capsule, USED)
         return tensor

@@ -12,7 +12,9 @@
 #include "lacuna/io/libsvm.h"
 
 // Readers give CPU tensors. A malformed file raises an error that gives the file, the place and the
-// cause, and memory follows what a file holds, not what its header claims.
+// cause, and memory follows what a file holds, not what its header claims. A file that is written
+// meanwhile raises too. A file may be compressed as `.gz`, `.bz2`, `.xz` or `.zst`, and a path may
+// lead to a zip or tar archive of one file, or into one, as "a.zip/a/edges.csv" does.
 //
 // Writers take tensors from any device. They replace the file atomically, and it is on the disk on
 // return. A failure leaves the old one whole.
@@ -21,11 +23,11 @@ namespace lacuna::io {
 
 /// Reads one tensor. The format follows the file name, in any letter case:
 ///
-/// | `.mtx`, `.mtx.gz`   | Matrix Market: COO or dense, as float64 or int64          |
-/// | `.smtx`, `.smtx.gz` | the Deep Learning Matrix Collection: CSR of float64 ones  |
-/// | `.npy`              | NumPy: dense                                              |
-/// | `.npz`              | SciPy's `save_npz`, in its layout, or one array of NumPy's |
-/// | `.safetensors`      | one tensor, as saved                                      |
+/// | `.mtx`         | Matrix Market: COO or dense, as float64 or int64           |
+/// | `.smtx`        | the Deep Learning Matrix Collection: CSR of float64 ones   |
+/// | `.npy`         | NumPy: dense                                               |
+/// | `.npz`         | SciPy's `save_npz`, in its layout, or one array of NumPy's |
+/// | `.safetensors` | one tensor, as saved                                       |
 Tensor load(const std::filesystem::path& path);
 
 struct SaveOptions {
@@ -43,7 +45,7 @@ using Metadata = std::map<std::string, std::string>;
 /// Reads the arrays of `numpy.savez` that `names` lists, by default all, in that order.
 NamedTensors load_npz(const std::filesystem::path& path,
                       const std::vector<std::string>& names = {});
-/// Writes dense tensors for `numpy.load`.
+/// Writes dense tensors for `numpy.load`. Names are UTF-8 text without a backslash.
 void save_npz(const NamedTensors& tensors, const std::filesystem::path& path,
               const SaveOptions& options = {});
 
@@ -53,7 +55,7 @@ struct Safetensors {
   Metadata metadata;
 };
 
-/// Reads a safetensors file, whatever its extension.
+/// Reads a safetensors file, whatever its extension, or all the shards of an `.index.json`.
 Safetensors load_safetensors(const std::filesystem::path& path);
 /// Writes dense and sparse tensors. Names and metadata are any UTF-8 text.
 void save_safetensors(const NamedTensors& tensors, const std::filesystem::path& path,

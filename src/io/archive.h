@@ -1,34 +1,52 @@
 #pragma once
 
 #include <array>
+#include <exception>
 #include <filesystem>
 #include <memory>
+#include <optional>
 #include <string>
 #include <string_view>
 #include <vector>
 
-#include "io/npy_header.h"
-#include "support/function_ref.h"
+#include "io/stream.h"
 
-struct zip;
+struct archive;
 
 namespace lacuna::io {
 
-using ZipHandle = std::unique_ptr<::zip, void (*)(::zip*)>;
+using ArchiveHandle = std::unique_ptr<::archive, int (*)(::archive*)>;
 
-class ZipReader {
+/// Goes through the files of an archive in their order. As a stream it is the current one.
+class ArchiveReader : public Stream {
  public:
-  /// `bytes` must outlive the reader.
-  explicit ZipReader(std::string_view bytes);
+  /// `Compressed` is bzip2, xz or zstd around a single file.
+  enum class Kind : uint8_t { Zip, Tar, Compressed };
 
-  const std::vector<std::string>& names() const { return names_; }
-  /// `use` must take all bytes of the member, whose checksum is then verified. Their number is safe
-  /// to allocate: it is near what the member takes in the file, or else has been counted.
-  void read(size_t member, FunctionRef<void(ByteStream)> use) const;
+  struct Member {
+    std::string name;
+    /// What the archive claims.
+    size_t size;
+  };
+
+  /// A zip archive is read from its end, so its `input` must be a `FileStream`.
+  ArchiveReader(std::unique_ptr<Stream> input, Kind kind);
+
+  /// Moves to the next regular file, if there is one.
+  std::optional<Member> next();
+  /// Moves on to the file `name`. False if none follows.
+  bool find(std::string_view name);
+  size_t read(char* out, size_t count) override;
 
  private:
-  ZipHandle archive_;
-  std::vector<std::string> names_;
+  void check(bool succeeded) const;
+
+  std::unique_ptr<Stream> input_;
+  Kind kind_;
+  Block block_;
+  /// What `input_` raised, since no exception may pass through C.
+  std::exception_ptr failure_;
+  ArchiveHandle archive_;
 };
 
 struct ZipMember {

@@ -1,17 +1,17 @@
 #include "lacuna/dlpack.h"
 
-#include <dlpack/dlpack.h>
-
 #include <algorithm>
 #include <array>
 #include <memory>
 
+#include "io/dlpack_versioned.h"
 #include "lacuna/ops/factories.h"
 #include "support/check.h"
 
 namespace lacuna {
 namespace {
 
+constexpr DLPackVersion kDLPackVersion = {1, 0};
 /// `kDLBool`, which headers before version 0.8 lack.
 constexpr uint8_t kBoolCode = 6;
 /// In the order of `ScalarType`.
@@ -58,25 +58,38 @@ Tensor alias_of(const DLTensor& source) {
 }
 
 /// What we lend. The alias keeps the memory, whatever becomes of the tensor's own metadata.
+template <class Managed>
 struct Loan {
-  explicit Loan(const Tensor& tensor) : alias(tensor.detach()) {}
+  explicit Loan(const Tensor& tensor) : alias(tensor.detach()) {
+    managed.dl_tensor = {alias.data_ptr(),
+                         {alias.is_cuda() ? kDLCUDA : kDLCPU, std::max(alias.device().index(), 0)},
+                         static_cast<int>(alias.dim()),
+                         describe(alias.dtype()),
+                         sizes.begin(),
+                         strides.begin(),
+                         0};
+    managed.manager_ctx = this;
+    managed.deleter = [](Managed* self) { delete static_cast<Loan*>(self->manager_ctx); };
+  }
 
   Tensor alias;
   DimVector sizes = alias.sizes();
   DimVector strides = alias.strides();
-  DLManagedTensor managed = {
-      {alias.data_ptr(),
-       {alias.is_cuda() ? kDLCUDA : kDLCPU, std::max(alias.device().index(), 0)},
-       static_cast<int>(alias.dim()),
-       describe(alias.dtype()),
-       sizes.begin(),
-       strides.begin(),
-       0},
-      this,
-      [](DLManagedTensor* self) { delete static_cast<Loan*>(self->manager_ctx); }};
+  Managed managed = {};
 };
 
+template <class Managed>
+Managed* lend(const char* op, const Tensor& tensor) {
+  LACUNA_CHECK(tensor.defined(), "{}: tensor is undefined. Give it a value.", op);
+  LACUNA_CHECK(tensor.layout() == kStrided,
+               "{}: tensor is {}, but DLPack has dense arrays only. Lend its indices and its "
+               "values().",
+               op, tensor.layout());
+  return &(new Loan<Managed>(tensor))->managed;
+}
+
 /// What we borrow.
+template <class Managed>
 struct Debt {
   Debt() = default;
   Debt(const Debt&) = delete;
@@ -85,34 +98,51 @@ struct Debt {
     if (source != nullptr && source->deleter != nullptr) source->deleter(source);
   }
 
-  DLManagedTensor* source = nullptr;
+  Managed* source = nullptr;
 };
 
-}  // namespace
-
-DLManagedTensor* toDLPack(const Tensor& tensor) {
-  LACUNA_CHECK(tensor.defined(), "toDLPack: tensor is undefined. Give it a value.");
-  LACUNA_CHECK(tensor.layout() == kStrided,
-               "toDLPack: tensor is {}, but DLPack has dense arrays only. Lend its indices and its "
-               "values().",
-               tensor.layout());
-  return &(new Loan(tensor))->managed;
-}
-
-Tensor fromDLPack(DLManagedTensor* source) {
+template <class Managed>
+Tensor borrow(const char* op, Managed* source, bool is_read_only) {
   try {
-    LACUNA_CHECK(source != nullptr, "source is null.");
     Tensor tensor = alias_of(source->dl_tensor);
     const Storage& memory = tensor.impl().storage();
-    const auto debt = std::make_shared<Debt>();
+    const auto debt = std::make_shared<Debt<Managed>>();
     tensor.impl().set_storage(
         Storage::make(memory->data(), memory->nbytes(), memory->device(), debt));
+    if (is_read_only) tensor = tensor.clone();
     // Only now that nothing can fail does it become ours.
     debt->source = source;
     return tensor;
   } catch (const Error& error) {
-    fail("fromDLPack: {}", error.what());
+    fail("{}: {}", op, error.what());
   }
+}
+
+}  // namespace
+
+DLManagedTensor* toDLPack(const Tensor& tensor) {
+  return lend<DLManagedTensor>("toDLPack", tensor);
+}
+
+DLManagedTensorVersioned* toDLPackVersioned(const Tensor& tensor) {
+  auto* const loan = lend<DLManagedTensorVersioned>("toDLPackVersioned", tensor);
+  loan->version = kDLPackVersion;
+  return loan;
+}
+
+Tensor fromDLPack(DLManagedTensor* source) {
+  LACUNA_CHECK(source != nullptr, "fromDLPack: source is null.");
+  return borrow("fromDLPack", source, false);
+}
+
+Tensor fromDLPackVersioned(DLManagedTensorVersioned* source) {
+  LACUNA_CHECK(source != nullptr, "fromDLPackVersioned: source is null.");
+  LACUNA_CHECK(source->version.major == kDLPackVersion.major,
+               "fromDLPackVersioned: source has version {}, but must have version {}. Ask its "
+               "owner for that.",
+               source->version.major, kDLPackVersion.major);
+  return borrow("fromDLPackVersioned", source,
+                (source->flags & DLPACK_FLAG_BITMASK_READ_ONLY) != 0);
 }
 
 }  // namespace lacuna

@@ -2,55 +2,41 @@
 
 #include <algorithm>
 #include <array>
-#include <initializer_list>
 #include <optional>
 #include <string>
 #include <utility>
 
+#include "io/edge_attributes.h"
 #include "io/text_reader.h"
 #include "io/words.h"
 
 namespace lacuna::io {
 namespace {
 
-using Column = EdgeListOptions::Column;
-using Role = EdgeTable::Role;
-using Names = std::initializer_list<std::string_view>;
-
 /// A field may hold a later one unquoted, as a decimal comma between semicolons does.
 constexpr std::array<std::string_view, 4> kSeparators = {"\t", ";", ",", "|"};
 /// Excel's way to name the separator, on a line of its own.
 constexpr std::string_view kSeparatorHint = "sep=";
+/// The rest of a longer row is not looked at.
 constexpr size_t kMaxColumns = 1 << 16;
 
-/// Only a whole pair counts, since a lone "source" may well say where a row came from.
-constexpr std::array<std::pair<std::string_view, std::string_view>, 7> kIdNames = {{
-    {"source", "target"},
-    {"source", "destination"},
-    {"src", "dst"},
-    {"from", "to"},
-    {"source_id", "target_id"},
-    {"from_id", "to_id"},
-    {"fromnodeid", "tonodeid"},
-}};
-const Names kNamesOfNoWeights = {"", "id", "label", "type", "date", "time", "timestamp"};
-const Names kOtherNamesOfNoIds = {"index", "unnamed: 0", "edge", "edge_id", "relation"};
-const Names kMissingValues = {"", "-", "?", "na", "n/a", "#n/a", "null", "none"};
-
-bool is_one_of(std::string_view field, Names names) {
-  return std::ranges::find(names, field) != names.end();
-}
+/// KONECT has four: the ids, a weight and a time.
+constexpr int64_t kUsualColumns = 4;
+constexpr std::array<std::string_view, 8> kMissingValues = {"",    "-",    "?",    "na",
+                                                            "n/a", "#n/a", "null", "none"};
 
 /// With either decimal mark. A comma at either end is a separator.
 bool is_numeric(std::string_view field) {
-  return is_number(field, '.') ||
-         (is_number(field, ',') && !field.starts_with(',') && !field.ends_with(','));
+  return to_real(field, '.') ||
+         (to_real(field, ',') && !field.starts_with(',') && !field.ends_with(','));
 }
 
-/// One of the first rows, in lower case and without empty fields at its end.
+/// One of the first rows, in lower case and without attributes and empty fields at its end.
 struct Row {
   Row(LineScanner scanner, const Syntax& syntax)
       : line(scanner.line()), text(scanner.whole_line()) {
+    const std::string_view columns = before_attributes(text);
+    has_attributes = columns.size() < text.size();
     // Short of the third field, and in "#N/A", a comment's mark may be data.
     const auto is_comment = [&](const std::string& field) {
       return syntax.separator.empty() && fields.size() >= 2 && field.size() == 1 &&
@@ -58,25 +44,27 @@ struct Row {
     };
     Syntax plain = syntax;
     plain.comments = {};
-    for (scanner = {text, plain, line}; !scanner.at_line_end();) {
+    for (scanner = {columns, plain, line}; !scanner.at_line_end();) {
       std::string field = lower_case(scanner.field());
       if (is_comment(field)) break;
-      if (fields.size() == kMaxColumns) scanner.reject("there are over {} columns.", kMaxColumns);
+      if (fields.size() == kMaxColumns) break;
       fields.push_back(std::move(field));
     }
     while (!fields.empty() && fields.back().empty()) fields.pop_back();
   }
 
-  std::optional<size_t> find(std::string_view name) const {
-    const auto found = std::ranges::find(fields, name);
-    return found == fields.end() ? std::nullopt : std::optional<size_t>(found - fields.begin());
+  bool is_empty_at(size_t column) const {
+    return column >= fields.size() || fields[column].empty();
   }
-  /// The usual names that it has for the source and the target, if any.
-  const auto* id_names() const {
-    const auto* const found = std::ranges::find_if(
-        kIdNames, [&](const auto& names) { return find(names.first) && find(names.second); });
-    return found == kIdNames.end() ? nullptr : found;
+  bool starts_with_blank() const { return text.starts_with(' ') || text.starts_with('\t'); }
+  /// Whether the fields from `start` on are 0, 1 and so on, as pandas calls unnamed columns.
+  bool counts_from(size_t start) const {
+    for (size_t column = start; column < fields.size(); ++column) {
+      if (fields[column] != std::to_string(column - start)) return false;
+    }
+    return fields.size() >= start + 2;
   }
+  bool has_any_number() const { return std::ranges::any_of(fields, is_numeric); }
   bool has_number(size_t column) const {
     return column < fields.size() && is_numeric(fields[column]);
   }
@@ -85,10 +73,12 @@ struct Row {
   /// As written.
   std::string text;
   std::vector<std::string> fields;
+  bool has_attributes;
 };
 
 /// Empty for runs of blanks.
 std::string_view find_separator(std::string_view line, const Syntax& syntax) {
+  line = before_attributes(line);
   // Among bare numbers, spaces and tabs mix freely.
   if (line.find('"') == std::string_view::npos) {
     const Row row({line, {}, 1}, {.comments = syntax.comments});
@@ -106,115 +96,173 @@ std::string_view find_separator(std::string_view line, const Syntax& syntax) {
   return {};
 }
 
-bool is_header(const Row& first, const Row& second, const EdgeListOptions& options) {
-  if (options.header()) return *options.header();
-  for (const Column* column : {&options.source(), &options.target(), &options.weight()}) {
-    if (std::holds_alternative<std::string>(*column)) return true;
+std::vector<std::string> chosen_names(const EdgeListOptions& options) {
+  std::vector<std::string> names;
+  for (const auto* column : {&options.source(), &options.target(), &options.weight()}) {
+    if (const auto* name = std::get_if<std::string>(column)) names.push_back(lower_case(*name));
   }
-  if (first.id_names() != nullptr) return true;
-  for (size_t column = 0; column < first.fields.size(); ++column) {
-    if (first.has_number(column)) return false;
-  }
-  // A word such as "12a" may be a mistyped id.
-  const auto is_word = [&](size_t column) {
-    return first.fields[column].empty() || !is_digit(first.fields[column][0]);
-  };
-  if (!options.text_ids() && is_word(0) && is_word(1) && second.has_number(0) &&
-      second.has_number(1))
-    return true;
-  for (size_t column = 2; column < first.fields.size(); ++column) {
-    const std::string& field = first.fields[column];
-    if (second.has_number(column) && std::ranges::none_of(field, is_digit) &&
-        !is_one_of(field, kMissingValues))
-      return true;
-  }
-  fail("line {}: this may be a header or an edge. Set header(true) or header(false).", first.line);
+  return names;
 }
 
-/// Gives each role a column: the one asked for, else one with a usual name, else the next free.
-class Casting {
+/// What the first rows and the comments above them tell about the columns.
+class Survey {
  public:
-  Casting(const Row& first, bool has_header)
-      : first_(first), has_header_(has_header), roles_(first.fields.size(), Role::Unused) {}
+  Survey(Row first, Row second, bool has_more_rows, const std::vector<std::string>& comments,
+         const Syntax& syntax, const EdgeListOptions& options)
+      : first_(std::move(first)),
+        second_(std::move(second)),
+        has_more_rows_(has_more_rows),
+        syntax_(syntax),
+        options_(options) {
+    for (const std::string& comment : comments) consider(words_of(comment));
+  }
 
-  void give_chosen(Role role, const Column& column) {
-    size_t position = 0;
-    if (const auto* name = std::get_if<std::string>(&column)) {
-      const auto found = has_header_ ? first_.find(lower_case(*name)) : std::nullopt;
-      LACUNA_CHECK(found, "line {}: no header here names a column {}.", first_.line, quote(*name));
-      position = *found;
-    } else if (const auto* number = std::get_if<int64_t>(&column)) {
-      LACUNA_CHECK(*number >= 0 && *number < std::ssize(roles_),
-                   "line {}: there is no column {}, since they count from 0 to {}.", first_.line,
-                   *number, roles_.size() - 1);
-      position = *number;
+  void describe(EdgeTable& table) const {
+    const bool has_header = options_.header() ? *options_.header() : starts_with_header();
+    const Row& edge = has_header ? second_ : first_;
+    if (has_header) {
+      ++table.leading_rows;
+      table.header = first_.text;
     } else {
-      return;
+      check_is_not_transposed();
     }
-    LACUNA_CHECK(roles_[position] == Role::Unused,
-                 "column {} is chosen twice. Give source, target and weight one each.", position);
-    roles_[position] = role;
-  }
-
-  void give_named(Role role, std::string_view name) {
-    const auto found = has_header_ ? first_.find(name) : std::nullopt;
-    if (found && position_of(role) == roles_.size() && roles_[*found] == Role::Unused)
-      roles_[*found] = role;
-  }
-
-  /// Passes over the columns that the header gives one of the `unfit` names.
-  void give_next(Role role, size_t start, Names unfit) {
-    for (size_t column = start; column < roles_.size(); ++column) {
-      if (roles_[column] != Role::Unused ||
-          (has_header_ && is_one_of(first_.fields[column], unfit)))
-        continue;
-      if (position_of(role) == roles_.size()) roles_[column] = role;
-      return;
+    ColumnNames names = has_header ? first_.fields : commented_names_;
+    names.resize(first_.fields.size());
+    std::vector<ColumnRole> roles(names.size(), ColumnRole::Unused);
+    if (has_header && omits_row_labels()) {
+      names.insert(names.begin(), "");
+      roles.insert(roles.begin(), role_of_row_labels());
+    } else if (has_header && (names[0].empty() || names[0] == "unnamed: 0")) {
+      roles[0] = ColumnRole::RowLabel;
+    } else {
+      table.cells = cells_to_keep();
     }
-  }
-
-  /// Without a header, passes over the columns before the next free one that are empty.
-  void give_next_id(Role role) {
-    if (position_of(role) < roles_.size()) return;
-    for (size_t column = 0; !has_header_ && column < roles_.size(); ++column) {
-      if (roles_[column] != Role::Unused) continue;
-      if (!first_.fields[column].empty()) break;
-      roles_[column] = Role::Empty;
+    for (size_t column = 0; column < names.size(); ++column) {
+      if (names[column].empty() && edge.is_empty_at(column)) roles[column] = ColumnRole::Empty;
     }
-    // pandas and R number the rows in a column without a name.
-    give_next(role, 0, {""});
-    if (has_header_ && position_of(role) < roles_.size()) guessed_.push_back(position_of(role));
-  }
+    if (edge.has_attributes) roles.push_back(ColumnRole::Attributes);
+    table.roles = assign_columns(std::move(roles), names, options_);
 
-  /// Raises if the header speaks against the ids that were chosen by their position alone.
-  void check_guessed_ids() const {
-    const auto suits_ids = [&](size_t column) {
-      return !is_one_of(first_.fields[column], kNamesOfNoWeights) &&
-             !is_one_of(first_.fields[column], kOtherNamesOfNoIds);
+    const auto position_of = [&](ColumnRole role) {
+      return std::ranges::find(table.roles, role) - table.roles.begin();
     };
-    bool has_choice = false;
-    for (size_t column = 0; column < roles_.size(); ++column)
-      has_choice |= roles_[column] == Role::Unused && suits_ids(column);
-    const std::string& source = first_.fields[position_of(Role::Source)];
-    const std::string& target = first_.fields[position_of(Role::Target)];
-    const bool is_reversed =
-        guessed_.size() == 2 && std::ranges::any_of(kIdNames, [&](const auto& names) {
-          return source.starts_with(names.second) && target.starts_with(names.first);
-        });
-    LACUNA_CHECK(!is_reversed && (!has_choice || std::ranges::all_of(guessed_, suits_ids)),
-                 "line {}: edges may not run from column {} to {}. Set source and target.",
-                 first_.line, quote(source), quote(target));
+    const size_t source = position_of(ColumnRole::Source);
+    const size_t target = position_of(ColumnRole::Target);
+    table.starts_with_names =
+        !edge.fields.empty() && !edge.has_number(source) && !edge.has_number(target);
+    const bool goes_by_position = !has_header && commented_names_.empty();
+    table.may_start_with_sizes = goes_by_position && !options_.header() && !edge.has_attributes;
+    LACUNA_CHECK(!goes_by_position || !comment_reverses_ || has_chosen_ids(),
+                 "a comment above names targets before sources. Set source(column) and "
+                 "target(column).");
   }
-
-  /// The number of columns, if it has none.
-  size_t position_of(Role role) const { return std::ranges::find(roles_, role) - roles_.begin(); }
-  const std::vector<Role>& roles() const { return roles_; }
 
  private:
-  const Row& first_;
-  bool has_header_;
-  std::vector<Role> roles_;
-  std::vector<size_t> guessed_;
+  bool has_chosen_ids() const {
+    return !std::holds_alternative<std::monostate>(options_.source()) ||
+           !std::holds_alternative<std::monostate>(options_.target());
+  }
+
+  /// Takes the `words` of a comment for the names of the columns, if they fit.
+  void consider(ColumnNames words) {
+    comment_reverses_ |= std::ranges::adjacent_find(words, are_reversed) != words.end();
+    if (words.size() != first_.fields.size()) return;
+    const ColumnNames chosen = chosen_names(options_);
+    if (find_id_columns(words) || std::ranges::find_first_of(words, chosen) != words.end() ||
+        (words.size() > 2 && (names_weights(words.back()) || names_no_weights(words.back()))))
+      commented_names_ = std::move(words);
+  }
+
+  /// R gives the labels of the rows no field in the header. Between blanks, pandas' is not seen.
+  bool omits_row_labels() const {
+    return second_.fields.size() == first_.fields.size() + 1 &&
+           (syntax_.separator.empty() || !first_.text.ends_with(syntax_.separator));
+  }
+  bool marks_row_labels() const {
+    return (first_.text.starts_with('"') && second_.text.starts_with('"')) ||
+           (first_.starts_with_blank() && !second_.starts_with_blank());
+  }
+
+  ColumnRole role_of_row_labels() const {
+    if (marks_row_labels() || std::holds_alternative<int64_t>(options_.source()))
+      return ColumnRole::RowLabel;
+    // A decimal comma adds a field too, and a path numbers its rows by chance.
+    LACUNA_CHECK(syntax_.separator != "," && second_.fields[1] != "2",
+                 "the first column may or may not number the rows.{}", kShortHeader);
+    return ColumnRole::RowNumber;
+  }
+
+  bool has_header_over_row_labels() const {
+    if (omits_row_labels() && marks_row_labels())
+      return !first_.has_any_number() || first_.counts_from(0);
+    return first_.is_empty_at(0) && !second_.is_empty_at(0) &&
+           (!first_.has_any_number() || first_.counts_from(1));
+  }
+
+  /// Between blanks, `0 1` is far more often an edge.
+  bool may_be_pandas_header() const {
+    if (!first_.counts_from(0) || !commented_names_.empty()) return false;
+    if (!syntax_.separator.empty()) return first_.text.find(' ') == std::string::npos;
+    return first_.fields.size() == 3 && options_.weighted() &&
+           std::holds_alternative<std::monostate>(options_.weight());
+  }
+
+  bool has_words_over_numbers() const {
+    // A word such as "12a" may be a mistyped id.
+    const auto is_word = [&](size_t column) {
+      return first_.fields[column].empty() || !is_digit(first_.fields[column][0]);
+    };
+    if (!options_.text_ids() && is_word(0) && is_word(1) && second_.has_number(0) &&
+        second_.has_number(1))
+      return true;
+    for (size_t column = 2; column < first_.fields.size(); ++column) {
+      const std::string& field = first_.fields[column];
+      if (second_.has_number(column) && std::ranges::none_of(field, is_digit) &&
+          std::ranges::count(kMissingValues, field) == 0)
+        return true;
+    }
+    return false;
+  }
+
+  bool starts_with_header() const {
+    if (first_.has_attributes) return false;
+    if (has_header_over_row_labels()) return true;
+    if (commented_names_.empty() && !chosen_names(options_).empty()) return true;
+    LACUNA_CHECK(!may_be_pandas_header(),
+                 "{} may be an edge, or the header that pandas writes over unnamed columns. Set "
+                 "header(false) or header(true).",
+                 quote(first_.text));
+    if (std::ranges::all_of(first_.fields, is_numeric)) return false;
+    if (const auto ids = find_id_columns(first_.fields); ids && ids->states_direction) return true;
+    if (first_.has_any_number()) return false;
+    if (has_words_over_numbers()) return true;
+    LACUNA_CHECK(!commented_names_.empty(),
+                 "this may be a header or an edge. Set header(true) or header(false).");
+    return false;
+  }
+
+  void check_is_not_transposed() const {
+    LACUNA_CHECK(has_more_rows_ || has_chosen_ids() || !commented_names_.empty() ||
+                     std::ranges::count_if(second_.fields, is_numeric) <= kUsualColumns,
+                 "two long rows may be a saved edge_index. Set transposed(true), or else "
+                 "source(column) and target(column).");
+  }
+
+  std::string cells_to_keep() const {
+    const std::string cells = cells_of(first_.text);
+    const bool hides_empty_cell = syntax_.separator.empty() && options_.separator().empty() &&
+                                  cells.find(kEmptyCell) != std::string::npos &&
+                                  std::ranges::count(cells, kFullCell) == std::ssize(first_.fields);
+    return hides_empty_cell ? cells : "";
+  }
+
+  Row first_;
+  Row second_;
+  bool has_more_rows_;
+  const Syntax& syntax_;
+  const EdgeListOptions& options_;
+  ColumnNames commented_names_;
+  bool comment_reverses_ = false;
 };
 
 void check_options(const EdgeListOptions& options) {
@@ -229,9 +277,8 @@ void check_options(const EdgeListOptions& options) {
 }
 
 /// Its banner would pass for a comment, and its sizes for an edge.
-void check_is_no_matrix_market(std::string_view bytes) {
-  TextReader text(bytes);
-  const std::string line = lower_case(text.next_line({}).whole_line());
+void check_is_no_matrix_market(std::string_view opening) {
+  const std::string line = lower_case(opening.substr(0, opening.find(' ')));
   LACUNA_CHECK(!line.starts_with("%%matrixmarket") && !line.starts_with("%matrixmarket"),
                "this is a Matrix Market file. Name it .mtx, and read it with io::load.");
 }
@@ -250,66 +297,43 @@ std::string cells_of(std::string_view line) {
   return cells;
 }
 
-EdgeTable survey_edge_table(std::string_view bytes, const EdgeListOptions& options) {
+EdgeTable survey_edge_table(const Source& source, const EdgeListOptions& options) {
   check_options(options);
-  check_is_no_matrix_market(bytes);
   EdgeTable table;
   Syntax& syntax = table.syntax;
   syntax.comments = options.comments() ? std::string_view(*options.comments()) : "#%";
   syntax.decimal = options.decimal();
-  const std::string opening(TextReader(bytes).next_line(syntax).whole_line());
+  TextReader text(source);
+  check_is_no_matrix_market(text.peek_line({}));
+  const std::vector<std::string> comments = text.read_comments(syntax.comments);
+  const std::string opening(text.peek_line(syntax));
   if (options.separator().empty()) {
     syntax.separator = find_separator(opening, syntax);
   } else if (options.separator() != " ") {
     syntax.separator = options.separator();
   }
 
-  TextReader text(bytes);
   if (opening.starts_with(kSeparatorHint) && opening.size() == kSeparatorHint.size() + 1) {
     text.next_line(syntax);
     ++table.leading_rows;
   }
+  if (options.transposed()) {
+    table.leading_rows += options.header().value_or(false) ? 1 : 0;
+    return table;
+  }
   const Row first(text.next_line(syntax), syntax);
   if (first.fields.empty()) return table;
   LACUNA_CHECK(first.fields.size() >= 2,
-               "line {}: {} is one field, but an edge needs two. Start a title with #, or set the "
-               "separator.",
+               "line {}: {} is one field, but an edge needs two. Start a title with #, or set "
+               "separator(text).",
                first.line, quote(first.fields[0]));
   const Row second(text.next_line(syntax), syntax);
-  const bool has_header = is_header(first, second, options);
-  if (has_header) {
-    ++table.leading_rows;
-    table.header = first.text;
+  const bool has_more_rows = text.next_line(syntax).skip_to_data();
+  try {
+    Survey(first, second, has_more_rows, comments, syntax, options).describe(table);
+  } catch (const Error& error) {
+    fail("line {}: {}", first.line, error.what());
   }
-  if (const std::string cells = cells_of(first.text);
-      syntax.separator.empty() && options.separator().empty() &&
-      cells.find(kEmptyCell) != std::string::npos &&
-      std::ranges::count(cells, kFullCell) == std::ssize(first.fields))
-    table.cells = cells;
-
-  Casting casting(first, has_header);
-  casting.give_chosen(Role::Source, options.source());
-  casting.give_chosen(Role::Target, options.target());
-  casting.give_chosen(Role::Weight, options.weight());
-  if (const auto* const names = first.id_names()) {
-    casting.give_named(Role::Source, names->first);
-    casting.give_named(Role::Target, names->second);
-  }
-  casting.give_named(Role::Weight, "weight");
-  casting.give_next_id(Role::Source);
-  casting.give_next_id(Role::Target);
-  const size_t source = casting.position_of(Role::Source);
-  const size_t target = casting.position_of(Role::Target);
-  LACUNA_CHECK(std::max(source, target) < first.fields.size(),
-               "line {}: no columns are left for the ids. Set source and target.", first.line);
-  casting.check_guessed_ids();
-  casting.give_next(Role::Weight, std::max(source, target), kNamesOfNoWeights);
-  table.roles = casting.roles();
-  if (!options.weighted()) std::ranges::replace(table.roles, Role::Weight, Role::Unused);
-
-  const Row& edge = has_header ? second : first;
-  table.starts_with_names =
-      !edge.fields.empty() && !edge.has_number(source) && !edge.has_number(target);
   return table;
 }
 

@@ -6,7 +6,6 @@
 #include <string>
 #include <string_view>
 
-#include "io/mapped_file.h"
 #include "io/words.h"
 
 namespace lacuna::io {
@@ -19,50 +18,34 @@ struct Format {
 
   std::string_view extension;
   Packing packing;
-  Tensor (*read)(std::string_view bytes);
+  Tensor (*read)(const Source& source);
   void (*write)(const Tensor& tensor, const fs::path& path, bool compress);
 };
 using Packing = Format::Packing;
 
+template <auto kRead>
+Tensor read_binary(const Source& source) {
+  return source.with_contents(kRead);
+}
+
+Tensor read_only_safetensor(const InputFile& file) {
+  return only_tensor(read_safetensors_file(file).tensors);
+}
+
 constexpr std::array kFormats = {
     Format{".mtx", Packing::Gzip, read_matrix_market, write_matrix_market},
     Format{".smtx", Packing::Gzip, read_smtx, write_smtx},
-    Format{".npz", Packing::Zip, read_npz, write_npz},
-    Format{".npy", Packing::None, read_npy,
+    Format{".npz", Packing::Zip, read_binary<read_npz>, write_npz},
+    Format{".npy", Packing::None, read_binary<read_npy>,
            [](const Tensor& tensor, const fs::path& path, bool) { write_npy(tensor, path); }},
-    Format{".safetensors", Packing::None,
-           [](std::string_view bytes) { return only_tensor(read_safetensors(bytes).tensors); },
+    Format{".safetensors", Packing::None, read_binary<read_only_safetensor>,
            [](const Tensor& tensor, const fs::path& path, bool) {
              write_safetensors({{kValueKey, tensor}}, {}, path);
            }}};
 
-struct Compression {
-  std::string_view extension;
-  std::string_view program;
-};
-constexpr std::array kOtherCompressions = {Compression{".bz2", "bzip2"}, Compression{".xz", "xz"},
-                                           Compression{".zst", "zstd"}};
-
-std::string extension_of(const fs::path& path) { return lower_case(path.extension().string()); }
-bool names_gzip(const fs::path& path) { return extension_of(path) == ".gz"; }
-
-void check_compression(const fs::path& path) {
-  for (const auto& [extension, program] : kOtherCompressions) {
-    LACUNA_CHECK(extension_of(path) != extension,
-                 "files compressed with {0} are not supported. Unpack one with `{0} -d`, or use "
-                 "gzip.",
-                 program);
-  }
-}
-
-const Format& format_of(const fs::path& path) {
-  const std::string extension = extension_of(names_gzip(path) ? path.stem() : path);
+const Format& format_named(const std::string& extension) {
   for (const Format& format : kFormats) {
-    if (extension != format.extension) continue;
-    LACUNA_CHECK(!names_gzip(path) || format.packing == Packing::Gzip,
-                 "gzip serves only the text formats, not {}. Unpack such a file with `gzip -d`.",
-                 extension);
-    return format;
+    if (extension == format.extension) return format;
   }
   fail(
       "the extension {} names no supported format. Use .mtx (Matrix Market), .npy (NumPy), .npz "
@@ -72,47 +55,55 @@ const Format& format_of(const fs::path& path) {
 }
 
 template <class Read>
-auto read_file(const char* op, const fs::path& path, const Read& read) {
+auto read_file(const char* op, const fs::path& path, const Read& read, bool keeps_zip = false) {
   return naming_file(op, path, [&] {
-    const MappedFile file(path);
-    check_compression(path);
-    LACUNA_CHECK(!file.bytes().empty(), "the file is empty.");
-    return read(file.bytes());
+    const Source source(path, keeps_zip);
+    return source.file().unless_changed([&] { return read(source); });
   });
 }
 
 }  // namespace
 
 Tensor load(const fs::path& path) {
-  return read_file("io::load", path, [&](auto bytes) { return format_of(path).read(bytes); });
+  return read_file("io::load", path, [](const Source& source) {
+    return format_named(source.extension()).read(source);
+  });
 }
 
 NamedTensors load_npz(const fs::path& path, const std::vector<std::string>& names) {
-  return read_file("io::load_npz", path, [&](auto bytes) { return read_npz_arrays(bytes, names); });
+  const auto read_arrays = [&](const InputFile& file) { return read_npz_arrays(file, names); };
+  return read_file(
+      "io::load_npz", path, [&](const Source& source) { return source.with_contents(read_arrays); },
+      /*keeps_zip=*/true);
 }
 
 Safetensors load_safetensors(const fs::path& path) {
-  return read_file("io::load_safetensors", path, read_safetensors);
+  return naming_file("io::load_safetensors", path, [&] { return read_safetensors(path); });
 }
 
 EdgeList load_edge_list(const fs::path& path, const EdgeListOptions& options) {
   return read_file("io::load_edge_list", path,
-                   [&](auto bytes) { return read_edge_list(bytes, options); });
+                   [&](const Source& source) { return read_edge_list(source, options); });
 }
 
 Libsvm load_libsvm(const fs::path& path, const LibsvmOptions& options) {
   return read_file("io::load_libsvm", path,
-                   [&](auto bytes) { return read_libsvm(bytes, options); });
+                   [&](const Source& source) { return read_libsvm(source, options); });
 }
 
 void save(const Tensor& tensor, const fs::path& path, const SaveOptions& options) {
   naming_file("io::save", path, [&] {
     LACUNA_CHECK(tensor.defined(), "the tensor is undefined. Give it a value.");
-    check_compression(path);
-    const Format& format = format_of(path);
-    LACUNA_CHECK(!options.compress() || format.packing == Packing::Zip || names_gzip(path),
+    const std::string compression = compression_of(path);
+    const bool gzips = !compression.empty();
+    const Format& format =
+        format_named(lower_case((gzips ? path.stem() : path).extension().string()));
+    LACUNA_CHECK(!gzips || (compression == ".gz" && format.packing == Packing::Gzip),
+                 "only text formats are compressed by name, and only with gzip. Leave out {}.",
+                 compression);
+    LACUNA_CHECK(!options.compress() || format.packing == Packing::Zip || gzips,
                  "compress is for .npz files. To compress a text format, add .gz to its name.");
-    format.write(tensor.detach().cpu(), path, options.compress() || names_gzip(path));
+    format.write(tensor.detach().cpu(), path, options.compress() || gzips);
   });
 }
 

@@ -1,8 +1,9 @@
 #pragma once
 
 #include <filesystem>
-#include <string_view>
+#include <string>
 
+#include "io/source.h"
 #include "lacuna/io.h"
 #include "support/check.h"
 
@@ -14,14 +15,16 @@ namespace lacuna::io {
 /// The most that one sparse tensor stores.
 inline constexpr int64_t kMaxEntries = INT32_MAX;
 
-Tensor read_matrix_market(std::string_view bytes);
-Tensor read_smtx(std::string_view bytes);
-Tensor read_npy(std::string_view bytes);
-Tensor read_npz(std::string_view bytes);
-NamedTensors read_npz_arrays(std::string_view bytes, const std::vector<std::string>& names);
-Safetensors read_safetensors(std::string_view bytes);
-EdgeList read_edge_list(std::string_view bytes, const EdgeListOptions& options);
-Libsvm read_libsvm(std::string_view bytes, const LibsvmOptions& options);
+Tensor read_matrix_market(const Source& source);
+Tensor read_smtx(const Source& source);
+EdgeList read_edge_list(const Source& source, const EdgeListOptions& options);
+Libsvm read_libsvm(const Source& source, const LibsvmOptions& options);
+Tensor read_npy(const InputFile& file);
+Tensor read_npz(const InputFile& file);
+NamedTensors read_npz_arrays(const InputFile& file, const std::vector<std::string>& names);
+Safetensors read_safetensors_file(const InputFile& file);
+/// One file, or all the shards of an index.
+Safetensors read_safetensors(const std::filesystem::path& path);
 
 void write_matrix_market(const Tensor& tensor, const std::filesystem::path& path, bool compress);
 void write_smtx(const Tensor& tensor, const std::filesystem::path& path, bool compress);

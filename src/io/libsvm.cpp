@@ -1,3 +1,5 @@
+#include <algorithm>
+
 #include "io/formats.h"
 #include "io/sparse_parts.h"
 #include "io/text_reader.h"
@@ -13,10 +15,15 @@ constexpr Syntax kSyntax = {.comments = "#"};
 /// `kCounts` has two numbers a sample: how many labels it has, and how many features.
 enum SamplePart : uint8_t { kLabels, kQueries, kCounts, kIndices, kValues };
 
-bool first_line_has_query(std::string_view bytes) {
-  TextReader text(bytes);
-  const std::string_view line = text.next_line(kSyntax).whole_line();
+bool has_query(std::string_view line) {
   return line.substr(0, line.find('#')).find("qid:") != std::string_view::npos;
+}
+
+/// In the words of scikit-learn.
+bool say_zero_based(const std::vector<std::string>& comments) {
+  return std::ranges::any_of(comments, [](const std::string& comment) {
+    return comment.starts_with("Column indices are zero-based");
+  });
 }
 
 int64_t read_classes(LineScanner& scanner, List& classes) {
@@ -31,9 +38,7 @@ int64_t read_classes(LineScanner& scanner, List& classes) {
   return count;
 }
 
-int64_t read_features(LineScanner& scanner, const LibsvmOptions& options, Lists& lists) {
-  const int64_t first = options.zero_based() ? 0 : 1;
-  const int64_t last = first + options.features().value_or(INT32_MAX) - 1;
+int64_t read_features(LineScanner& scanner, int64_t first, int64_t last, Lists& lists) {
   int64_t count = 0;
   for (int64_t previous = -1, index = 0; !scanner.at_line_end(); previous = index, ++count) {
     if (!scanner.accept_integer_before(':', index))
@@ -58,13 +63,17 @@ int64_t size_to_hold(const Tensor& indices) {
 
 }  // namespace
 
-Libsvm read_libsvm(std::string_view bytes, const LibsvmOptions& options) {
+Libsvm read_libsvm(const Source& source, const LibsvmOptions& options) {
   const int64_t features = options.features().value_or(0);
   LACUNA_CHECK(features >= 0 && features <= INT32_MAX,
                "features is {}, but must lie in 0 to 2^31 - 1.", features);
-  const bool has_queries = first_line_has_query(bytes);
+  TextReader text(source);
+  const bool is_said_zero_based = say_zero_based(text.read_comments(kSyntax.comments));
+  const bool has_queries = has_query(text.peek_line(kSyntax));
+  const int64_t first = options.zero_based().value_or(is_said_zero_based) ? 0 : 1;
+  const int64_t last = first + options.features().value_or(INT32_MAX) - 1;
 
-  const std::vector<Tensor> parts = TextReader(bytes).read_records(
+  const std::vector<Tensor> parts = text.read_records(
       kSyntax,
       {{options.multilabel() ? kInt64 : kFloat64}, {kInt64}, {kInt64}, {kInt32}, {kFloat64}}, {},
       [&](LineScanner& scanner, Lists& lists) {
@@ -78,7 +87,7 @@ Libsvm read_libsvm(std::string_view bytes, const LibsvmOptions& options) {
         if (scanner.accept("qid:") != has_queries)
           scanner.reject("either every line has a qid after its label, or none has.");
         if (has_queries) lists[kQueries].push(scanner.number<int64_t>("qid"));
-        lists[kCounts].push(read_features(scanner, options, lists));
+        lists[kCounts].push(read_features(scanner, first, last, lists));
       });
 
   const int64_t samples = parts[kCounts].numel() / 2;

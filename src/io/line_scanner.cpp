@@ -20,6 +20,29 @@ std::string_view without_plus(std::string_view field) {
   return field.starts_with('+') && !field.starts_with("+-") ? field.substr(1) : field;
 }
 
+/// Whether `field`, which reads as `real`, leaves no doubt about an integer, as 12.0 and 1.2e+01
+/// do. In 1.23457E+11 digits were rounded away, and 1.000 is a thousand in many countries.
+bool spells_integer(std::string_view field, double real, char decimal) {
+  const std::string_view mantissa = field.substr(0, field.find_first_of("eE"));
+  const size_t point = field.find(decimal);
+  if (mantissa == field && point != std::string_view::npos && point + 4 == field.size())
+    return false;
+  // Common writers keep at least 6 digits, and a double keeps 15. R shortens a round number, as in
+  // 2e+06, but unlike a spreadsheet it never rounds one.
+  const int64_t written = std::ranges::count_if(mantissa, is_digit);
+  const bool is_round =
+      written <= 2 && field.substr(mantissa.size()).starts_with('e') && !mantissa.ends_with('0');
+  const int64_t digits = is_round ? 15 : std::clamp<int64_t>(written, 6, 15);
+  return real == std::trunc(real) && std::abs(real) < std::pow(10.0, digits);
+}
+
+}  // namespace
+
+bool is_integer(std::string_view field) {
+  if (field.starts_with('+') || field.starts_with('-')) field.remove_prefix(1);
+  return !field.empty() && std::ranges::all_of(field, is_digit);
+}
+
 std::optional<double> to_real(std::string_view field, char decimal) {
   field = without_plus(field);
   const char* const first = field.data();
@@ -31,27 +54,6 @@ std::optional<double> to_real(std::string_view field, char decimal) {
   return value;
 }
 
-/// Whether `field`, which reads as `real`, leaves no doubt about an integer, as 12.0 and 1.2e+01
-/// do. In 1.23457E+11 digits were rounded away, and 1.000 is a thousand in many countries.
-bool spells_integer(std::string_view field, double real, char decimal) {
-  const std::string_view mantissa = field.substr(0, field.find_first_of("eE"));
-  const size_t point = field.find(decimal);
-  if (mantissa == field && point != std::string_view::npos && point + 4 == field.size())
-    return false;
-  // Common writers keep at least 6 digits, and a double keeps 15.
-  const auto digits = std::clamp<int64_t>(std::ranges::count_if(mantissa, is_digit), 6, 15);
-  return real == std::trunc(real) && std::abs(real) < std::pow(10.0, digits);
-}
-
-}  // namespace
-
-bool is_integer(std::string_view field) {
-  if (field.starts_with('+') || field.starts_with('-')) field.remove_prefix(1);
-  return !field.empty() && std::ranges::all_of(field, is_digit);
-}
-
-bool is_number(std::string_view field, char decimal) { return to_real(field, decimal).has_value(); }
-
 bool is_formula_error(std::string_view field) {
   return std::ranges::find(kFormulaErrors, field) != kFormulaErrors.end();
 }
@@ -60,6 +62,12 @@ std::string_view LineScanner::whole_line() const {
   const char* first = cursor_;
   while (first != begin_ && !is_line_end(first[-1])) --first;
   return {first, std::find_if(cursor_, end_, is_line_end)};
+}
+
+std::string_view LineScanner::rest_of_line() {
+  const char* const first = cursor_;
+  cursor_ = std::find_if(cursor_, end_, is_line_end);
+  return {first, cursor_};
 }
 
 bool LineScanner::at_comment() const {

@@ -4,6 +4,7 @@
 
 #include <charconv>
 #include <cstdint>
+#include <optional>
 #include <string>
 #include <string_view>
 
@@ -33,7 +34,7 @@ inline bool is_line_end(char byte) { return byte == '\n' || byte == '\r'; }
 inline bool is_digit(char byte) { return byte >= '0' && byte <= '9'; }
 /// Digits, perhaps after a sign.
 bool is_integer(std::string_view field);
-bool is_number(std::string_view field, char decimal);
+std::optional<double> to_real(std::string_view field, char decimal);
 /// What a spreadsheet saves for a failed formula, such as #N/A.
 bool is_formula_error(std::string_view field);
 
@@ -52,6 +53,9 @@ class LineScanner {
   int64_t line() const { return line_; }
   /// All of the current line, without its end.
   std::string_view whole_line() const;
+
+  /// Moves to the end of the line.
+  std::string_view rest_of_line();
 
   /// Moves past blanks, line ends, comments and rows of empty fields. False at the end of the text.
   bool skip_to_data() {

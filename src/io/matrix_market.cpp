@@ -59,7 +59,9 @@ Tensor read_coordinates(TextReader& text, const MatrixMarketHeader& header) {
         const int64_t row = read_index(scanner, dims == 2 ? "row index" : "index", rows);
         const int64_t column = dims == 2 ? read_index(scanner, "column index", columns) : 0;
         const T value = is_pattern ? 1 : read_value<T>(scanner, symmetry);
-        scanner.expect_line_end(is_pattern ? "indices of a pattern entry" : "value");
+        // Collections call a matrix a pattern and yet list values, which SciPy passes over too.
+        if (is_pattern && !scanner.at_line_end()) scanner.number<double>("value");
+        scanner.expect_line_end("value");
         lists[0].push(row);
         if (dims == 2) lists[0].push(column);
         lists[1].push(value);
@@ -135,8 +137,8 @@ void write_entries(const Tensor& matrix, TextWriter& text) {
 
 }  // namespace
 
-Tensor read_matrix_market(std::string_view bytes) {
-  TextReader text(bytes);
+Tensor read_matrix_market(const Source& source) {
+  TextReader text(source);
   const MatrixMarketHeader header = read_matrix_market_header(text);
   return header.field == Field::Integer ? read_entries<int64_t>(text, header)
                                         : read_entries<double>(text, header);

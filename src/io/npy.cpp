@@ -10,13 +10,10 @@
 #include "io/atomic_file.h"
 #include "io/formats.h"
 #include "lacuna/ops/factories.h"
-#include "lacuna/parallel.h"
 #include "support/check.h"
 
 namespace lacuna::io {
 namespace {
-
-constexpr int64_t kCopyGrain = 2 << 20;
 
 void check_length(const NpyHeader& header, size_t found) {
   auto needed = static_cast<int64_t>(elementSize(header.dtype));
@@ -50,17 +47,6 @@ Tensor read_elements(ByteStream& bytes, const NpyHeader& header, IntArrayRef siz
   return result;
 }
 
-/// The unsigned numbers that have the same `bits`, in a signed dtype that holds them.
-Tensor widen_unsigned(const Tensor& bits) {
-  if (bits.dtype() == kInt64) {
-    LACUNA_CHECK((bits >= 0).all().item<bool>(),
-                 "the uint64 array holds numbers beyond int64. Save its view(numpy.int64).");
-    return bits;
-  }
-  const Tensor wide = bits.to(bits.dtype() == kInt16 ? kInt32 : kInt64);
-  return where(wide < 0, wide + (int64_t{1} << (8 * bits.element_size())), wide);
-}
-
 Tensor read_array(ByteStream& bytes, const NpyHeader& header) {
   if (!header.is_fortran_order) return read_elements(bytes, header, header.sizes);
   // Fortran order is row-major order with the dims reversed.
@@ -75,6 +61,16 @@ Tensor read_array(ByteStream& bytes, const NpyHeader& header) {
 
 }  // namespace
 
+Tensor widen_unsigned(const Tensor& bits) {
+  if (bits.dtype() == kInt64) {
+    LACUNA_CHECK((bits >= 0).all().item<bool>(),
+                 "the uint64 array holds numbers beyond int64. Save its view as int64.");
+    return bits;
+  }
+  const Tensor wide = bits.to(bits.dtype() == kInt16 ? kInt32 : kInt64);
+  return where(wide < 0, wide + (int64_t{1} << (8 * bits.element_size())), wide);
+}
+
 Tensor read_npy_stream(ByteStream bytes) {
   const NpyHeader header = read_npy_header(bytes);
   check_length(header, bytes.left);
@@ -82,22 +78,22 @@ Tensor read_npy_stream(ByteStream bytes) {
   return header.is_wide_unsigned ? widen_unsigned(array) : array;
 }
 
-Tensor read_npy(std::string_view bytes) {
-  const auto copy = [&](char* out, size_t count) {
-    parallel_for(0, static_cast<int64_t>(count), kCopyGrain, [&](int64_t first, int64_t last) {
-      bytes.copy(out + first, last - first, first);
-    });
-    bytes.remove_prefix(count);
-  };
-  return read_npy_stream({bytes.size(), copy});
+Tensor read_npy(const InputFile& file) {
+  FileStream stream(file);
+  return read_npy_stream({file.size(), [&](char* out, size_t count) { stream.read(out, count); }});
+}
+
+Tensor elements_to_save(const Tensor& tensor, ScalarType dtype) {
+  const Tensor elements = tensor.detach().to(kCPU, dtype);
+  // Memory from elsewhere may hold true as any byte but 0, which not every reader takes.
+  return (dtype == kBool ? elements.to(kUInt8) : elements).contiguous();
 }
 
 NpyImage npy_image(const Tensor& tensor) {
   LACUNA_CHECK(tensor.layout() == kStrided,
                "NumPy's arrays are dense. Save a sparse tensor as .npz or .mtx.");
   const ScalarType dtype = tensor.dtype() == kBFloat16 ? kFloat32 : tensor.dtype();
-  return {write_npy_header(npy_code(dtype), tensor.sizes()),
-          tensor.detach().to(kCPU, dtype).contiguous()};
+  return {write_npy_header(npy_code(dtype), tensor.sizes()), elements_to_save(tensor, dtype)};
 }
 
 void write_npy(const Tensor& tensor, const std::filesystem::path& path) {

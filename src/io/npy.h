@@ -6,11 +6,16 @@
 #include "io/npy_header.h"
 #include "lacuna/core/tensor.h"
 
-// What `.npz` files share with `.npy`.
+// What `.npz` and safetensors files share with `.npy`.
 
 namespace lacuna::io {
 
 Tensor read_npy_stream(ByteStream bytes);
+
+/// The unsigned numbers that have the same `bits`, in a signed dtype that holds them.
+Tensor widen_unsigned(const Tensor& bits);
+/// The bytes of `tensor` as `dtype`: contiguous, and on the CPU.
+Tensor elements_to_save(const Tensor& tensor, ScalarType dtype);
 
 /// The bytes of a `.npy` file, in two parts so that the elements need no copy.
 struct NpyImage {

@@ -7,6 +7,7 @@
 
 #include "io/atomic_file.h"
 #include "io/formats.h"
+#include "io/npy.h"
 #include "io/safetensors_header.h"
 #include "io/words.h"
 #include "lacuna/ops/factories.h"
@@ -87,14 +88,15 @@ Tensor take_sparse(Arrays& arrays, const std::string& name, std::string_view for
   }
 }
 
-Tensor read_array(const SafetensorsHeader::Entry& entry, std::string_view data) {
-  Tensor array = empty(entry.sizes, entry.dtype);
-  const auto bytes = static_cast<int64_t>(entry.end - entry.begin);
-  if (bytes == 0) return array;
-  // As bytes the elements need no alignment, and a copy to bool makes each 0 or 1.
-  from_blob(array.data_ptr(), bytes, entry.dtype == kBool ? kBool : kUInt8)
-      .copy_(from_blob(const_cast<char*>(data.data()) + entry.begin, bytes, kUInt8));
-  return array;
+Tensor read_array(const SafetensorsHeader::Entry& entry, const InputFile& file, size_t start) {
+  // A copy to bool makes each byte 0 or 1.
+  const Tensor array = empty(entry.sizes, entry.dtype == kBool ? kUInt8 : entry.dtype);
+  file.read(start + entry.begin, entry.end - entry.begin, static_cast<char*>(array.data_ptr()));
+  try {
+    return entry.is_wide_unsigned ? widen_unsigned(array) : array.to(entry.dtype);
+  } catch (const Error& error) {
+    fail("tensor {}: {}", quote_name(entry.name), error.what());
+  }
 }
 
 void write_arrays(const Arrays& arrays, Metadata metadata, const std::filesystem::path& path) {
@@ -113,7 +115,7 @@ void write_arrays(const Arrays& arrays, Metadata metadata, const std::filesystem
   AtomicFile file(path);
   file.write(write_safetensors_header(header));
   for (const auto& entry : header.entries) {
-    const Tensor packed = arrays.at(entry.name).detach().cpu().contiguous();
+    const Tensor packed = elements_to_save(arrays.at(entry.name), entry.dtype);
     file.write({static_cast<const char*>(packed.data_ptr()), entry.end - entry.begin});
   }
   file.commit();
@@ -121,10 +123,11 @@ void write_arrays(const Arrays& arrays, Metadata metadata, const std::filesystem
 
 }  // namespace
 
-Safetensors read_safetensors(std::string_view bytes) {
-  const SafetensorsHeader header = read_safetensors_header(bytes);
+Safetensors read_safetensors_file(const InputFile& file) {
+  const SafetensorsHeader header = read_safetensors_header(file);
   Arrays arrays;
-  for (const auto& entry : header.entries) arrays.emplace(entry.name, read_array(entry, bytes));
+  for (const auto& entry : header.entries)
+    arrays.emplace(entry.name, read_array(entry, file, header.end));
 
   Safetensors contents;
   Arrays sparse;

@@ -38,10 +38,13 @@ std::vector<int64_t> read_counts(const Json& fields, const char* key) {
   return list->get<std::vector<int64_t>>();
 }
 
-ScalarType read_dtype(const Json& fields) {
+std::string read_dtype_name(const Json& fields) {
   const auto field = fields.find("dtype");
   LACUNA_CHECK(field != fields.end() && field->is_string(), "it has no dtype.");
-  const auto& name = field->get_ref<const std::string&>();
+  return field->get<std::string>();
+}
+
+ScalarType dtype_named(const std::string& name) {
   const auto* const known = std::ranges::find(kDtypeNames, name);
   LACUNA_CHECK(known != kDtypeNames.end(),
                "the dtype {} is not supported. Convert it to F32 or I64 before saving.",
@@ -51,7 +54,9 @@ ScalarType read_dtype(const Json& fields) {
 
 Entry read_entry(const std::string& name, const Json& fields) {
   try {
-    const ScalarType dtype = read_dtype(fields);
+    const std::string code = read_dtype_name(fields);
+    const bool is_wide_unsigned = code == "U16" || code == "U32" || code == "U64";
+    const ScalarType dtype = dtype_named(is_wide_unsigned ? "I" + code.substr(1) : code);
     std::vector<int64_t> sizes = read_counts(fields, "shape");
     const std::vector<int64_t> range = read_counts(fields, "data_offsets");
     LACUNA_CHECK(range.size() == 2 && range[0] <= range[1],
@@ -63,8 +68,12 @@ Entry read_entry(const std::string& name, const Json& fields) {
     }
     LACUNA_CHECK(bytes == range[1] - range[0], "{} of sizes {} takes {} bytes, but it is given {}.",
                  dtype, IntArrayRef(sizes), bytes, range[1] - range[0]);
-    return {name, dtype, std::move(sizes), static_cast<uint64_t>(range[0]),
-            static_cast<uint64_t>(range[1])};
+    return {name,
+            dtype,
+            std::move(sizes),
+            static_cast<uint64_t>(range[0]),
+            static_cast<uint64_t>(range[1]),
+            is_wide_unsigned};
   } catch (const Error& error) {
     fail("tensor {}: {}", quote_name(name), error.what());
   }
@@ -131,27 +140,27 @@ void check_tiling(std::vector<Entry>& entries, uint64_t bytes) {
 
 }  // namespace
 
-SafetensorsHeader read_safetensors_header(std::string_view& bytes) {
+SafetensorsHeader read_safetensors_header(const InputFile& file) {
+  uint64_t length = 0;
+  const std::string bytes = file.text(0, sizeof(length));
   LACUNA_CHECK(!bytes.starts_with("PK\3\4"),
                "this is a zip archive, as torch.save writes. Save the state dict with "
                "safetensors.torch.save_file.");
-  uint64_t length = 0;
   LACUNA_CHECK(bytes.size() >= sizeof(length), "the file has {} bytes, too few for a header.",
                bytes.size());
   std::memcpy(&length, bytes.data(), sizeof(length));
-  bytes.remove_prefix(sizeof(length));
+  const size_t rest = file.size() - sizeof(length);
   LACUNA_CHECK(
-      length <= std::min<uint64_t>(bytes.size(), kLongestHeader),
+      length <= std::min<uint64_t>(rest, kLongestHeader),
       "the header claims {} bytes, of at most {}, and {} follow. The file is truncated, or "
       "is not safetensors.",
-      length, kLongestHeader, bytes.size());
-  const std::string_view text = bytes.substr(0, length);
+      length, kLongestHeader, rest);
+  const std::string text = file.text(sizeof(length), length);
   OutlineCheck outline;
   const Json fields = Json::sax_parse(text, &outline) ? Json::parse(text) : Json();
   LACUNA_CHECK(fields.is_object(),
                "the header is not a JSON object of tensors. The file is damaged, or is not "
                "safetensors.");
-  bytes.remove_prefix(length);
 
   SafetensorsHeader header;
   for (auto field = fields.begin(); field != fields.end(); ++field) {
@@ -161,7 +170,8 @@ SafetensorsHeader read_safetensors_header(std::string_view& bytes) {
       header.entries.push_back(read_entry(field.key(), *field));
     }
   }
-  check_tiling(header.entries, bytes.size());
+  header.end = sizeof(length) + length;
+  check_tiling(header.entries, rest - length);
   return header;
 }
 

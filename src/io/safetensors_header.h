@@ -2,9 +2,9 @@
 
 #include <cstdint>
 #include <string>
-#include <string_view>
 #include <vector>
 
+#include "io/input_file.h"
 #include "lacuna/io.h"
 
 namespace lacuna::io {
@@ -17,14 +17,18 @@ struct SafetensorsHeader {
     /// The range of its bytes, counted from the end of the header.
     uint64_t begin;
     uint64_t end;
+    /// Then `dtype` is the signed one of the same width.
+    bool is_wide_unsigned = false;
   };
 
   std::vector<Entry> entries;
   Metadata metadata;
+  /// Where it ends in a file that was read.
+  size_t end = 0;
 };
 
-/// Takes the header off the front of `bytes`. Raises unless its entries tile what remains.
-SafetensorsHeader read_safetensors_header(std::string_view& bytes);
+/// Raises unless the entries tile the rest of the file.
+SafetensorsHeader read_safetensors_header(const InputFile& file);
 std::string write_safetensors_header(const SafetensorsHeader& header);
 
 }  // namespace lacuna::io

@@ -53,6 +53,7 @@ Tensor read_compressed(const NpzReader& file, IntArrayRef sizes, Layout layout) 
 }
 
 /// Column j of diagonal d holds the entry (j - offsets[d], j), or padding if there is no such row.
+/// Zeros only fill the gaps of a diagonal, so as in SciPy they are no entries.
 Tensor read_diagonals(const NpzReader& file, IntArrayRef sizes) {
   const std::vector<Tensor> parts = read_parts(file, {{"data", 2}, {"offsets"}});
   const Tensor& data = parts[0];
@@ -62,9 +63,10 @@ Tensor read_diagonals(const NpzReader& file, IntArrayRef sizes) {
   const int64_t width = data.numel() == 0 ? 0 : std::min(data.size(1), sizes[1]);
   const Tensor columns = arange(width).expand({data.size(0), width});
   const Tensor rows = columns - offsets.unsqueeze(1);
-  const Tensor inside = (rows >= 0) & (rows < sizes[0]);
-  return from_listed(stack({rows.masked_select(inside), columns.masked_select(inside)}),
-                     data.slice(1, 0, width).masked_select(inside), sizes);
+  const Tensor values = data.slice(1, 0, width);
+  const Tensor stored = (rows >= 0) & (rows < sizes[0]) & (values != 0);
+  return from_listed(stack({rows.masked_select(stored), columns.masked_select(stored)}),
+                     values.masked_select(stored), sizes);
 }
 
 Tensor read_sparse(const NpzReader& file) {
@@ -122,15 +124,15 @@ NpyImages images_of(const Tensor& sparse) {
 
 }  // namespace
 
-Tensor read_npz(std::string_view bytes) {
-  const NpzReader file(bytes);
-  if (file.contains("format") && file.contains("shape")) return read_sparse(file);
-  const std::vector<std::string> names = file.names();
+Tensor read_npz(const InputFile& file) {
+  const NpzReader npz(file);
+  if (npz.contains("format") && npz.contains("shape")) return read_sparse(npz);
+  const std::vector<std::string> names = npz.names();
   LACUNA_CHECK(names.size() == 1,
                "there are {} arrays, and they are no sparse matrix of SciPy's. Read them with "
                "io::load_npz.",
                names.size());
-  return file.array(names[0]);
+  return npz.array(names[0]);
 }
 
 void write_npz(const Tensor& tensor, const std::filesystem::path& path, bool compress) {

@@ -25,8 +25,8 @@ void write_line(const Tensor& numbers, TextWriter& text) {
 
 }  // namespace
 
-Tensor read_smtx(std::string_view bytes) {
-  TextReader text(bytes);
+Tensor read_smtx(const Source& source) {
+  TextReader text(source);
   LineScanner sizes = text.next_line(kSizesSyntax);
   if (sizes.whole_line().find(',') == std::string_view::npos)
     sizes.reject(R"(expected the sizes, as in "512, 2048, 104857".)");

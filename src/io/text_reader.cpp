@@ -4,7 +4,6 @@
 #include <cstring>
 #include <utility>
 
-#include "io/gzip.h"
 #include "lacuna/core/runtime.h"
 #include "lacuna/ops/factories.h"
 #include "lacuna/parallel.h"
@@ -18,7 +17,7 @@ constexpr size_t kPieceBytes = 64;
 #else
 constexpr size_t kPieceBytes = 1 << 16;
 #endif
-constexpr size_t kPiecesPerThread = 64;
+constexpr size_t kPiecesPerThread = 32;
 constexpr size_t kMostPieces = 1024;
 constexpr size_t kLongestLine = 64 << 20;
 
@@ -93,33 +92,35 @@ class Collector {
 
 }  // namespace
 
-TextReader::TextReader(std::string_view bytes) {
-  if (is_gzip(bytes)) {
-    gunzip_ = std::make_unique<Gunzip>(bytes);
-  } else {
-    unread_ = bytes;
-  }
+TextReader::TextReader(const Source& source) : stream_(source.open()) {
   constexpr size_t kSample = 1024;
   fill(kSample);
   LACUNA_CHECK(unread_.substr(0, kSample).find('\0') == std::string_view::npos,
-               "the file holds zero bytes, as UTF-16, workbooks and archives do. Save it as ASCII "
-               "or UTF-8 text.");
+               "the file holds zero bytes, as UTF-16 and workbooks do. Save it as ASCII or UTF-8 "
+               "text, and let the name of an archive end as usual, such as in .zip.");
   if (unread_.starts_with(kByteOrderMark)) unread_.remove_prefix(kByteOrderMark.size());
 }
 
-TextReader::~TextReader() = default;
-
-bool TextReader::is_all_in_view() const { return !gunzip_ || gunzip_->is_done(); }
-
 void TextReader::fill(size_t bytes) {
-  if (is_all_in_view() || unread_.size() >= bytes) return;
-  inflated_.erase(0, inflated_.size() - unread_.size());
-  while (inflated_.size() < bytes && !gunzip_->is_done()) gunzip_->append_to(inflated_);
-  unread_ = inflated_;
+  if (is_all_in_view_ || unread_.size() >= bytes) return;
+  // A little more spares the next few calls, and one byte past the end shows where it is.
+  const size_t wanted = std::min(std::max(bytes - unread_.size(), kPieceBytes),
+                                 stream_->left().value_or(SIZE_MAX - 1) + 1);
+  if (unread_.size() + wanted > capacity_) {
+    capacity_ = unread_.size() + wanted;
+    auto larger = std::make_unique_for_overwrite<char[]>(capacity_);
+    std::ranges::copy(unread_, larger.get());
+    buffer_ = std::move(larger);
+  } else {
+    std::memmove(buffer_.get(), unread_.data(), unread_.size());
+  }
+  const size_t got = stream_->read(&buffer_[unread_.size()], wanted);
+  is_all_in_view_ = got < wanted;
+  unread_ = {buffer_.get(), unread_.size() + got};
 }
 
 void TextReader::advance(size_t bytes, int64_t line) {
-  is_after_line_end_ = is_line_end(unread_[bytes - 1]);
+  if (bytes > 0) is_after_line_end_ = is_line_end(unread_[bytes - 1]);
   unread_.remove_prefix(bytes);
   bytes_read_ += bytes;
   line_ = line;
@@ -133,7 +134,7 @@ std::vector<std::string_view> TextReader::peek_pieces(size_t count, const Syntax
   std::vector<std::string_view> pieces;
   for (fill(count * kPieceBytes + 1);; fill(std::min(2 * unread_.size(), kLongestLine + 1))) {
     for (std::string_view rest = unread_; pieces.size() < count;) {
-      const size_t length = piece_length(rest, is_all_in_view(), syntax);
+      const size_t length = piece_length(rest, is_all_in_view_, syntax);
       if (length == 0) break;
       pieces.push_back(rest.substr(0, length));
       rest.remove_prefix(length);
@@ -144,18 +145,39 @@ std::vector<std::string_view> TextReader::peek_pieces(size_t count, const Syntax
   }
 }
 
-LineScanner TextReader::next_line(const Syntax& syntax) {
+LineScanner TextReader::skip_to_line(const Syntax& syntax) {
   for (auto pieces = peek_pieces(1, syntax); !pieces.empty(); pieces = peek_pieces(1, syntax)) {
     LineScanner scanner(pieces[0], syntax, line_);
-    if (!scanner.skip_to_data()) {
-      advance(pieces[0].size(), scanner.line());
-      continue;
-    }
-    const std::string_view line = scanner.whole_line();
-    advance(line.data() + line.size() - unread_.data(), scanner.line());
-    return scanner;
+    const bool has_data = scanner.skip_to_data();
+    advance(has_data ? scanner.whole_line().data() - unread_.data() : pieces[0].size(),
+            scanner.line());
+    if (has_data) return scanner;
   }
   return at_end(syntax);
+}
+
+LineScanner TextReader::next_line(const Syntax& syntax) {
+  LineScanner scanner = skip_to_line(syntax);
+  advance(scanner.whole_line().size(), line_);
+  return scanner;
+}
+
+std::string_view TextReader::peek_line(const Syntax& syntax) {
+  return skip_to_line(syntax).whole_line();
+}
+
+std::vector<std::string> TextReader::read_comments(std::string_view marks) {
+  constexpr size_t kMostComments = 64;
+  std::vector<std::string> comments;
+  for (std::string_view line = peek_line({});
+       !line.empty() && !LineScanner(line, {.comments = marks}, line_).skip_to_data();
+       line = peek_line({})) {
+    if (comments.size() == kMostComments) comments.erase(comments.begin());
+    const size_t start = line.find_first_not_of(std::string(marks) + " \t");
+    comments.emplace_back(line.substr(std::min(start, line.size()), kPieceBytes));
+    advance(line.size(), line_);
+  }
+  return comments;
 }
 
 std::vector<Tensor> TextReader::read_pieces(const Syntax& syntax,
@@ -199,9 +221,10 @@ std::vector<Tensor> TextReader::read_pieces(const Syntax& syntax,
     }
 
     // The rest of the text is expected to be a little denser than what came before.
-    const double rest = static_cast<double>(unread_.size()) / static_cast<double>(bytes_read_);
-    for (Collector& collector : collectors)
-      collector.make_room(is_all_in_view() ? 1 + 1.1 * rest : 2);
+    const std::optional<size_t> left = is_all_in_view_ ? 0 : stream_->left();
+    const double rest =
+        static_cast<double>(unread_.size() + left.value_or(0)) / static_cast<double>(bytes_read_);
+    for (Collector& collector : collectors) collector.make_room(left ? 1 + 1.1 * rest : 2);
     parallel_for(0, std::ssize(pieces), 1, [&](int64_t i, int64_t) {
       for (size_t list = 0; list < collectors.size(); ++list)
         collectors[list].write(pieces[i].lists[list], pieces[i].starts[list]);

@@ -11,12 +11,11 @@
 #include <vector>
 
 #include "io/line_scanner.h"
+#include "io/source.h"
 #include "lacuna/core/tensor.h"
 #include "support/function_ref.h"
 
 namespace lacuna::io {
-
-class Gunzip;
 
 inline constexpr std::string_view kByteOrderMark = "\xEF\xBB\xBF";
 
@@ -44,15 +43,18 @@ struct Declared {
   const char* noun;
 };
 
-/// The text of a file, plain or gzipped. It goes by in pieces, so that memory follows the numbers
-/// that it holds, whatever a header claims and however far it inflates.
+/// The text of a file, plain or compressed. It goes by in pieces, so that memory follows the
+/// numbers that it holds, whatever a header claims and however far it inflates.
 class TextReader {
  public:
-  explicit TextReader(std::string_view bytes);
-  ~TextReader();
+  explicit TextReader(const Source& source);
 
   /// A scanner at the next line with data, which lasts until the next call. At the end it is empty.
   LineScanner next_line(const Syntax& syntax);
+  /// That line, which stays unread.
+  std::string_view peek_line(const Syntax& syntax);
+  /// Reads the comments that come next, and returns the last few without their marks.
+  std::vector<std::string> read_comments(std::string_view marks);
 
   /// Calls `read_record(scanner, lists)` wherever data comes next, on all threads, and returns what
   /// it pushed in the text's order. Of several errors, the first in the text is raised.
@@ -81,19 +83,22 @@ class TextReader {
 
   std::vector<Tensor> read_pieces(const Syntax& syntax, std::initializer_list<Output> outputs,
                                   std::optional<Declared> declared, ReadPiece read_piece);
+  /// Reads up to the start of the next line with data.
+  LineScanner skip_to_line(const Syntax& syntax);
   /// Up to `count` runs of whole lines from the front of the unread text; none at its end.
   std::vector<std::string_view> peek_pieces(size_t count, const Syntax& syntax);
   /// Makes the unread text at least so long, if there is that much.
   void fill(size_t bytes);
   /// Marks `bytes` as read, after which the text is at `line`.
   void advance(size_t bytes, int64_t line);
-  bool is_all_in_view() const;
   /// An empty scanner on the last line.
   LineScanner at_end(const Syntax& syntax) const;
 
-  std::unique_ptr<Gunzip> gunzip_;
-  std::string inflated_;
+  std::unique_ptr<Stream> stream_;
+  std::unique_ptr<char[]> buffer_;
+  size_t capacity_ = 0;
   std::string_view unread_;
+  bool is_all_in_view_ = false;
   size_t bytes_read_ = 0;
   int64_t line_ = 1;
   bool is_after_line_end_ = false;

@@ -29,7 +29,8 @@ std::vector<Setting> layouts() {
 
 std::vector<Setting> targets() {
   std::vector<Setting> settings;
-  for (const int64_t target : {HWY_AVX3, HWY_AVX2, HWY_NEON}) {
+  // The last is HWY_NEON_WITHOUT_AES, where Highway has it.
+  for (const int64_t target : {HWY_AVX3, HWY_AVX2, HWY_NEON, 2 * HWY_NEON}) {
     if ((hwy::SupportedTargets() & target) != 0) {
       settings.push_back({hwy::TargetName(target), kCPU, kSparse, target});
     }

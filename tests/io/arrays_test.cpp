@@ -1,10 +1,9 @@
 // Arrays that other libraries hold: in .npz files, and in memory through DLPack.
 
-#include <dlpack/dlpack.h>
-
 #include <cstring>
 
 #include "harness/fixture.h"
+#include "io/dlpack_versioned.h"
 #include "io/file_fixture.h"
 #include "io/npz.h"
 #include "lacuna/dlpack.h"
@@ -28,13 +27,14 @@ class Npz : public FileFixture {
     return load(path());
   }
 
-  /// Overwrites a field in the archive's directory entry for its last member.
-  void falsify(size_t offset, uint32_t value) const {
+  /// Overwrites a field in the archive's directory entry for its last member, or after another
+  /// `mark`.
+  void falsify(size_t offset, uint32_t value, const char* mark = "PK\1\2") const {
     std::string bytes = read(path());
-    std::memcpy(&bytes[bytes.rfind("PK\1\2") + offset], &value, sizeof(value));
+    std::memcpy(&bytes[bytes.rfind(mark) + offset], &value, sizeof(value));
     write("a.npz", bytes);
   }
-  static constexpr size_t kChecksum = 16, kPackedSize = 20, kSize = 24;
+  static constexpr size_t kChecksum = 16, kSize = 24, kSizeInLocalHeader = 22;
 };
 
 TEST_F(Npz, KeepsNamesAndTheirOrder) {
@@ -46,7 +46,9 @@ TEST_F(Npz, KeepsNamesAndTheirOrder) {
     EXPECT_TRUE(equal(all["zé/x"], zeros(99999)));
     EXPECT_EQ(std::filesystem::file_size(path()) < 99999, compress);
   }
-  EXPECT_THAT(load_npz(path(), {"a"}).keys(), ElementsAre("a"));
+  EXPECT_THAT(load_npz(path(), {"a", "zé/x", "a"}).keys(), ElementsAre("a", "zé/x"));
+  for (const char* name : {"\xFF", "a\\b"})
+    EXPECT_RAISES(save_npz({{name, ones(1)}}, path()), "UTF-8, without a backslash");
   EXPECT_RAISES(load_npz(path(), {"b"}), "no array \"b\"", "zé/x, a");
   EXPECT_RAISES(load(path()), "2 arrays", "io::load_npz");
 }
@@ -84,10 +86,10 @@ TEST_F(Npz, SortsLinesSumsDuplicatesAndDropsSpareRoom) {
 TEST_F(Npz, ReadsDiagonalsWithoutTheirPadding) {
   const Tensor a = load_scipy("dia", {{"shape", tensor({2, 3})},
                                       {"offsets", tensor({1, -1})},
-                                      {"data", tensor({{1, 2, 3, 4}, {5, 6, 7, 8}})}});
+                                      {"data", tensor({{1, 0, 3, 4}, {5, 6, 7, 8}})}});
 
-  EXPECT_EQ(a._nnz(), 3);
-  EXPECT_THAT(elements_of<int64_t>(a), ElementsAre(0, 2, 0, 5, 0, 3));
+  EXPECT_EQ(a._nnz(), 2);
+  EXPECT_THAT(elements_of<int64_t>(a), ElementsAre(0, 0, 0, 5, 0, 3));
 }
 
 TEST_F(Npz, RefusesPartsThatDoNotFit) {
@@ -116,14 +118,14 @@ TEST_F(Npz, RefusesDamage) {
 
 TEST_F(Npz, RefusesFalseSizesBeforeAllocating) {
   // The array's header and the archive's directory tell the same lie.
-  const std::string header = write_npy_header("|u1", {2'000'000'000});
-
   const size_t bytes = test::peak_bytes(kCPU, [&] {
-    write_zip({{"a.npy", {header, ""}}}, path(), true);
-    falsify(kSize, header.size() + 2'000'000'000);
-    EXPECT_RAISES(load(path()), "\"a\"");
-    falsify(kPackedSize, 2'000'000'000);
-    EXPECT_RAISES(load(path()), "more bytes than the zip archive has");
+    for (const int64_t claim : {100'000, 2'000'000'000}) {
+      const std::string header = write_npy_header("|u1", {claim});
+      write_zip({{"a.npy", {header, ""}}}, path(), true);
+      falsify(kSize, header.size() + claim);
+      falsify(kSizeInLocalHeader, header.size() + claim, "PK\3\4");
+      EXPECT_RAISES(load(path()), "\"a\"");
+    }
   });
 
   EXPECT_EQ(bytes, 0U);
@@ -150,6 +152,39 @@ TEST_P(DLPack, LendsAViewForAsLongAsItIsNeeded) {
   EXPECT_DENSE(back, {{2, 5}, {3, 6}});
   back.reset();
   EXPECT_EQ(memory_stats(device()).allocated, before);
+}
+
+TEST_P(DLPack, LendsAndBorrowsTheVersionedStruct) {
+  const Tensor numbers = dense({1, 2});
+  DLManagedTensorVersioned* const loan = toDLPackVersioned(numbers);
+
+  EXPECT_EQ(loan->version.major, 1U);
+  EXPECT_EQ(loan->flags, 0U);
+  loan->version.major = 2;
+  EXPECT_RAISES(fromDLPackVersioned(loan), "fromDLPackVersioned", "version 2");
+  loan->version.major = 1;
+  fromDLPackVersioned(loan).mul_(3);
+  EXPECT_DENSE(numbers, {3, 6});
+}
+
+TEST(DLPackBorrowing, NeverWritesAReadOnlyArray) {
+  std::array<int16_t, 2> numbers = {1, 2};
+  int64_t size = 2;
+  int deletions = 0;
+  DLManagedTensorVersioned source = {
+      {1, 3},
+      &deletions,
+      [](DLManagedTensorVersioned* self) { ++*static_cast<int*>(self->manager_ctx); },
+      DLPACK_FLAG_BITMASK_READ_ONLY,
+      {numbers.data(), {kDLCPU, 0}, 1, {kDLInt, 16, 1}, &size, nullptr, 0}};
+
+  Tensor borrowed = fromDLPackVersioned(&source);
+  EXPECT_EQ(borrowed.sum().item<int64_t>(), 3);
+  borrowed.fill_(9);
+  borrowed.reset();
+
+  EXPECT_THAT(numbers, testing::ElementsAre(1, 2));
+  EXPECT_EQ(deletions, 1);
 }
 
 TEST(DLPackBorrowing, CallsTheDeleterOnceAndNeverAfterAnError) {

@@ -41,9 +41,13 @@ TEST_F(Load, ListsTheFormatsForAnUnknownExtension) {
   EXPECT_THAT(load_error(write("a", kOneValue)), HasSubstr("names no supported format"));
 }
 
-TEST_F(Load, SaysHowToUnpackACompressedFile) {
-  EXPECT_THAT(load_error(write("a.npy.gz", "\x1f\x8b")), HasSubstr("`gzip -d`"));
-  EXPECT_THAT(load_error(write("a.mtx.BZ2", "BZh")), HasSubstr("`bzip2 -d`"));
+TEST_F(Save, WritesTrueAsOne) {
+  std::string bytes = {'\xFF', 0, 2};
+
+  for (const char* name : {"a.npy", "a.safetensors"}) {
+    save(from_blob(bytes.data(), {3}, kBool), folder() / name);
+    EXPECT_THAT(read(folder() / name), ::testing::EndsWith(std::string{1, 0, 1}));
+  }
 }
 
 TEST_F(Save, KeepsEveryValueOfEveryDtype) {
@@ -92,7 +96,7 @@ TEST_F(Save, RefusesWhatAFormatCannotHold) {
   EXPECT_RAISES(save(hybrid, folder() / "a.npz"), "dense dims", ".safetensors");
   EXPECT_RAISES(save(eye(2, kSparse), folder() / "a.npy"), "dense", ".npz");
   EXPECT_RAISES(save(2 * eye(2, kSparse), folder() / "a.smtx"), "would lose values");
-  EXPECT_RAISES(save(eye(2), folder() / "a.mtx.bz2"), "bzip2");
+  EXPECT_RAISES(save(eye(2), folder() / "a.mtx.bz2"), "only with gzip");
   EXPECT_RAISES(save(eye(2), folder() / "a.npy", SaveOptions().compress(true)), "compress");
   EXPECT_RAISES(save(Tensor(), folder() / "a.npy"), "undefined");
   EXPECT_TRUE(std::filesystem::is_empty(folder()));

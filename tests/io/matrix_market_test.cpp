@@ -49,6 +49,9 @@ TEST_F(MatrixMarket, ReadsIntegersExactly) {
 TEST_F(MatrixMarket, APatternHoldsOnes) {
   EXPECT_THAT(elements_of(load(file("matrix coordinate pattern general\n2 2 2\n1 2\n2 2"))),
               ElementsAre(0, 1, 0, 1));
+  // SciPy too passes over values that it lists.
+  EXPECT_THAT(elements_of(load(file("matrix coordinate pattern general\n1 2 2\n1 1 1.5\n1 2 0"))),
+              ElementsAre(1, 1));
 }
 
 TEST_F(MatrixMarket, ReadsValuesAtAndBeyondTheLimitsOfDouble) {
@@ -189,7 +192,7 @@ TEST_F(MatrixMarket, RefusesABadEntry) {
 TEST_F(MatrixMarket, RefusesValuesThatContradictTheBanner) {
   const std::vector<Fault> faults = {
       {"integer general\n2 2 1\n1 1 1.5\n", "line 3: the value \"1.5\" is not an integer"},
-      {"pattern general\n2 2 1\n1 1 1.5\n", "line 3: unexpected \"1.5\" after the indices"},
+      {"pattern general\n2 2 1\n1 1 1.5 2\n", "line 3: unexpected \"2\" after the value"},
       {"real skew-symmetric\n2 2 1\n1 1 3\n", "line 3: the diagonal holds 3"},
       {"integer skew-symmetric\n2 2 1\n2 1 -9223372036854775808\n", "does not fit in int64"},
   };

@@ -64,8 +64,9 @@ TEST_F(PublicFiles, FormatSamplesReadAsInSciPyAndNumPy) {
     const bool is_vector = expected.path.starts_with("mtx/vector_");
     if (expected.sum.ends_with('j') || expected.path.starts_with("mtx/vector_coordinate_complex")) {
       EXPECT_THAT(load_error(path), ::testing::ContainsRegex("complex .* not supported"));
-    } else if (path.extension() == ".bz2") {
-      EXPECT_THAT(load_error(path), HasSubstr("bzip2 are not supported"));
+    } else if (expected.path == "npz/dia.npz") {
+      // The table counts the zeros that fill its diagonals.
+      EXPECT_EQ(load(path)._nnz(), load(path.parent_path() / "csr_stored.npz")._nnz());
     } else if (expected.path.starts_with("libsvm/")) {
       // The table gives this sum to seven decimals.
       expect_contents(load_libsvm(path).features, expected, 1e-7);
@@ -127,7 +128,9 @@ TEST_F(PublicFiles, EdgeListsHaveTheirPublishedSizes) {
                                      {"soc-sign-bitcoinotc.csv.gz", 35592, 5881, 1, 6005, true},
                                      {"git_edges.csv", 289003, 37700, 0, 37699, false}};
   for (const Graph& graph : graphs) {
-    const EdgeList list = load_edge_list(data() / "edgelists" / graph.name);
+    auto options = EdgeListOptions().renumber(true);
+    if (graph.is_weighted) options.weight(2);
+    const EdgeList list = load_edge_list(data() / "edgelists" / graph.name, options);
 
     EXPECT_THAT(list.edge_index.sizes(), ElementsAre(2, graph.edges));
     EXPECT_EQ(list.nodes, graph.nodes);
@@ -135,8 +138,8 @@ TEST_F(PublicFiles, EdgeListsHaveTheirPublishedSizes) {
     EXPECT_EQ(list.ids[-1].item<int64_t>(), graph.last_id);
     EXPECT_EQ(list.weights.defined(), graph.is_weighted);
   }
-  const EdgeList ratings =
-      load_edge_list(data() / "ratings/movietweetings_100k.dat", EdgeListOptions().separator("::"));
+  const EdgeList ratings = load_edge_list(data() / "ratings/movietweetings_100k.dat",
+                                          EdgeListOptions().separator("::").weight(2));
   EXPECT_EQ(unique(ratings.edge_index[0]).numel(), 16554);
   EXPECT_EQ(unique(ratings.edge_index[1]).numel(), 10506);
 }

@@ -34,6 +34,44 @@ TEST_F(SafetensorsFile, ReadsUnalignedDataAndAnyTrueByte) {
   EXPECT_EQ(file.metadata, (Metadata{{"a", "b"}}));
 }
 
+TEST_F(SafetensorsFile, WidensUnsignedIntegers) {
+  const auto read_as = [&](const std::string& dtype, int count, const std::string& bytes) {
+    return load_bytes(R"({"a":{"dtype":")" + dtype + R"(","shape":[)" + std::to_string(count) +
+                          R"(],"data_offsets":[0,8]}})",
+                      bytes)
+        .tensors["a"];
+  };
+  const std::string bytes = "\xFF\xFF\xFF\xFF\1\0\0\0"s;
+
+  EXPECT_EQ(elements_of<int32_t>(read_as("U16", 4, bytes)), (std::vector{65535, 65535, 1, 0}));
+  EXPECT_EQ(elements_of<int64_t>(read_as("U32", 2, bytes)), (std::vector<int64_t>{4294967295, 1}));
+  EXPECT_EQ(read_as("U64", 1, bytes).item<int64_t>(), 8589934591);
+  EXPECT_RAISES(read_as("U64", 1, std::string(8, '\xFF')), "\"a\"", "beyond int64");
+}
+
+TEST_F(SafetensorsFile, JoinsTheShardsOfAnIndex) {
+  const nn::Linear layer(2, 1);
+  save_safetensors({{"weight", tensor({{1.0, 2.0}})}}, folder() / "1.safetensors", {{"a", "b"}});
+  save_safetensors({{"bias", tensor({3.0})}}, folder() / "2.safetensors");
+  const auto index = [&](const std::string& more) {
+    return write(
+        "model.safetensors.index.json",
+        R"({"metadata":{"total_size":12},"weight_map":{"weight":"1.safetensors",)" + more + "}}");
+  };
+
+  const Safetensors whole = load_safetensors(index(R"("bias":"2.safetensors")"));
+  lacuna::load(layer, index(R"("bias":"2.safetensors")"));
+
+  EXPECT_THAT(whole.tensors.keys(), ::testing::ElementsAre("bias", "weight"));
+  EXPECT_EQ(whole.metadata, (Metadata{{"a", "b"}}));
+  EXPECT_EQ(layer->forward(ones({1, 2})).item<float>(), 6);
+  EXPECT_RAISES(load_safetensors(index(R"("bias":"1.safetensors")")), "lacks \"bias\"");
+  EXPECT_RAISES(load_safetensors(index(R"("b":"2.safetensors")")), "holds \"bias\"");
+  EXPECT_RAISES(load_safetensors(index(R"("bias":"3")")), "shard \"3\"", "No such file");
+  EXPECT_RAISES(load_safetensors(index(R"("bias":"../2")")), "beside the index");
+  EXPECT_RAISES(load_safetensors(index(R"("bias":2)")), "no index of shards");
+}
+
 TEST_F(SafetensorsFile, KeepsEveryDtypeShapeAndName) {
   NamedTensors tensors = {
       {"", tensor(2.5)}, {"\"\\\n\0é"s, zeros({0, 3})}, {"007", ones(1).expand(4)}};

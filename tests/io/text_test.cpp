@@ -1,4 +1,4 @@
-// The text formats besides Matrix Market, and what all share: pieces, threads and gzip.
+// LIBSVM and .smtx, and what all text formats share: pieces, threads and gzip.
 
 #include "harness/fixture.h"
 #include "io/file_fixture.h"
@@ -79,7 +79,7 @@ TEST_F(LongText, IsWrittenInOrder) {
 TEST_F(LongText, MayHaveLinesLongerThanAPiece) {
   const std::string text = "# " + repeated("1 ", 100'000) + "\r\n1 2" + std::string(200'000, ' ');
 
-  EXPECT_EQ(load_edge_list(write("a", text)).nodes, 2);
+  EXPECT_EQ(load_edge_list(write("a", text)).nodes, 3);
   EXPECT_RAISES(load_edge_list(write("a", gzip(text + "\r\n3"))), "line 3");
 }
 
@@ -105,167 +105,6 @@ TEST_F(Gzip, ABombCostsNoMemory) {
   });
 
   EXPECT_LT(bytes, 10'000U);
-}
-
-class EdgeLists : public FileFixture {
- protected:
-  EdgeList edges(const std::string& text, const EdgeListOptions& options = {}) const {
-    return load_edge_list(write("a.csv", text), options);
-  }
-  static std::vector<int64_t> nodes_of(const EdgeList& list) {
-    return elements_of<int64_t>(list.edge_index);
-  }
-};
-
-TEST_F(EdgeLists, NumberTheNodesInTheOrderOfTheirIds) {
-  // The second id is near the others, and then far from them.
-  for (const int64_t last : {int64_t{70}, INT64_MAX}) {
-    const EdgeList list = edges("7 " + std::to_string(last) + "\n-2 7\n7 7\n");
-
-    EXPECT_THAT(nodes_of(list), ElementsAre(1, 0, 1, 2, 1, 1));
-    EXPECT_THAT(elements_of<int64_t>(list.ids), ElementsAre(-2, 7, last));
-    EXPECT_EQ(list.nodes, 3);
-    EXPECT_FALSE(list.weights.defined());
-  }
-}
-
-TEST_F(EdgeLists, NumberManyIdsHoweverCloseTheyLie) {
-  constexpr int64_t kNodes = 20'000;
-  for (const int64_t gap : {1, 3, 31, 1000}) {
-    std::string text;
-    for (int64_t i = 0; i < kNodes; ++i)
-      text += std::to_string((kNodes - 1 - i) * gap - 5) + " " + std::to_string(i * gap - 5) + "\n";
-
-    const EdgeList list = edges(text);
-
-    EXPECT_TRUE(equal(list.edge_index, stack({arange(kNodes).flip(0), arange(kNodes)}))) << gap;
-    EXPECT_TRUE(equal(list.ids, arange(kNodes) * gap - 5)) << gap;
-  }
-}
-
-TEST_F(EdgeLists, KeepIdsOnRequest) {
-  const auto keep = EdgeListOptions().renumber(false);
-  const EdgeList list = edges("5 2\n", keep);
-
-  EXPECT_THAT(nodes_of(list), ElementsAre(5, 2));
-  EXPECT_EQ(list.nodes, 6);
-  EXPECT_RAISES(edges("5 2\n-1 2\n", keep), "line 2: the source is -1");
-}
-
-TEST_F(EdgeLists, OrderIntegersBeyondInt64ByValue) {
-  const EdgeList list = edges("9 -10\n18446744073709551615 +09\n-9 18446744073709551614\n");
-
-  EXPECT_THAT(list.names,
-              ElementsAre("-10", "-9", "9", "18446744073709551614", "18446744073709551615"));
-  EXPECT_THAT(nodes_of(list), ElementsAre(2, 4, 1, 0, 2, 3));
-}
-
-TEST_F(EdgeLists, TakeNamesAsIds) {
-  const EdgeList list = edges("who,whom,w\n zoë ,\"Doe, \"\"J\"\"\",1\n# note\nann lee,zoë,2\n");
-  const EdgeList mixed = edges("7 007\n7 x\n", EdgeListOptions().text_ids(true));
-  const EdgeList tags = edges("#a #b\n", EdgeListOptions().comments("").header(false));
-
-  EXPECT_THAT(list.names, ElementsAre("Doe, \"J\"", "ann lee", "zoë"));
-  EXPECT_THAT(nodes_of(list), ElementsAre(2, 1, 0, 2));
-  EXPECT_THAT(mixed.names, ElementsAre("007", "7", "x"));
-  EXPECT_THAT(tags.names, ElementsAre("#a", "#b"));
-}
-
-TEST_F(EdgeLists, KeepNamesApartWhoseHashesCollide) {
-  // Among so many, about nine pairs share a hash of 31 bits.
-  constexpr int kNames = 200'000;
-  std::string text = "source target\n";
-  for (int i = 0; i < kNames; ++i) text += repeated(" n" + std::to_string(1'000'000 + i), 2) + "\n";
-
-  EXPECT_TRUE(equal(edges(text).edge_index, arange(kNames).expand({2, kNames})));
-}
-
-TEST_F(EdgeLists, SpellingChangesNothing) {
-  const std::vector<std::string> spellings = {
-      "# SNAP\r\n1\t20\t1500\r\n\r\n20 3  -0.5 # note\r\n",
-      "% KONECT\r1 20 +1.5E3 1700000000\r20 3 -.5 1700000001",
-      "\xEF\xBB\xBFSource,Target,Weight\n1,20,1500\n20,3,-0.5\n",
-      "a, b, c\n1, 20, 1500\n 20 , 3 , -0.5 \n",
-      "\"from\";\"to\";\"w\"\n\"1\";\"20\";\"1500\"\n\"\";\"\";\"\"\n\"20\";\"3\";\"-0.5\"\n",
-      "sep=;\n;;;\na;b;c;\n1;20;1500;\n20;3;-0.5;\n;;;\n",
-      "weight|note|target|source\n1500|a b|20|1\n-0.5||3|20\n",
-      "user,item,timestamp,rating,source\n1,20,7,1500,8\n20,3,7,-0.5,9\n",
-      "\tu\tv\tw\n0\t1\t20\t1500\n1\t20\t3\t-0.5\n",
-      ",1,,20,1500\n,20,,3,-0.5\n",
-      "1 ,20 ,1500\n20 ,3 ,-0.5\n",
-      "\t1\t\t20\t1500\t\n20 3\t-0.5\n",
-      "id,friend,weight,date\n1,20,1500,7\n20,3,-0.5,7\n",
-      "1.000000000000000000e+00 2.000000000000000000e+01 1.5e+03\n20.0 3.0 -5e-01\n",
-  };
-  for (const std::string& text : spellings) {
-    const EdgeList list = edges(text);
-
-    EXPECT_THAT(elements_of<int64_t>(list.ids), ElementsAre(1, 3, 20)) << text;
-    EXPECT_THAT(nodes_of(list), ElementsAre(0, 2, 2, 1)) << text;
-    EXPECT_THAT(elements_of(list.weights), ElementsAre(1500, -0.5)) << text;
-  }
-}
-
-TEST_F(EdgeLists, FollowTheirOptions) {
-  const EdgeList chosen =
-      edges("Cost::b::a\n0,5::1::2\n",
-            EdgeListOptions().separator("::").decimal(',').source("A").target(1).weight("cost"));
-
-  EXPECT_THAT(nodes_of(chosen), ElementsAre(1, 0));
-  EXPECT_THAT(elements_of(chosen.weights), ElementsAre(0.5));
-  EXPECT_FALSE(edges("1,2,cites\n", EdgeListOptions().weighted(false)).weights.defined());
-  EXPECT_EQ(edges("0,1\n5,6\n", EdgeListOptions().header(true)).nodes, 2);
-  EXPECT_THAT(nodes_of(edges("id,u,v\n0,6,5\n", EdgeListOptions().source("u").target("v"))),
-              ElementsAre(1, 0));
-  EXPECT_EQ(edges("5\t6\t\n\t7\t2\n", EdgeListOptions().separator(" ")).nodes, 4);
-  EXPECT_RAISES(edges("a,b\n1,2\n", EdgeListOptions().weight("c")), "line 1", "\"c\"");
-  EXPECT_RAISES(edges("1,2\n", EdgeListOptions().weight(2)), "no column 2");
-}
-
-TEST_F(EdgeLists, MayHaveNoEdges) {
-  for (const char* text : {"# nothing\n", "source,target\n"})
-    EXPECT_THAT(edges(text).edge_index.sizes(), ElementsAre(2, 0));
-}
-
-TEST_F(EdgeLists, NeverGuessAtADoubtfulField) {
-  const std::vector<Fault> faults = {
-      {"1;2;0,5\n", "line 1: the weight \"0,5\" is not a number. Set decimal(',')"},
-      {"1 2 0,5\n", "line 1: the weight \"0,5\" is not a number"},
-      {"a,b,w\n1,2,0,5\n", "line 2: unexpected \"5\" after the last column"},
-      {"1,2,3\n1,2,\n", "line 2: the line ends before the weight"},
-      {"1,2,3\n1,,3\n", "line 2: the target is empty"},
-      {"1 2 3 4\n1 2 4\n", "line 2: there are fewer than the 4 fields"},
-      {"1,2,#DIV/0!\n", "line 1: the weight \"#DIV/0!\" is not a number"},
-      {"1,2\n#N/A,3\n", "line 2: the source \"#N/A\" is not an integer"},
-      {"n/a,2\n1,2\n", "line 1: the source \"n/a\" is not an integer. If ids are names"},
-      {"1;2\n1.000;2\n", "line 2: the source \"1.000\" is not an integer"},
-      {"1,2\n1.23457E+11,2\n", "line 2: the source \"1.23457E+11\" is not an integer. Write all"},
-      {"My graph\t\n1\t2\n", "line 1: \"my graph\" is one field"},
-      {"ann,bob\nbob,cy\n", "line 1: this may be a header or an edge"},
-      {"ann;bob;0,5\nbob;cy;1\n", "line 1: the weight \"0,5\""},
-      {"ann,bob,n/a\nbob,cy,1\n", "line 1: this may be a header or an edge"},
-      {"source,target\nid,id\n1,2\n", "line 3: these ids are numbers"},
-      {"source,target\na,b\n#tag,b\n", "line 3: \"#tag,b\" may be a comment or data"},
-      {"source,target\na,b\nTotal,\n", "line 3: the target is missing"},
-      {"source,target\n\"a\nb\",c\n", "line 2: a quote is not closed"},
-      {"5\t6\t\n\t7\t2\n", "line 2: other cells are empty than in the first row"},
-      {"5\t6\t\t100\n6\t7\t0.5\t\n", "line 2: other cells are empty than in the first row"},
-      {",0,1\n0,5,6\n", "line 2: a column is filled that is empty in the first row"},
-      {"id,u,v\n0,5,6\n", R"(line 1: edges may not run from column "id" to "u")"},
-      {"Unnamed: 0,u,v\n0,5,6\n", "Set source and target"},
-      {"timestamp,user,item\n99,5,6\n", "Set source and target"},
-      {"head,relation,tail\n5,0,6\n", "Set source and target"},
-      {"target_node,source_node\n5,6\n", "Set source and target"},
-      {"5a,6b\n5,6\n", "line 1: this may be a header or an edge"},
-      {"source,target\na,b\nsource,target\nc,d\n", "line 3: the header comes again"},
-      {"source,target\na,b\n\xEF\xBB\xBFx,a\n", "line 3: the source starts with a byte-order"},
-      {"source,target\na,b\nb,#N/A\n", "line 3: an id is a spreadsheet's error"},
-      {"%%MatrixMarket matrix coordinate real general\n3 3 1\n2 1 0.5\n", "io::load."},
-      {"\xFF\xFE"
-       "1\0,\0"s,
-       "UTF-16"},
-  };
-  for (const Fault& fault : faults) EXPECT_RAISES(edges(fault.text), "a.csv", fault.error);
 }
 
 class LibsvmFile : public FileFixture {
@@ -294,6 +133,17 @@ TEST_F(LibsvmFile, FollowsItsOptions) {
   EXPECT_THAT(elements_of<int64_t>(ranked.queries), ElementsAre(7, 9));
   EXPECT_THAT(elements_of(tagged.labels), ElementsAre(1, 0, 1, 0, 0, 0, 0, 1, 0));
   EXPECT_RAISES(samples("1 3:1\n", LibsvmOptions().features(2)), "must lie in 1 to 2");
+}
+
+TEST_F(LibsvmFile, CountsFromZeroIfItsCommentSaysSo) {
+  const std::string text =
+      "# Generated by dump_svmlight_file\n# Column indices are zero-based\n#\n1 1:2 2:3\n";
+
+  EXPECT_THAT(elements_of(samples(text).features), ElementsAre(0, 2, 3));
+  EXPECT_THAT(elements_of(samples(text, LibsvmOptions().zero_based(false)).features),
+              ElementsAre(2, 3));
+  EXPECT_THAT(elements_of(samples("# Column indices are one-based\n1 1:2\n").features),
+              ElementsAre(2));
 }
 
 TEST_F(LibsvmFile, RefusesABadLine) {

@@ -18,16 +18,20 @@ struct EdgeListOptions {
   /// A position from 0, or a name in the header, in any letter case.
   using Column = std::variant<std::monostate, int64_t, std::string>;
 
-  /// By default the columns with names such as "source" and "target", or else the first two.
+  /// By default the columns with usual names, such as "source" and "target", or else the only two.
   LACUNA_OPTION(Column, source);
   LACUNA_OPTION(Column, target);
-  /// By default the column named "weight", or else the one after the ids, if there is one.
+  /// By default the column with a usual name, such as "weight", or the last of three unnamed ones
+  /// if it holds small fractions. A name may also be that of an attribute of networkx's.
   LACUNA_OPTION(Column, weight);
   LACUNA_OPTION(bool, weighted) = true;
+  /// The file has two rows, the sources and the targets, as a saved `edge_index` does.
+  LACUNA_OPTION(bool, transposed) = false;
 
-  /// Numbers the nodes that occur from 0, in the order of their ids. If false, the ids are the
-  /// numbers, as they must be to match the rows of a feature matrix.
-  LACUNA_OPTION(bool, renumber) = true;
+  /// If true, the nodes that occur are numbered from 0, in the order of their ids. By default
+  /// integer ids are the numbers, so that they match the rows of a feature matrix, and those that
+  /// are too large for that raise. If false, they stay whatever their size.
+  LACUNA_OPTION(std::optional<bool>, renumber);
   /// Takes all ids as text, so that numbers and names may mix, and 007 differs from 7.
   LACUNA_OPTION(bool, text_ids) = false;
 
@@ -47,13 +51,13 @@ struct EdgeList {
   /// float64 [edges]; undefined if there are none.
   Tensor weights;
   int64_t nodes = 0;
-  /// int64 [nodes]: the id of each node. Undefined if there are `names`, or without `renumber`.
+  /// int64 [nodes]: the id of each node. Undefined if there are `names`, or if ids are kept.
   Tensor ids;
   /// The id of each node, if the ids are text or some integer is beyond int64.
   std::vector<std::string> names;
 };
 
-/// Reads a table with one edge a line, such as SNAP's, CSV or TSV, plain or gzipped, on all
+/// Reads a table with one edge a line, such as SNAP's, CSV or TSV, plain or compressed, on all
 /// threads. Cost follows the number of edges, not the size of their ids.
 EdgeList load_edge_list(const std::filesystem::path& path, const EdgeListOptions& options = {});
 

@@ -12,7 +12,6 @@
 #include "io/formats.h"
 #include "io/fuzz/soundness.h"
 #include "io/gzip.h"
-#include "io/mapped_file.h"
 #include "lacuna/lacuna.h"
 
 namespace lacuna::io {
@@ -27,7 +26,9 @@ struct Parser {
 };
 
 fs::path scratch(const std::string& name) { return fs::temp_directory_path() / name; }
-std::string bytes_of(const fs::path& path) { return std::string(MappedFile(path).bytes()); }
+std::string bytes_of(const fs::path& path) { return InputFile(path).text(0, SIZE_MAX); }
+Source text_of(std::string_view bytes) { return {std::string(bytes), "a"}; }
+InputFile file_of(std::string_view bytes) { return InputFile::in_memory(std::string(bytes)); }
 
 Seeds saved(TensorList tensors, const std::string& name, bool compress = false) {
   Seeds seeds;
@@ -67,38 +68,50 @@ Parser text_parser(void (*parse)(std::string_view, unsigned), const Seeds& texts
 }
 
 void parse_matrix_market(std::string_view bytes, unsigned /*bits*/) {
-  const Tensor tensor = read_matrix_market(bytes);
+  const Tensor tensor = read_matrix_market(text_of(bytes));
   check_tensor(tensor.dim() == 1 ? tensor.unsqueeze(1) : tensor, scratch("b.mtx"));
 }
 
 void parse_smtx(std::string_view bytes, unsigned /*bits*/) {
-  check_tensor(read_smtx(bytes), scratch("b.smtx"));
+  check_tensor(read_smtx(text_of(bytes)), scratch("b.smtx"));
 }
 
-void parse_npy(std::string_view bytes) { check_tensor(read_npy(bytes), scratch("b.npy")); }
-void parse_npz(std::string_view bytes) { check_sound(read_npz(bytes)); }
+void parse_npy(std::string_view bytes) { check_tensor(read_npy(file_of(bytes)), scratch("b.npy")); }
+void parse_npz(std::string_view bytes) { check_sound(read_npz(file_of(bytes))); }
 
 void parse_safetensors(std::string_view bytes) {
-  const Safetensors file = read_safetensors(bytes);
+  const Safetensors file = read_safetensors_file(file_of(bytes));
   for (const auto& item : file.tensors) check_tensor(item.value(), scratch("b.safetensors"));
 }
 
 void parse_edges(std::string_view bytes, unsigned bits) {
   auto options =
-      EdgeListOptions().weighted(!(bits & 1U)).renumber(!(bits & 2U)).text_ids(bits & 4U);
+      EdgeListOptions().weighted(!(bits & 1U)).text_ids(bits & 4U).transposed(bits & 4096U);
+  if (bits & 2U) options.renumber(!(bits & 8192U));
   if (bits & 8U) options.header(bits & 16U);
   if (bits & 32U) options.decimal(',');
   if (bits & 64U) options.separator(bits & 128U ? "::" : " ");
   if (bits & 256U) options.comments(bits & 512U ? "" : "c");
   if (bits & 1024U) options.source(bits >> 14U);
   if (bits & 2048U) options.weight("w");
-  check_edges(read_edge_list(bytes, options));
+  check_edges(read_edge_list(text_of(bytes), options));
 }
 
 void parse_libsvm(std::string_view bytes, unsigned bits) {
-  auto options = LibsvmOptions().zero_based(bits & 1U).multilabel(bits & 2U);
+  auto options = LibsvmOptions().multilabel(bits & 2U);
+  if (bits & 1U) options.zero_based(true);
   if (bits & 4U) options.features(bits >> 8U);
-  check_samples(read_libsvm(bytes, options));
+  check_samples(read_libsvm(text_of(bytes), options));
+}
+
+void parse_zip(std::string_view bytes) {
+  check_edges(read_edge_list({std::string(bytes), "a.zip"}, {}));
+}
+
+Seeds zip_seeds() {
+  const std::string edges = gzip("5 7\n");
+  write_zip({{"a/README", {"a"}}, {"a/edges.gz", {edges}}}, scratch("a.zip"), true);
+  return {bytes_of(scratch("a.zip"))};
 }
 
 // Checksums keep a fuzzer from SciPy's arrays, so they come as "name=bytes@@" and are zipped here.
@@ -117,14 +130,13 @@ void parse_scipy(std::string_view bytes) {
 }
 
 std::string unzipped(const std::string& bytes) {
-  const ZipReader archive(bytes);
+  const InputFile file = file_of(bytes);
+  ArchiveReader archive(std::make_unique<FileStream>(file), ArchiveReader::Kind::Zip);
   std::string listed;
-  for (size_t i = 0; i < archive.names().size(); ++i) {
-    archive.read(i, [&](ByteStream member) {
-      std::string contents(member.left, '\0');
-      member.take(contents.data(), contents.size());
-      listed += archive.names()[i] + "=" + contents + "@@";
-    });
+  while (const auto member = archive.next()) {
+    std::string contents(member->size, '\0');
+    archive.read(contents.data(), contents.size());
+    listed += member->name + "=" + contents + "@@";
   }
   return listed;
 }
@@ -193,8 +205,10 @@ const Parser& chosen_parser() {
                     "%%MatrixMarket matrix array real symmetric\n2 2\n1\n2\nnan\n"})},
       {"smtx", text_parser(parse_smtx, {"2, 3, 3\n0 1 3 \n2 1 0 \n"})},
       {"edges",
-       text_parser(parse_edges, {"# a\n1\t2\n3 4.0\n", "1,2,4,5\n18446744073709551615,2,1,1\n",
-                                 "sep=;\n;Target;source;w\n0;\"a\"\"\";b;0.5\n;;\n"})},
+       text_parser(parse_edges,
+                   {"# a\n1\t2\n3 4.0\n", "1,2,4,5\n18446744073709551615,2,1,1\n",
+                    "sep=;\n;Target;source;w\n0;\"a\"\"\";b;0.5\n;;\n",
+                    "# to from\n1 2 {'a': [1], 'weight': 2}\n", "\"a\" \"b\"\n\"1\" 5 7\n"})},
       {"libsvm", text_parser(parse_libsvm, {"+1 1:0.5 3:1 # a\n-1\n", "1,2 qid:3 1:2\n"})},
       {"npy",
        {parse_npy,
@@ -208,6 +222,7 @@ const Parser& chosen_parser() {
           seeds.push_back(saved({matrix()}, "a.npz")[0]);
           return seeds;
         }}},
+      {"zip", {parse_zip, zip_seeds}},
       {"scipy", {parse_scipy, scipy_seeds}},
       {"safetensors", {parse_safetensors, [] { return saved(sparse_tensors(), "a.safetensors"); }}},
       {"checkpoint", {parse_checkpoint, checkpoint_seeds}}};
