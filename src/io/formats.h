@@ -35,7 +35,7 @@ void write_safetensors(const NamedTensors& tensors, Metadata metadata,
                        const std::filesystem::path& path);
 
 /// The name under which a lone tensor or number is stored.
-inline const std::string kValueKey = "value";
+inline constexpr const char* kValueKey = "value";
 /// The one tensor of `stored`, whatever its name.
 const Tensor& only_tensor(const NamedTensors& stored);
 

@@ -13,6 +13,7 @@
 #include "lacuna/ops/factories.h"
 #include "lacuna/sparse.h"
 #include "support/check.h"
+#include "support/duplicates.h"
 
 namespace lacuna::io {
 namespace {
@@ -25,10 +26,15 @@ struct Form {
   std::string_view name;
   Layout layout;
   bool is_coalesced = true;
+  bool is_edge_list = false;
 };
-constexpr std::array kForms = {Form{"coo", kSparse},    Form{"uncoalesced_coo", kSparse, false},
-                               Form{"csr", kSparseCsr}, Form{"csc", kSparseCsc},
-                               Form{"bsr", kSparseBsr}, Form{"bsc", kSparseBsc}};
+constexpr std::array kForms = {Form{"coo", kSparse},
+                               Form{"uncoalesced_coo", kSparse, false},
+                               Form{"csr", kSparseCsr},
+                               Form{"csc", kSparseCsc},
+                               Form{"bsr", kSparseBsr},
+                               Form{"bsc", kSparseBsc},
+                               Form{"edge_list", kSparse, false, true}};
 
 void add_array(Arrays& arrays, const std::string& name, const Tensor& array) {
   LACUNA_CHECK(
@@ -38,10 +44,11 @@ void add_array(Arrays& arrays, const std::string& name, const Tensor& array) {
 }
 
 void add_sparse(Arrays& arrays, Metadata& metadata, const std::string& name, const Tensor& sparse) {
-  metadata[kLayoutPrefix + name] =
-      std::ranges::find_if(kForms, [&](const Form& form) {
-        return form.layout == sparse.layout() && form.is_coalesced == sparse.is_coalesced();
-      })->name;
+  metadata[kLayoutPrefix + name] = std::ranges::find_if(kForms, [&](const Form& form) {
+                                     return form.layout == sparse.layout() &&
+                                            form.is_coalesced == sparse.is_coalesced() &&
+                                            form.is_edge_list == sparse.is_edge_list();
+                                   })->name;
   add_array(arrays, name + ":sizes", tensor(sparse.sizes()));
   add_array(arrays, name + ":values", sparse._values());
   if (sparse.is_sparse()) return add_array(arrays, name + ":indices", sparse._indices());
@@ -80,6 +87,11 @@ Tensor take_sparse(Arrays& arrays, const std::string& name, std::string_view for
     const Tensor indices = take("indices");
     const Tensor values = take("values");
     check_entries_are_stored(form->layout, indices, values);
+    if (form->is_edge_list) {
+      const Tensor coo = sparse_coo_tensor(indices, values, sizes);
+      LACUNA_CHECK(coo.sparse_dim() > 0, "an edge list needs sparse dims, but it has none.");
+      return as_edge_list(coo);
+    }
     if (form->layout == kSparse)
       return sparse_coo_tensor(indices, values, sizes, {}, form->is_coalesced);
     return sparse_compressed_tensor(take("offsets"), indices, values, sizes, form->layout);

@@ -3,7 +3,6 @@
 #include <algorithm>
 
 #include "io/formats.h"
-#include "io/mapped_file.h"
 #include "io/restoration.h"
 #include "io/words.h"
 #include "lacuna/ops/factories.h"
@@ -67,7 +66,7 @@ void write(const NamedTensors& tensors, io::Metadata metadata, const std::filesy
 
 /// A file without a version is a plain state dict.
 io::Safetensors read(const std::filesystem::path& path) {
-  io::Safetensors file = io::read_safetensors(io::MappedFile(path).bytes());
+  io::Safetensors file = io::read_safetensors(path);
   const auto version = file.metadata.extract(kVersionKey);
   LACUNA_CHECK(!version || version.mapped() == kVersion,
                "the file has format version {}, but this lacuna reads version {}. Use a newer one.",

@@ -1,4 +1,5 @@
 #include "harness/fixture.h"
+#include "io/file_fixture.h"
 
 namespace lacuna::test {
 namespace {
@@ -117,6 +118,34 @@ TEST_P(EdgeLists, AreTrainedAsTheirWeightsWouldBe) {
   check([](const Tensor& p) { return optim::SGD({p}, optim::SGDOptions(0.01).momentum(0.5)); });
   check([](const Tensor& p) { return optim::AdamW({p}, optim::AdamWOptions(0.1)); });
   check([](const Tensor& p) { return optim::LBFGS({p}, optim::LBFGSOptions(0.1).max_iter(2)); });
+}
+
+using EdgeListFiles = io::FileFixture;
+
+TEST_F(EdgeListFiles, KeepTheOrderAndRepeatsAndResumeTraining) {
+  const std::filesystem::path path = folder() / "graph.safetensors";
+  const Tensor ends = tensor({{2, 0, 1, 0}, {1, 1, 0, 1}});
+  const auto trained = [&](int steps, bool resumes) {
+    Tensor a = graph::from_edge_index(ends, 3, tensor({1.0, 2.0, 3.0, 4.0})).requires_grad_();
+    optim::Adam adam({a}, optim::AdamOptions(0.1));
+    Checkpoint checkpoint;
+    checkpoint.add("graph", a).add("adam", adam);
+    if (resumes) checkpoint.load(path);
+    for (int step = 0; step < steps; ++step) {
+      adam.zero_grad();
+      (a.values() - 2.5).pow(4).sum().backward();
+      adam.step();
+    }
+    checkpoint.save(path);
+    return a.detach();
+  };
+  const Tensor whole = trained(4, false);
+  trained(2, false);
+
+  EXPECT_TRUE(equal(trained(2, true).values(), whole.values()));
+  io::save(whole, path);
+  EXPECT_TRUE(equal(io::load(path).values(), whole.values()));
+  EXPECT_TRUE(equal(io::load(path).indices(), ends.flip(0)));
 }
 
 TEST_P(EdgeLists, OfManyEdgesFollowEvenAWriteThroughAPointer) {
