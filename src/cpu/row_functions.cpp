@@ -47,7 +47,7 @@ void apply(void* output, const RowInput* inputs, int64_t count) {
 /// Bools are computed as bytes, of which any but 0 is true.
 template <auto kFormula>
 HWY_INLINE uint8_t on_truths(uint8_t a, uint8_t b) {
-  return kFormula(std::min<uint8_t>(a, 1), std::min<uint8_t>(b, 1));
+  return kFormula(a != 0 ? 1 : 0, b != 0 ? 1 : 0);
 }
 
 template <class T, bool kOnBools, auto kFormula, size_t... kInput>

@@ -75,7 +75,7 @@ struct Loan {
   Tensor alias;
   DimVector sizes = alias.sizes();
   DimVector strides = alias.strides();
-  Managed managed = {};
+  Managed managed;
 };
 
 template <class Managed>
@@ -127,6 +127,7 @@ DLManagedTensor* toDLPack(const Tensor& tensor) {
 DLManagedTensorVersioned* toDLPackVersioned(const Tensor& tensor) {
   auto* const loan = lend<DLManagedTensorVersioned>("toDLPackVersioned", tensor);
   loan->version = kDLPackVersion;
+  loan->flags = 0;
   return loan;
 }
 

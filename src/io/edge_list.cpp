@@ -63,8 +63,11 @@ constexpr int64_t kMostLikelyNodes = 1 << 28;
 bool holds_small_fractions(const Tensor& numbers) {
   const std::span all(numbers.data_ptr<double>(), numbers.numel());
   const auto is_fraction = [](double x) { return std::isfinite(x) && x != std::trunc(x); };
-  return all.empty() || (std::ranges::any_of(all, is_fraction) &&
-                         !(numbers.max().item<double>() >= kLargestLikelyWeight));
+  const auto is_large = [](double x) {
+    return std::abs(x) >= kLargestLikelyWeight && std::isfinite(x);
+  };
+  return all.empty() ||
+         (std::ranges::any_of(all, is_fraction) && std::ranges::none_of(all, is_large));
 }
 
 /// Raises unless the rows bear out what their first ones suggested. Drops weights that are none.

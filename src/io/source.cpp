@@ -138,8 +138,11 @@ std::unique_ptr<Stream> Source::open() const {
 InputFile Source::unpacked() const {
   std::string bytes;
   Stream::Block block;
-  for (const auto stream = open(); const size_t count = stream->read(block.data(), block.size());)
+  const std::unique_ptr<Stream> stream = open();
+  for (size_t count = block.size(); count == block.size();) {
+    count = stream->read(block.data(), block.size());
     bytes.append(block.data(), count);
+  }
   return InputFile::in_memory(std::move(bytes));
 }
 

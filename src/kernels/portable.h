@@ -32,12 +32,13 @@ LACUNA_PORTABLE To convert(From value) {
   }
 }
 
-/// Element `i` of an array of `T`. Memory from elsewhere may hold true as any byte but 0, and
-/// reading such a byte as a C++ bool is undefined.
+/// Element `i` of an array of `T`. Memory from elsewhere may hold true as any byte but 0, so a bool
+/// is read as a byte, and comes as the byte 0 or 1.
 template <class T>
-LACUNA_PORTABLE T element_at(const void* data, int64_t i) {
+LACUNA_PORTABLE auto element_at(const void* data, int64_t i) {
   if constexpr (std::is_same_v<T, bool>) {
-    return static_cast<const uint8_t*>(data)[i] != 0;
+    // After a comparison, GCC would convert to floats by branches.
+    return static_cast<uint8_t>((static_cast<const uint8_t*>(data)[i] + 255U) >> 8U);
   } else {
     return static_cast<const T*>(data)[i];
   }

@@ -86,8 +86,9 @@ Scalar Tensor::item() const {
       sizes());
   if (!is_dense(*this)) return detach().to_dense().item();
   const Tensor host = is_cpu() ? *this : raw::copy_of(*this, dtype(), kCPU);
-  return visit_dtype(
-      dtype(), [&]<class T>(T) { return Scalar(kernels::element_at<T>(host.impl_->data(), 0)); });
+  return visit_dtype(dtype(), [&]<class T>(T) {
+    return Scalar(static_cast<T>(kernels::element_at<T>(host.impl_->data(), 0)));
+  });
 }
 
 Scalar Tensor::item_within(int64_t lowest, uint64_t highest) const {

@@ -217,7 +217,7 @@ TEST_F(EdgeLists, NeverGuessAtADoubtfulField) {
       {"0\t1\t2\n5\t7\t0.5\n", "header that pandas writes"},
       {"4 3\n1 2\n2 3\n3 4\n", "count the nodes and the 3 edges. Set header(false)"},
       {"5 7 2\n7 9 3.0\n", "set weight(2) or weighted(false)"},
-      {"5 7 1700000000.5\n", "set weight(2) or weighted(false)"},
+      {"5 7 1700000000.5\n7 9 nan\n", "set weight(2) or weighted(false)"},
       {"5 7 0.5 1700000000\n", "which of the 4 columns hold the ids"},
       {"# a b time\n5 7 0.5\n", "which of the 3 columns hold the ids"},
       {"src,dst,km\n5,7,0.5\n", R"(Set weight("km") or weighted(false))"},

@@ -52,7 +52,7 @@ template <class Index>
 void find_as(const kernels::FindFlags& args) {
   auto* next = static_cast<Index*>(args.positions);
   for (int64_t i = 0; i < args.count; ++i) {
-    if (kernels::element_at<bool>(args.flags, i)) *next++ = static_cast<Index>(i);
+    if (kernels::element_at<bool>(args.flags, i) != 0) *next++ = static_cast<Index>(i);
   }
 }
 

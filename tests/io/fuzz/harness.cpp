@@ -27,7 +27,7 @@ struct Parser {
 
 fs::path scratch(const std::string& name) { return fs::temp_directory_path() / name; }
 std::string bytes_of(const fs::path& path) { return InputFile(path).text(0, SIZE_MAX); }
-Source text_of(std::string_view bytes) { return {std::string(bytes), "a"}; }
+Source text_of(std::string_view bytes) { return {std::string(bytes), fs::path("a")}; }
 InputFile file_of(std::string_view bytes) { return InputFile::in_memory(std::string(bytes)); }
 
 Seeds saved(TensorList tensors, const std::string& name, bool compress = false) {
@@ -105,7 +105,7 @@ void parse_libsvm(std::string_view bytes, unsigned bits) {
 }
 
 void parse_zip(std::string_view bytes) {
-  check_edges(read_edge_list({std::string(bytes), "a.zip"}, {}));
+  check_edges(read_edge_list({std::string(bytes), fs::path("a.zip")}, {}));
 }
 
 Seeds zip_seeds() {
