@@ -17,7 +17,8 @@ double clip_grad_norm_(TensorList parameters, double max_norm, double norm_type 
 /// Clamps each element of each gradient to within `clip_value` of 0.
 void clip_grad_value_(TensorList parameters, double clip_value);
 
-/// The elements of all parameters, one after another. A sparse one gives its coalesced values.
+/// The elements of all parameters, one after another. A sparse one gives its coalesced values,
+/// and an edge list those of its edges.
 Tensor parameters_to_vector(TensorList parameters);
 /// The inverse: copies `vector` into the parameters, unseen by autograd. Duplicates share the
 /// change of their sum equally.

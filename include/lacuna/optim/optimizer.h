@@ -15,7 +15,7 @@
 
 namespace lacuna::optim {
 
-/// Parameters that share options. Those that a group does not set are the optimiser's defaults.
+/// Parameters that share options. Without its own, a group takes the optimiser's defaults.
 class OptimizerParamGroup {
  public:
   OptimizerParamGroup(std::vector<Tensor> params, std::unique_ptr<OptimizerOptions> options = {})
