@@ -1,4 +1,5 @@
 #include "sparse/products.h"
+#include "sparse/shape.h"
 
 #include "autograd/op.h"
 #include "kernels/host.h"
@@ -177,8 +178,10 @@ Tensor multiply(const char* op, const Tensor& input, const Tensor& other) {
   LACUNA_CHECK(input.size(-1) == inner,
                "{}: cannot multiply sizes {} and {}: the inner sizes {} and {} must be equal.", op,
                input.sizes(), other.sizes(), input.size(-1), inner);
-  if (other.dim() == 1) return multiply(op, input, other.unsqueeze(1)).squeeze(-1);
-  if (input.dim() == 1) return multiply(op, input.unsqueeze(0), other).squeeze(-2);
+  if (other.dim() == 1)
+    return sparse::as_own_result(multiply(op, input, other.unsqueeze(1)).squeeze(-1));
+  if (input.dim() == 1)
+    return sparse::as_own_result(multiply(op, input.unsqueeze(0), other).squeeze(-2));
 
   const IntArrayRef leading = input.sizes().slice(0, input.dim() - 1);
   if (input.dim() > 2 && other.dim() == 2 && is_dense(input)) {
@@ -315,8 +318,8 @@ Tensor linear(const Tensor& input, const Tensor& weight) {
   if (is_dense(weight)) return multiply("linear", input, weight.t());
   if (input.dim() == 2) return sparse::multiply("linear", input, weight, true);
   const IntArrayRef leading = input.sizes().slice(0, input.dim() - 1);
-  return linear(input.reshape({product(leading), input.size(-1)}), weight)
-      .reshape(joined(leading, weight.size(0)));
+  const Tensor rows = linear(input.reshape({product(leading), input.size(-1)}), weight);
+  return sparse::as_own_result(rows.reshape(joined(leading, weight.size(0))));
 }
 
 Tensor linear(const Tensor& input, const Tensor& weight, const Tensor& bias) {

@@ -20,6 +20,12 @@ inline Tensor in_place_of_view(Tensor result, const Tensor& input) {
   return result;
 }
 
+/// The last step of an op that has reshaped a result of its own, which is a copy of nothing.
+inline Tensor as_own_result(Tensor reshaped) {
+  reshaped.impl().storage()->refuse_writes(nullptr);
+  return reshaped;
+}
+
 // These keep every entry; see reshape.cpp.
 Tensor reshape_entries(const char* op, const Tensor& input, IntArrayRef sizes);
 Tensor permute_entries(const char* op, const Tensor& input, IntArrayRef order);

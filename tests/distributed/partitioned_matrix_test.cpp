@@ -225,7 +225,7 @@ TEST_P(Partitioned, FailedPassOrUnequalWeightsChangeNoGradient) {
 
 TEST_P(Partitioned, MisuseOnOneRankRaisesOnAll) {
   const Shape runs = partitions()[0];
-  const Tensor rows = own(matrix(), runs);
+  const Tensor rows = own(matrix(), runs).clone();
   const Tensor x = own(random({kNodes, 3}, 2), runs);
   EXPECT_RAISES(dist::PartitionedMatrix(group, is_last ? rows.to_dense() : rows), "sparse matrix");
   EXPECT_RAISES(dist::PartitionedMatrix(group, rows, 1), "own_columns");

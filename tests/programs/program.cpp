@@ -25,6 +25,7 @@ constexpr std::array kGoodReasons = std::to_array<std::string_view>({
     "after the graph was recorded",
     "is stale",
     "a copy of a part of a sparse tensor",
+    "a copy of a sparse tensor's indices",
     "cannot change a leaf that requires grad",
     "elements of self share memory",
     "base has elements that share memory",

@@ -191,7 +191,9 @@ class TrainingRun {
         compare_with_twin(loss);
       } catch (const Error& error) {
         EXPECT_TRUE(pass > 0 && (model_->recipe.may_keep_a_copy() || left_behind_)) << error.what();
-        EXPECT_THAT(error.what(), testing::ContainsRegex("is stale|an earlier pass freed"));
+        EXPECT_THAT(
+            error.what(),
+            testing::ContainsRegex("is stale|an earlier pass freed|after the graph was recorded"));
         return pass;
       }
       for (int64_t left = dice_.between(1, 2); left > 0; --left) change();
@@ -218,7 +220,7 @@ class TrainingRun {
     GraphModel twin(recipe);
     const Tensors ours = model_->parameters();
     const Tensors theirs = twin.parameters();
-    for (size_t i = 0; i < ours.size(); ++i) stored(theirs[i]).copy_(stored(ours[i]));
+    for (size_t i = 0; i < ours.size(); ++i) theirs[i].set_data(ours[i].detach().clone());
     const Tensor expected = twin.loss();
     expected.backward();
 

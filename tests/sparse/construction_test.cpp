@@ -84,8 +84,8 @@ TEST_P(SparseConstruction, KeepsItsOwnCopyOfTheIndices) {
     const Tensor a = sparse_coo_tensor(indices, dense({1, 2}), {3}).coalesce();
 
     indices[0][0] = 2;
-    a.indices()[0][0] = 1;
-    a._indices().zero_();
+    a.indices().cpu().data_ptr<int64_t>()[0] = 1;
+    a._indices().cpu().data_ptr<int64_t>()[1] = 0;
 
     EXPECT_DENSE(a.indices(), {{0, 1}});
     EXPECT_EQ(a.indices().dtype(), kInt64);
@@ -96,8 +96,8 @@ TEST_P(SparseConstruction, KeepsItsOwnCopyOfTheIndices) {
 TEST_P(SparseConstruction, HandsOutCopiesOfCompressedIndices) {
   const Tensor a = matrix_a().to_sparse_csr();
 
-  a.crow_indices().zero_();
-  a.col_indices().zero_();
+  a.crow_indices().cpu().data_ptr<int64_t>()[1] = 0;
+  a.col_indices().cpu().data_ptr<int64_t>()[1] = 0;
 
   EXPECT_DENSE(a.crow_indices(), {0, 2, 3});
   EXPECT_DENSE(a.col_indices(), {0, 2, 1});

@@ -4,7 +4,7 @@
 namespace lacuna::test {
 namespace {
 
-class EdgeLists : public DeviceTest {
+class EdgeListTensors : public DeviceTest {
  protected:
   /// 2 -> 1, 0 -> 1, 1 -> 0, and 0 -> 1 again.
   Tensor repeating(const Tensor& weights) const {
@@ -16,10 +16,10 @@ class EdgeLists : public DeviceTest {
     return graph::from_edge_index(longs({{2, 0, 1}, {1, 1, 0}}), 3, weights);
   }
 };
-INSTANTIATE_TEST_SUITE_P(, EdgeLists, testing::ValuesIn(devices()),
+INSTANTIATE_TEST_SUITE_P(, EdgeListTensors, testing::ValuesIn(devices()),
                          testing::PrintToStringParamName());
 
-TEST_P(EdgeLists, KeepTheOrderAndRepeatsAndShareTheWeights) {
+TEST_P(EdgeListTensors, KeepTheOrderAndRepeatsAndShareTheWeights) {
   const Tensor weights = dense({1, 2, 3, 4});
   const Tensor a = repeating(weights);
   weights.mul_(10);
@@ -31,7 +31,7 @@ TEST_P(EdgeLists, KeepTheOrderAndRepeatsAndShareTheWeights) {
   EXPECT_FALSE(a.coalesce().is_edge_list());
 }
 
-TEST_P(EdgeLists, StaySoThroughCopiesCastsAndScaling) {
+TEST_P(EdgeListTensors, StaySoThroughCopiesCastsAndScaling) {
   const Tensor a = repeating();
 
   for (const Tensor& same : {a.clone(), a.detach(), a.to(kFloat16), a.to(kInt64), a.cpu(),
@@ -42,7 +42,7 @@ TEST_P(EdgeLists, StaySoThroughCopiesCastsAndScaling) {
   }
 }
 
-TEST_P(EdgeLists, AreNotMergedByAConversionOrAWrite) {
+TEST_P(EdgeListTensors, AreNotMergedByAConversionOrAWrite) {
   const Tensor weights = dense({1, 2, 3, 4});
   const Tensor a = repeating(weights);
 
@@ -53,7 +53,7 @@ TEST_P(EdgeLists, AreNotMergedByAConversionOrAWrite) {
   EXPECT_DENSE(weights, {1, 4, 6, 6});
 }
 
-TEST_P(EdgeLists, WithoutRepeatsGiveResultsInTheirOrder) {
+TEST_P(EdgeListTensors, WithoutRepeatsGiveResultsInTheirOrder) {
   const Tensor a = unsorted(dense({std::log(3.0), 0, -2}));
   const Tensor x = dense({{1}, {2}, {3}});
 
@@ -66,7 +66,7 @@ TEST_P(EdgeLists, WithoutRepeatsGiveResultsInTheirOrder) {
   EXPECT_DENSE(a.to_sparse_csr().values(), {-1, 0, 0});
 }
 
-TEST_P(EdgeLists, GetAGradientForEachEdge) {
+TEST_P(EdgeListTensors, GetAGradientForEachEdge) {
   const Tensor a = repeating().requires_grad_();
   const auto loss = [&] { return a.values().square().sum() + mm(a, dense({{1}, {2}, {3}})).sum(); };
 
@@ -83,7 +83,7 @@ TEST_P(EdgeLists, GetAGradientForEachEdge) {
   EXPECT_TRUE(autograd::gradgradcheck(normalized, {a}));
 }
 
-TEST_P(EdgeLists, RefuseAHookThatMergesTheirGradient) {
+TEST_P(EdgeListTensors, RefuseAHookThatMergesTheirGradient) {
   const Tensor a = repeating().requires_grad_();
   const auto id = a.register_hook([](const Tensor& grad) { return grad.clamp(-1, 1); });
 
@@ -94,7 +94,7 @@ TEST_P(EdgeLists, RefuseAHookThatMergesTheirGradient) {
   EXPECT_DENSE(a.grad().values(), {2, 4, 5, 5});
 }
 
-TEST_P(EdgeLists, AreTrainedAsTheirWeightsWouldBe) {
+TEST_P(EdgeListTensors, AreTrainedAsTheirWeightsWouldBe) {
   const auto trained = [&](const auto& make_optimizer, bool as_leaf) {
     const Tensor weights = dense({1, 2, 3, 4});
     const Tensor parameter = (as_leaf ? repeating(weights) : weights).requires_grad_();
@@ -148,7 +148,7 @@ TEST_F(EdgeListFiles, KeepTheOrderAndRepeatsAndResumeTraining) {
   EXPECT_TRUE(equal(io::load(path).indices(), ends.flip(0)));
 }
 
-TEST_P(EdgeLists, OfManyEdgesFollowEvenAWriteThroughAPointer) {
+TEST_P(EdgeListTensors, OfManyEdgesFollowEvenAWriteThroughAPointer) {
   constexpr int64_t kNodes = 200;
   for (const Tensor& cells : {randperm(kNodes * kNodes), randint(kNodes * kNodes, {40'000})}) {
     const Tensor weights = ones(cells.numel(), on());

@@ -47,6 +47,7 @@ TEST_P(LostWrites, AreNoConcernOfCopiesThatAreMeantOrAdopted) {
   EXPECT_SPARSE(a.narrow_copy(0, 0, 1).mul_(2), {{2, _, 4}});
   EXPECT_SPARSE(a.clone().unsqueeze_(0).squeeze_(0).mul_(2), {{2, _, 4}, {_, 6, _}});
   EXPECT_SPARSE(parameter.data().mul_(2), {{2, _, 4}});
+  EXPECT_SPARSE(linear(a[1], a).mul_(2), {_, 18});
   EXPECT_DENSE(buffer.mul_(2), {{0, 0, 2}, {0, 4, 2}});
 }
 

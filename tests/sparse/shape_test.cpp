@@ -36,7 +36,7 @@ TEST_P(SparseShape, NarrowCopiesTheEntriesInRangeAndRebasesThem) {
   const Tensor a = matrix_a();
 
   EXPECT_SPARSE(a.narrow_copy(1, 1, 2), {{_, 2}, {3, _}});
-  EXPECT_SPARSE(a.narrow(1, 0, 3).mul_(2), {{2, _, 4}, {_, 6, _}});
+  EXPECT_SPARSE(a.narrow_copy(1, 0, 3).mul_(2), {{2, _, 4}, {_, 6, _}});
   EXPECT_SPARSE(a, {{1, _, 2}, {_, 3, _}});
   EXPECT_SPARSE(hybrid_y().narrow(1, 1, 1), {{2}, {_}, {5}});
   EXPECT_RAISES(a.narrow_copy(1, 2, 2), "narrow_copy");

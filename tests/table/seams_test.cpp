@@ -52,7 +52,7 @@ class WritesToResults : public RowTest {
     for (Tensor& input : arguments.inputs) input = input.to_dense();
     try {
       const Tensor result = op().call(arguments);
-      return result.layout() == kStrided &&
+      return result.layout() == kStrided && op().name != std::string_view("to_dense") &&
              result.impl().storage() == arguments[0].impl().storage();
     } catch (const Error&) {
       return false;
@@ -104,9 +104,12 @@ TEST_P(OpsOnEdgeLists, TreatRepeatsAsTheirSumOrRefuseToMergeThem) {
           actual = op().call(listed);
         } catch (const Error& error) {
           ASSERT_EQ(variant.form, Form::Uncoalesced) << error.what();
-          EXPECT_THAT(error.what(), testing::HasSubstr("cannot keep the repeats apart"));
+          EXPECT_THAT(error.what(), testing::HasSubstr("is an edge list that repeats an edge"));
           return;
         }
+        // A cast rounds each edge on its own.
+        const bool truncates = actual.is_edge_list() && !actual.is_floating_point();
+        if (truncates && variant.form == Form::Uncoalesced) return;
 
         EXPECT_TRUE(matches(read(actual), read(expected), tolerance_of(actual.dtype())));
         if (!expected.requires_grad()) return;
