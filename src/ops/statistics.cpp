@@ -10,6 +10,7 @@
 #include "kernels/portable.h"
 #include "ops/sums.h"
 #include "ops/write.h"
+#include "sparse/layouts.h"
 #include "sparse/reductions.h"
 #include "support/float_range.h"
 
@@ -128,10 +129,9 @@ Tensor mean(const Tensor& input, IntArrayRef dims, bool keepdim, std::optional<S
       terms.dtype(), [&](ScalarType wide) { return sum(terms, dims, keepdim, wide) / count; });
   if (count > 0 || is_dense(result)) return result;
   // The mean of nothing is NaN, which a sparse result has to store.
-  const Tensor filled = result.to_dense() / count;
-  return result.layout() == kSparse
-             ? filled.to_sparse(result.sparse_dim())
-             : filled.to_sparse(pattern_dim(result)).to_sparse(result.layout());
+  const Tensor filled = (result.to_dense() / count).to_sparse(pattern_dim(result));
+  return sparse::present(filled.impl().pattern(), sparse::values_of(filled),
+                         sparse::format_of(result));
 }
 
 const Tensor& mean_out(const Tensor& out, const Tensor& input, IntArrayRef dims, bool keepdim) {

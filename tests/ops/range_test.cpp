@@ -235,6 +235,7 @@ TEST_P(Range, TheMeanOfNothingIsNaN) {
     EXPECT_TRUE(all_nan(x.mean(1, true)));
     EXPECT_EQ(x.mean(1, true).layout(), x.sum(1, true).layout());
   }
+  EXPECT_TRUE(all_nan(zeros({2, 2, 0}, on()).to_sparse(kSparseBsr, {2, 1}, 1).mean(2)));
   EXPECT_TRUE(all_nan(nothing.var(1)));
   EXPECT_TRUE(all_nan(nothing.std(1)));
   EXPECT_TRUE(all_nan(F::mse_loss(nothing, nothing)));

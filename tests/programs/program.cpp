@@ -8,6 +8,7 @@
 
 #include "harness/shortage.h"
 #include "programs/operands.h"
+#include "tensor/pattern.h"
 
 namespace lacuna::test::programs {
 namespace {
@@ -303,6 +304,10 @@ void Program::write(const Row& row, const Operands& operands, const Shape& ints,
   if (target == nullptr) return;
   // A subscript may pick distinct elements of a target that repeats them, and so write them all.
   if (row.op.name.starts_with("index_put") && target->geometry.repeats_elements()) return;
+  // Between equal lists of entries, duplicates are copied one by one, but a call sees their sums.
+  if (row.op.name == "sparse_copy_" && target->pattern->has_repeats() &&
+      target->pattern->same_entries(*operands[1]->pattern))
+    return;
   const bool of_leaf = target->history->of_leaf;
   const bool reshapes = row.aliasing != Aliasing::Never;
   // The direction of an expanded leaf repeats along its first dim, which must stay so.

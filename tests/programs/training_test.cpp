@@ -242,7 +242,7 @@ class TrainingRun {
     if (does(50, "step")) {
       optimizer_->step();
     } else if (does(15, "write")) {
-      weights.data().mul_(1.25);
+      stored(weights).mul_(1.25);
     } else if (does(15, "set_data")) {
       const Tensor other = weights.detach().clone();
       stored(other).mul_(0.75);
@@ -251,6 +251,8 @@ class TrainingRun {
     } else if (does(15, "to")) {
       model_->to(kFloat64);
       model_->to(kFloat32);
+      // A cast coalesces plain COO, and no view that reset() makes could follow that.
+      can_clone_ &= !weights.is_sparse() || weights.is_edge_list();
       left_behind_ |= may_strand;
     } else if (does(35, "load")) {
       save(std::make_shared<GraphModel>(model_->recipe), file_);
@@ -259,7 +261,7 @@ class TrainingRun {
     } else if (does(40, "replace")) {
       model_->head = model_->replace_module("head", nn::Linear(2, 1));
       renew_optimizer();
-    } else if (!model_->recipe.may_keep_a_copy() && does(100, "clone")) {
+    } else if (can_clone_ && !model_->recipe.may_keep_a_copy() && does(100, "clone")) {
       model_ = std::dynamic_pointer_cast<GraphModel>(model_->clone());
       left_behind_ = false;
       renew_optimizer();
@@ -272,6 +274,7 @@ class TrainingRun {
   std::unique_ptr<optim::Optimizer> optimizer_;
   /// Whether the parameter has been given other storage than what the model keeps of it.
   bool left_behind_ = false;
+  bool can_clone_ = true;
 };
 
 class TrainingPrograms : public io::FileFixture {};
@@ -281,7 +284,7 @@ TEST_F(TrainingPrograms, FollowTheirParametersOrRaise) {
   int64_t finished = 0;
   for (int64_t seed = seeds.first; seed < seeds.end && !HasFailure(); ++seed) {
     TrainingRun run(seed, folder() / "model.safetensors");
-    finished += run.run() == TrainingRun::kPasses ? 1 : 0;
+    EXPECT_NO_THROW(finished += run.run() == TrainingRun::kPasses ? 1 : 0);
     EXPECT_FALSE(HasFailure()) << "seed " << seed << ": " << run.listing;
   }
 

@@ -53,6 +53,21 @@ TEST_P(EdgeListTensors, AreNotMergedByAConversionOrAWrite) {
   EXPECT_DENSE(weights, {1, 4, 6, 6});
 }
 
+TEST_P(EdgeListTensors, AndPlainCooCopyEqualListsOfEntriesOneByOne) {
+  const Tensor ends = longs({{1, 1, 0}, {0, 0, 1}});
+  for (const Tensor& like :
+       {graph::from_edge_index(ends, 2), sparse_coo_tensor(ends, dense({1, 1, 1}), {2, 2})}) {
+    const Tensor source = dense({2, 3, 5}).requires_grad_();
+    const Tensor target = dense({0, 0, 0});
+
+    like.with_values(target).copy_(like.with_values(source));
+    target.backward(dense({1, 10, 100}));
+
+    EXPECT_DENSE(target, {2, 3, 5});
+    EXPECT_DENSE(source.grad(), {1, 10, 100});
+  }
+}
+
 TEST_P(EdgeListTensors, WithoutRepeatsGiveResultsInTheirOrder) {
   const Tensor a = unsorted(dense({std::log(3.0), 0, -2}));
   const Tensor x = dense({{1}, {2}, {3}});
