@@ -129,7 +129,7 @@ Tensor Edges::values(ScalarType dtype) const {
 }
 
 Tensor Edges::stored_places(const Tensor& edges) const {
-  const Tensor entries = nonzero_ ? raw::gather(nonzero_->targets(), edges) : edges;
+  Tensor entries = nonzero_ ? raw::gather(nonzero_->targets(), edges) : edges;
   const Pattern& stored = *adjacency_.impl().pattern();
   if (!sorts_ || stored.is_coalesced()) return entries;
   const Tensor& order = stored.coalescing().map->groups().order;

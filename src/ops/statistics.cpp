@@ -56,7 +56,7 @@ Tensor safe_sum_of_squares(const char* op, const Tensor& x, ScalarType source, I
                            bool keepdim, const Terms& terms_of) {
   const bool needs_no_check = source == kFloat16 || source == kFloat64;
   if (needs_no_check || x.is_cpu()) {
-    const Tensor terms = terms_of(x);
+    const Tensor& terms = terms_of(x);
     Tensor totals = sum_of_squares(op, terms, dims, keepdim);
     if (needs_no_check || held_squares(op, totals, terms, dims, keepdim)) return totals;
   }
@@ -125,7 +125,7 @@ Tensor mean(const Tensor& input, IntArrayRef dims, bool keepdim, std::optional<S
   const Tensor terms = dtype ? input.to(*dtype) : input;
   check_floating("mean", "input", terms);
   const double count = count_over("mean", input, dims);
-  const Tensor result = without_overflow(
+  Tensor result = without_overflow(
       terms.dtype(), [&](ScalarType wide) { return sum(terms, dims, keepdim, wide) / count; });
   if (count > 0 || is_dense(result)) return result;
   // The mean of nothing is NaN, which a sparse result has to store.

@@ -171,8 +171,7 @@ Tensor reduced_product(const PatternPtr& pattern, const Tensor& values, const Te
   if (reduce == "sum") return spmm(pattern, false, values, dense);
   if (reduce != "mean") return extreme_product(pattern, values, dense, reduce == "amax");
   const Tensor counts = run_lengths(pattern->compressed(0).offsets).clamp_min(1);
-  return (spmm(pattern, false, for_kernel(values), dense) / counts.unsqueeze(1))
-      .to(dense.dtype());
+  return (spmm(pattern, false, for_kernel(values), dense) / counts.unsqueeze(1)).to(dense.dtype());
 }
 
 Tensor sddmm(const Tensor& mask, const Tensor& x, const Tensor& y) {

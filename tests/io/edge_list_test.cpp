@@ -107,8 +107,7 @@ TEST_F(EdgeLists, SpellingChangesNothing) {
       "Unnamed: 0,u,v,w\n0,1,20,1500\n1,20,3,-0.5\n",
       "\"V1\" \"V2\" \"V3\"\n\"4\" 1 20 1500\n\"9\" 20 3 -0.5\n",
       "to\tfrom\tweight\n1\t20\t1\t1500\n2\t3\t20\t-0.5\n",
-      "Source,Target,Type,Id,Label,timeset,Weight\n1,20,Directed,0,,,1500\n20,3,Directed,1,,,-0."
-      "5\n",
+      "Source,Target,Type,Id,Label,timeset,Weight\n1,20,Mixed,0,,,1500\n20,3,Mixed,1,,,-0.5\n",
       "# weight,dst_id,src_id\n1500,20,1\n-0.5,3,20\n",
       "# Nodes: 3\n# ToNodeId\tFromNodeId\tWeight\n# more\n20 1 1500\n3 20 -0.5\n",
       "1 20 {'weight': 1500}\n20 3 {'a': \"it's, {b\", 'c': (1, 2), 'weight': np.float64(-0.5)}\n",

@@ -41,7 +41,8 @@ __global__ void __launch_bounds__(kThreadsPerBlock)
 
 template <class Body>
 void launch(int64_t count, const Body& body) {
-  static_assert(sizeof(Grid) + sizeof(void*) + sizeof(Body) <= 4096, "the limit of a kernel's arguments");
+  static_assert(sizeof(Grid) + sizeof(void*) + sizeof(Body) <= 4096,
+                "the limit of a kernel's arguments");
   for_each_grid(count, [&](Grid grid) {
     run_threads<<<grid.blocks(), kThreadsPerBlock, 0, stream()>>>(grid, kernels::halt_flag(), body);
     check(cudaGetLastError(), "launch a kernel");
