@@ -4,8 +4,8 @@
 option(LACUNA_UNITY "Compile the library a folder at a time" OFF)
 mark_as_advanced(LACUNA_UNITY)
 
-# Joins the sources of `target` that share a folder. Kernels stay apart, since Highway compiles each
-# file several times, and so does any file with flags of its own.
+# Joins the sources of `target` that lie under one folder of src/ or tests/. Kernels stay apart, since
+# Highway compiles each file several times, and so does any file with flags of its own.
 function(lacuna_join_folders target)
   set_target_properties(${target} PROPERTIES UNITY_BUILD ON UNITY_BUILD_MODE GROUP)
   # GCC takes each joined file for a header.
@@ -13,8 +13,9 @@ function(lacuna_join_folders target)
   get_target_property(sources ${target} SOURCES)
   list(FILTER sources EXCLUDE REGEX "/src/(cpu|cuda)/([^/]*/)?[^/]*$")
   foreach(source IN LISTS sources)
-    cmake_path(GET source PARENT_PATH folder)
-    cmake_path(GET folder FILENAME group)
+    cmake_path(ABSOLUTE_PATH source OUTPUT_VARIABLE absolute)
+    cmake_path(RELATIVE_PATH absolute BASE_DIRECTORY ${PROJECT_SOURCE_DIR} OUTPUT_VARIABLE relative)
+    string(REGEX REPLACE "^[^/]*/([^/]*)/.*" "\\1" group "${relative}")
     set_source_files_properties(${source} PROPERTIES UNITY_GROUP "${group}")
   endforeach()
 endfunction()

@@ -2,8 +2,8 @@ add_library(lacuna)
 add_library(lacuna::lacuna ALIAS lacuna)
 
 # Each folder is one layer; docs/architecture.md says which may include which.
-foreach(layer support kernels cpu tensor autograd sparse ops nn graph optim data io)
-  file(GLOB sources CONFIGURE_DEPENDS ${layer}/*.cpp)
+foreach(layer support runtime kernels cpu tensor autograd sparse ops pictures nn graph optim data io)
+  file(GLOB_RECURSE sources CONFIGURE_DEPENDS ${layer}/*.cpp)
   target_sources(lacuna PRIVATE ${sources})
 endforeach()
 add_subdirectory(cuda)
@@ -21,7 +21,7 @@ target_include_directories(lacuna
 target_include_directories(lacuna SYSTEM PRIVATE
   ${LACUNA_DNNL_INCLUDE_DIR} ${LACUNA_CBLAS_INCLUDE_DIR}
   ${LACUNA_FAST_FLOAT_INCLUDE_DIR} ${LACUNA_JSON_INCLUDE_DIR} ${LACUNA_DLPACK_INCLUDE_DIR})
-set_source_files_properties(sparse/factorization.cpp PROPERTIES
+set_source_files_properties(sparse/linalg/factorization.cpp PROPERTIES
   COMPILE_OPTIONS "-isystem${LACUNA_EIGEN_INCLUDE_DIR}")
 target_link_libraries(lacuna PRIVATE
   Threads::Threads TBB::tbb hwy::hwy fmt::fmt OpenMP::OpenMP_CXX lacuna::DNNL lacuna::CBLAS
@@ -51,7 +51,7 @@ lacuna_warnings(lacuna)
 if(LACUNA_UNITY)
   lacuna_join_folders(lacuna)
   # Their hot loops inline all that they can see, which in a whole folder takes a minute.
-  set_source_files_properties(io/edge_list.cpp io/libsvm.cpp io/matrix_market.cpp io/smtx.cpp
+  set_source_files_properties(io/text/edge_list.cpp io/text/libsvm.cpp io/text/matrix_market.cpp io/text/smtx.cpp
     PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
 endif()
 

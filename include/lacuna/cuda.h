@@ -17,11 +17,11 @@ struct CUstream_st;
 
 namespace lacuna {
 
-namespace kernels {
+namespace runtime {
 class Event;
 class Graph;
 struct Stream;
-}  // namespace kernels
+}  // namespace runtime
 
 namespace cuda {
 
@@ -32,7 +32,7 @@ void set_device(int index);
 /// A queue of work on one GPU. Ops, and backward passes, go to their thread's current stream.
 class CUDAStream {
  public:
-  explicit CUDAStream(const kernels::Stream& stream);
+  explicit CUDAStream(const runtime::Stream& stream);
 
   int device_index() const { return device_; }
   Device device() const { return {kCUDA, device_}; }
@@ -48,7 +48,7 @@ class CUDAStream {
   /// Later work on this stream waits for all that is now queued on `other`.
   void wait_stream(const CUDAStream& other) const;
 
-  kernels::Stream unwrap() const;
+  runtime::Stream unwrap() const;
   friend bool operator==(const CUDAStream&, const CUDAStream&) = default;
 
  private:
@@ -112,7 +112,7 @@ class CUDAEvent {
   float elapsed_time(const CUDAEvent& end) const;
 
  private:
-  std::shared_ptr<kernels::Event> event_;
+  std::shared_ptr<runtime::Event> event_;
 };
 
 /// GPU work that is recorded once, and then replayed without the cost of its launches.
@@ -145,7 +145,7 @@ class CUDAGraph {
   void reset();
 
  private:
-  std::unique_ptr<kernels::Graph> graph_;
+  std::unique_ptr<runtime::Graph> graph_;
 };
 
 /// Whether this thread is capturing a graph.

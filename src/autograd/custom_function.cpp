@@ -10,7 +10,7 @@
 #include "autograd/boundary.h"
 #include "autograd/in_place.h"
 #include "autograd/op.h"
-#include "autograd/rule_reports.h"
+#include "autograd/tools/rule_reports.h"
 #include "autograd/values.h"
 #include "tensor/raw.h"
 

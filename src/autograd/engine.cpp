@@ -13,8 +13,8 @@
 #include "autograd/hooks.h"
 #include "autograd/interceptions.h"
 #include "autograd/meta.h"
+#include "autograd/observer_scope.h"
 #include "autograd/staleness.h"
-#include "autograd/watch.h"
 #include "lacuna/autograd/backward.h"
 #include "tensor/raw.h"
 

@@ -9,7 +9,7 @@
 #include <vector>
 
 #include "autograd/meta.h"
-#include "autograd/watch.h"
+#include "autograd/observer_scope.h"
 #include "tensor/arguments.h"
 
 // A differentiable op is one small struct, and `apply` runs any such struct:

@@ -129,7 +129,7 @@ class Plan {
   }
 
   void run(const std::array<float*, 3>& arrays, const float* bias) const {
-    const kernels::Scratch<std::byte> scratch(allocator(), scratch_bytes_);
+    const runtime::Scratch<std::byte> scratch(allocator(), scratch_bytes_);
     dnnl::stream stream(engine());
     std::unordered_map<int, memory> arguments = {
         {DNNL_ARG_SCRATCHPAD, memory(scratchpad_, engine(), scratch.data())}};
@@ -221,7 +221,7 @@ bool convolve_tiles(const Convolve& args) {
   // Each chunk of images gives its own term of the weight's gradient.
   const bool sums = args.wanted == kWeight && chunks > 1;
   const int64_t term = sums ? weight_elements(args) : 0;
-  const kernels::Scratch<float> terms(allocator(), chunks * term);
+  const runtime::Scratch<float> terms(allocator(), chunks * term);
   float* const weights = sums ? terms.data() : static_cast<float*>(args.weight);
 
   const std::array<Part, 3> parts = parts_of(args, tile);

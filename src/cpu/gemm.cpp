@@ -109,7 +109,7 @@ void multiply(const Gemm& args, Shape tile, const BFloat16* a, const BFloat16* b
   const auto description = describe<dnnl::matmul>(
       std::tuple(), layout(args.a, {tile.m, tile.k}), layout(args.b, {tile.k, tile.n}),
       memory::desc({tile.m, tile.n}, memory::data_type::f32, memory::dims{args.n, 1}));
-  const kernels::Scratch<std::byte> scratch(allocator(), description.scratchpad_desc().get_size());
+  const runtime::Scratch<std::byte> scratch(allocator(), description.scratchpad_desc().get_size());
   dnnl::stream stream(engine());
   dnnl::matmul(description)
       .execute(
@@ -176,7 +176,7 @@ void multiply_tiles(const Gemm& args) {
   const Shape counts = {ceil_div(args.m, tile.m), ceil_div(args.n, tile.n),
                         ceil_div(args.k, tile.k)};
   const int64_t area = args.m * args.n;
-  const kernels::Scratch<T> partials(allocator(),
+  const runtime::Scratch<T> partials(allocator(),
                                      counts.k > 1 ? args.batches * counts.k * area : 0);
   T* const results = counts.k > 1 ? partials.data() : static_cast<T*>(args.output);
 
@@ -232,7 +232,7 @@ bool gains_by_turning(const Gemm& args) {
 }
 
 void multiply_turned(Gemm args) {
-  const kernels::Scratch<float> rows(allocator(), args.k * args.n);
+  const runtime::Scratch<float> rows(allocator(), args.k * args.n);
   copy_tile({reinterpret_cast<char*>(rows.data()), kFloat32, args.n, 1},
             {static_cast<char*>(const_cast<void*>(args.b.data)), kFloat32, 1, args.b.row_stride},
             args.k, args.n);

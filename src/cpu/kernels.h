@@ -1,14 +1,14 @@
 #pragma once
 
-#include "kernels/allocator.h"
 #include "kernels/arguments.h"
 #include "kernels/table.h"
+#include "runtime/allocator.h"
 
 // The entries of the CPU table. Each picks the best instruction set of the machine it runs on.
 
 namespace lacuna::cpu {
 
-kernels::Allocator& allocator();
+runtime::Allocator& allocator();
 
 void map(const kernels::Map& args);
 void iota(const kernels::Iota& args);

@@ -36,7 +36,7 @@ void release_aligned(void* block) noexcept {
 
 /// Neither keeps nor pads blocks, so that a sanitizer sees overruns, stale pointers and leaks. It
 /// counts bytes as the cache does, and takes no lock, which would order threads and hide a race.
-class ExactAllocator final : public kernels::Allocator {
+class ExactAllocator final : public runtime::Allocator {
  public:
   ExactAllocator() : Allocator(kCPU) {}
 
@@ -44,7 +44,7 @@ class ExactAllocator final : public kernels::Allocator {
     if (bytes == 0) return nullptr;
     void* block = allocate_aligned(bytes);
     if (block == nullptr) raise_exhausted(bytes);
-    const size_t counted = kernels::CachingAllocator::block_size(bytes);
+    const size_t counted = runtime::CachingAllocator::block_size(bytes);
     const size_t held = allocated_.fetch_add(counted, kRelaxed) + counted;
     size_t peak = peak_.load(kRelaxed);
     while (peak < held && !peak_.compare_exchange_weak(peak, held, kRelaxed)) {
@@ -54,7 +54,7 @@ class ExactAllocator final : public kernels::Allocator {
 
   void release(void* block, size_t bytes) noexcept override {
     if (block == nullptr) return;
-    allocated_.fetch_sub(kernels::CachingAllocator::block_size(bytes), kRelaxed);
+    allocated_.fetch_sub(runtime::CachingAllocator::block_size(bytes), kRelaxed);
     std::free(block);
   }
 
@@ -69,16 +69,16 @@ class ExactAllocator final : public kernels::Allocator {
   std::atomic<size_t> peak_ = 0;
 };
 
-kernels::Allocator* new_allocator() {
+runtime::Allocator* new_allocator() {
   if (kIsSanitized) return new ExactAllocator();
-  return new kernels::CachingAllocator(kCPU, {allocate_aligned, release_aligned});
+  return new runtime::CachingAllocator(kCPU, {allocate_aligned, release_aligned});
 }
 
 }  // namespace
 
-kernels::Allocator& allocator() {
+runtime::Allocator& allocator() {
   // Never destroyed, because static tensors may outlive it.
-  static kernels::Allocator* const instance = new_allocator();
+  static runtime::Allocator* const instance = new_allocator();
   return *instance;
 }
 

@@ -179,7 +179,7 @@ void sum_channels(const Normalize& args, const Terms& terms, std::array<void*, k
                   int64_t divisor, FunctionRef<void(const Tile&)> also) {
   const Tiles tiles(args);
   const int64_t width = kTerms * args.channels;
-  const kernels::Scratch<T> sums(allocator(), (tiles.bands + 1) * width);
+  const runtime::Scratch<T> sums(allocator(), (tiles.bands + 1) * width);
   tiles.for_each([&](const Tile& tile) HWY_ATTR {
     also(tile);
     sum_tile<T, kWalk, kTerms>(args, tile, terms, sums.data() + tile.band * width);

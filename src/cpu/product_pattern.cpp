@@ -91,7 +91,7 @@ class Listing {
     if (size_ + more > capacity_) {
       constexpr int64_t kLeastCapacity = 1 << 14;
       capacity_ = std::max({kLeastCapacity, 2 * capacity_, size_ + more});
-      auto larger = std::make_unique<Scratch<int32_t>>(cpu::allocator(), capacity_);
+      auto larger = std::make_unique<runtime::Scratch<int32_t>>(cpu::allocator(), capacity_);
       std::copy_n(data(), size_, larger->data());
       columns_ = std::move(larger);
     }
@@ -102,7 +102,7 @@ class Listing {
   int64_t size() const { return size_; }
 
  private:
-  std::unique_ptr<Scratch<int32_t>> columns_;
+  std::unique_ptr<runtime::Scratch<int32_t>> columns_;
   int64_t size_ = 0;
   int64_t capacity_ = 0;
 };

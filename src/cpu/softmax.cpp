@@ -223,7 +223,7 @@ void run_on_copies(Pass pass, kernels::Segments segments, int64_t width, Block b
   const int64_t inputs = std::ssize(arrays) - 1;
   const int64_t rows = segments.length;
   const int64_t area = rows * kPanelColumns;
-  const kernels::Scratch<T> copies(allocator(), inputs * area);
+  const runtime::Scratch<T> copies(allocator(), inputs * area);
   pass.move_to(copies.data(), area);
   const auto tile = [](const T* data, int64_t stride) -> Tile {
     return {reinterpret_cast<char*>(const_cast<T*>(data)), sizeof(T) == 4 ? kFloat32 : kFloat64,

@@ -15,7 +15,7 @@ namespace lacuna::cpu {
 namespace {
 
 using kernels::ceil_div;
-using kernels::Scratch;
+using runtime::Scratch;
 
 /// The buckets of a wider digit would no longer all be open in the cache at once.
 constexpr int kMaxSplitBits = 10;

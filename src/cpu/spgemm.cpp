@@ -15,7 +15,7 @@ void multiply_rows(const kernels::Spgemm& args, int64_t first, int64_t last) {
   const T* right_values = static_cast<const T*>(args.right_values);
   T* output = static_cast<T*>(args.output);
   // Only the places of the product's entries are ever touched, so the rest needs no clearing.
-  const kernels::Scratch<double> scratch(allocator(), args.columns);
+  const runtime::Scratch<double> scratch(allocator(), args.columns);
   double* line = scratch.data();
 
   for (int64_t row = first; row < last; ++row) {

@@ -284,8 +284,8 @@ void multiply_vector(const kernels::Spmm& args) {
     if (first == last) return;
     const int32_t begin = args.rows.offsets[first];
     const int64_t entries = args.rows.offsets[last] - begin;
-    const kernels::Scratch<T> products(allocator(), entries);
-    const kernels::Scratch<int32_t> offsets(allocator(), last - first + 1);
+    const runtime::Scratch<T> products(allocator(), entries);
+    const runtime::Scratch<int32_t> offsets(allocator(), last - first + 1);
     std::transform(args.rows.offsets + first, args.rows.offsets + last + 1, offsets.data(),
                    [begin](int32_t offset) { return offset - begin; });
     const T* values = static_cast<const T*>(args.values);

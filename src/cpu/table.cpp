@@ -6,7 +6,7 @@ namespace lacuna::kernels {
 
 const Table& cpu_table() {
   static constexpr Table kTable = {
-      .allocator = [](int) -> Allocator& { return cpu::allocator(); },
+      .allocator = [](int) -> runtime::Allocator& { return cpu::allocator(); },
       .map = cpu::map,
       .iota = cpu::iota,
       .random = cpu::random,

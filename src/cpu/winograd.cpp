@@ -26,7 +26,7 @@ namespace {
 using kernels::ceil_div;
 using kernels::Convolve;
 using P = Pack<float>;
-using Floats = kernels::Scratch<float>;
+using Floats = runtime::Scratch<float>;
 
 constexpr int64_t kPoints = 16;
 /// The block of a product that stays in registers, of which AVX2 has half as many.

@@ -1,11 +1,11 @@
 // Stands in for the back end in a build without CUDA.
 
-#include "kernels/driver.h"
 #include "kernels/table.h"
+#include "runtime/driver.h"
 
-namespace lacuna::kernels {
+namespace lacuna {
 
-const Table* cuda_table() { return nullptr; }
-const Gpu* cuda_gpu() { return nullptr; }
+const kernels::Table* kernels::cuda_table() { return nullptr; }
+const runtime::Gpu* runtime::cuda_gpu() { return nullptr; }
 
-}  // namespace lacuna::kernels
+}  // namespace lacuna

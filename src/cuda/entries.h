@@ -1,10 +1,10 @@
 #pragma once
 
 #include "kernels/arguments.h"
-#include "kernels/driver.h"
 #include "kernels/table.h"
+#include "runtime/driver.h"
 
-// The entries of `kernels::Table` and `kernels::Gpu` that do not come straight from `platform.h`.
+// The entries of `kernels::Table` and `runtime::Gpu` that do not come straight from `platform.h`.
 
 namespace lacuna::gpu {
 
@@ -34,7 +34,7 @@ void triangular_solve(const kernels::TriangularSolve& args);
 void expand_offsets(const kernels::ExpandOffsets& args);
 void compress_ids(const kernels::CompressIds& args);
 
-void guard_indices(const kernels::GuardIndices& args);
+void guard_indices(const runtime::GuardIndices& args);
 void upload(void* to, const void* from, size_t bytes);
 
 const kernels::LayerTable& layers();

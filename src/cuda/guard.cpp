@@ -7,14 +7,14 @@
 
 #include "cuda/entries.h"
 #include "cuda/launch.h"
-#include "kernels/faults.h"
+#include "runtime/device_error.h"
 
 namespace lacuna::gpu {
 namespace {
 
 struct GuardIndex {
-  kernels::GuardIndices args;
-  kernels::FaultFlag flag;
+  runtime::GuardIndices args;
+  runtime::FaultFlag flag;
 
   LACUNA_PORTABLE void operator()(int64_t i) const {
     int64_t index = visit_dtype(args.input_dtype, [&](auto element) {
@@ -47,8 +47,8 @@ struct WriteWords {
 
 }  // namespace
 
-void guard_indices(const kernels::GuardIndices& args) {
-  launch(args.count, GuardIndex{args, kernels::fault_flag()});
+void guard_indices(const runtime::GuardIndices& args) {
+  launch(args.count, GuardIndex{args, runtime::fault_flag()});
 }
 
 void upload(void* to, const void* from, size_t bytes) {

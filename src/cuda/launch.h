@@ -10,7 +10,7 @@
 //   in a fixed tree with `Body::merge`, and passes the total to `body.finish(seat, total)` on the
 //   team's first thread.
 //
-// Neither runs the body if it was launched under `kernels::halts_at_fault` and a fault is flagged.
+// Neither runs the body if it was launched under `runtime::halts_at_fault` and a fault is flagged.
 //
 // In a body, `claim(&flag)` sets a flag from 0 to 1, and is true for the one thread that does so.
 

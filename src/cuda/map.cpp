@@ -8,7 +8,7 @@
 #include "cuda/entries.h"
 #include "cuda/formulas.h"
 #include "cuda/launch.h"
-#include "cuda/teams.h"
+#include "cuda/sub_warps.h"
 
 namespace lacuna::gpu {
 namespace {

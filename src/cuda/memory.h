@@ -4,16 +4,16 @@
 #include <cstdint>
 
 #include "cuda/platform.h"
-#include "kernels/allocator.h"
+#include "runtime/allocator.h"
 
 namespace lacuna::gpu {
 
-kernels::Allocator& allocator(int index);
+runtime::Allocator& allocator(int index);
 
 /// A temporary array for the current stream. It may die while kernels that use it are still queued,
 /// because whatever reuses its block is queued behind them on the same stream.
 template <class T>
-kernels::Scratch<T> scratch(int64_t count) {
+runtime::Scratch<T> scratch(int64_t count) {
   return {allocator(current_device()), static_cast<size_t>(count)};
 }
 

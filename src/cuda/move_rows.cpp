@@ -3,7 +3,7 @@
 #include "cuda/entries.h"
 #include "cuda/launch.h"
 #include "cuda/memory.h"
-#include "kernels/scatter_lines.h"
+#include "kernels/scatter_along_dim.h"
 
 namespace lacuna::gpu {
 namespace {

@@ -4,15 +4,15 @@
 #include <memory>
 
 #include "kernels/arguments.h"
-#include "kernels/driver.h"
 #include "kernels/layers.h"
+#include "runtime/driver.h"
 
 // All that the back end asks of the CUDA runtime and libraries. `native/` calls them, and
-// `emulated/` stands in for them. Work is queued on `kernels::stream_for_launch()`.
+// `emulated/` stands in for them. Work is queued on `runtime::stream_for_launch()`.
 
 namespace lacuna::gpu {
 
-kernels::Driver& platform_driver();
+runtime::Driver& platform_driver();
 inline int current_device() { return platform_driver().current_device(); }
 
 /// As `kernels::Sort`, except that `order` receives `values` rather than positions.

@@ -6,7 +6,7 @@
 #include "cuda/bisect.h"
 #include "cuda/launch.h"
 #include "cuda/memory.h"
-#include "cuda/teams.h"
+#include "cuda/sub_warps.h"
 #include "kernels/arguments.h"
 #include "kernels/portable.h"
 

@@ -11,8 +11,8 @@
 #include "cuda/launch.h"
 #include "cuda/memory.h"
 #include "kernels/plan_cache.h"
-#include "kernels/streams.h"
 #include "lacuna/core/error.h"
+#include "runtime/streams.h"
 
 namespace lacuna::gpu {
 namespace {
@@ -41,7 +41,7 @@ struct SolvePlan {
   explicit SolvePlan(const kernels::TriangularSolve& args)
       : dtype(args.dtype),
         width(args.width),
-        home(kernels::current_stream(current_device())),
+        home(runtime::current_stream(current_device())),
         values(scratch<std::byte>(args.rows.entries * static_cast<int64_t>(elementSize(dtype)))) {}
   SolvePlan(const SolvePlan&) = delete;
   SolvePlan& operator=(const SolvePlan&) = delete;
@@ -56,10 +56,10 @@ struct SolvePlan {
 
   ScalarType dtype;
   int64_t width;
-  kernels::Stream home;
-  kernels::Scratch<std::byte> values;
+  runtime::Stream home;
+  runtime::Scratch<std::byte> values;
   std::shared_ptr<void> analysis;
-  kernels::Event last_use;
+  runtime::Event last_use;
 };
 
 template <class T>
@@ -71,10 +71,10 @@ void solve(const kernels::TriangularSolve& args) {
   const std::lock_guard lock(args.plan->mutex);
   auto plan = std::static_pointer_cast<SolvePlan>(args.plan->plan);
   if (!plan || plan->dtype != args.dtype || plan->width != args.width) {
-    kernels::note_wait();
+    runtime::note_wait();
     plan = std::make_shared<SolvePlan>(args);
   }
-  const kernels::Stream stream = kernels::current_stream(current_device());
+  const runtime::Stream stream = runtime::current_stream(current_device());
   plan->last_use.block(stream);
   const auto rhs = scratch<T>(elements);
   kernels::TriangularSolve unit = args;

@@ -5,7 +5,7 @@
 #include "cuda/entries.h"
 #include "cuda/memory.h"
 #include "cuda/platform.h"
-#include "kernels/stream_allocator.h"
+#include "runtime/stream_allocator.h"
 
 namespace lacuna::gpu {
 namespace {
@@ -38,7 +38,7 @@ int64_t count_flags(const bool* flags, int64_t count) {
   const auto total = scratch<int64_t>(1);
   sum_flags(flags, count, total.data());
   int64_t found = 0;
-  kernels::copy_bytes(&found, kCPU, total.data(), {kCUDA, current_device()}, sizeof(found));
+  runtime::copy_bytes(&found, kCPU, total.data(), {kCUDA, current_device()}, sizeof(found));
   return found;
 }
 
@@ -74,17 +74,17 @@ constexpr kernels::Table kTable = {
 
 }  // namespace
 
-kernels::Allocator& allocator(int index) { return kernels::gpu_allocator(index); }
+runtime::Allocator& allocator(int index) { return runtime::gpu_allocator(index); }
 
 }  // namespace lacuna::gpu
 
-namespace lacuna::kernels {
+namespace lacuna {
 
-const Table* cuda_table() { return &gpu::kTable; }
+const kernels::Table* kernels::cuda_table() { return &gpu::kTable; }
 
-const Gpu* cuda_gpu() {
+const runtime::Gpu* runtime::cuda_gpu() {
   static const Gpu kGpu = {gpu::platform_driver(), gpu::guard_indices, gpu::upload};
   return &kGpu;
 }
 
-}  // namespace lacuna::kernels
+}  // namespace lacuna

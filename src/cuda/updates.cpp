@@ -5,8 +5,8 @@
 #include "cuda/entries.h"
 #include "cuda/formulas.h"
 #include "cuda/launch.h"
-#include "kernels/faults.h"
 #include "kernels/update.h"
+#include "runtime/device_error.h"
 #include "support/assigned.h"
 
 namespace lacuna::gpu {
@@ -57,7 +57,7 @@ struct Step {
 }  // namespace
 
 void update(const kernels::Update& args) {
-  const Assigned halts(kernels::halts_at_fault, true);
+  const Assigned halts(runtime::halts_at_fault, true);
   const kernels::ListedRows listed = args.listed != nullptr ? *args.listed : kernels::ListedRows{};
   const int64_t threads = listed.skips_others ? listed.count * listed.width : args.count;
   std::visit(

@@ -4,7 +4,7 @@
 #include <numeric>
 #include <utility>
 
-#include "distributed/parcel.h"
+#include "distributed/packed_sparse.h"
 #include "lacuna/ops/factories.h"
 #include "support/check.h"
 #include "support/duplicates.h"

@@ -3,7 +3,7 @@
 #include <algorithm>
 
 #include "distributed/bucket.h"
-#include "distributed/parcel.h"
+#include "distributed/packed_sparse.h"
 #include "support/check.h"
 
 namespace lacuna::distributed {

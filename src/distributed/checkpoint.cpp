@@ -9,7 +9,7 @@
 
 #include "distributed/channel.h"
 #include "distributed/named_tensors.h"
-#include "distributed/parcel.h"
+#include "distributed/packed_sparse.h"
 #include "lacuna/random.h"
 #include "support/check.h"
 

@@ -4,7 +4,7 @@
 #include <string>
 #include <string_view>
 
-#include "distributed/parcel.h"
+#include "distributed/packed_sparse.h"
 #include "distributed/transport.h"
 #include "lacuna/ops/factories.h"
 

@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <numeric>
 
-#include "distributed/parcel.h"
+#include "distributed/packed_sparse.h"
 #include "lacuna/ops/factories.h"
 #include "lacuna/sparse.h"
 #include "support/check.h"

@@ -2,7 +2,7 @@
 
 #include <utility>
 
-#include "distributed/parcel.h"
+#include "distributed/packed_sparse.h"
 #include "distributed/partition.h"
 #include "lacuna/ops/factories.h"
 #include "lacuna/sparse.h"

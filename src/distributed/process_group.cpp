@@ -5,7 +5,7 @@
 #include <bit>
 
 #include "distributed/channel.h"
-#include "distributed/parcel.h"
+#include "distributed/packed_sparse.h"
 #include "lacuna/autograd/grad_mode.h"
 #include "lacuna/core/runtime.h"
 #include "support/check.h"

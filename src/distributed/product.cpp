@@ -5,7 +5,7 @@
 #include <utility>
 
 #include "distributed/capsule.h"
-#include "distributed/parcel.h"
+#include "distributed/packed_sparse.h"
 #include "distributed/partition.h"
 #include "lacuna/autograd/custom_function.h"
 #include "lacuna/sparse.h"

@@ -4,7 +4,7 @@
 #include <numeric>
 
 #include "distributed/channel.h"
-#include "distributed/parcel.h"
+#include "distributed/packed_sparse.h"
 #include "lacuna/autograd/grad_mode.h"
 #include "lacuna/ops/factories.h"
 

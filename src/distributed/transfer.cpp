@@ -3,7 +3,7 @@
 #include <utility>
 
 #include "distributed/capsule.h"
-#include "distributed/parcel.h"
+#include "distributed/packed_sparse.h"
 #include "lacuna/autograd/custom_function.h"
 #include "support/check.h"
 

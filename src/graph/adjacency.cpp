@@ -5,9 +5,9 @@
 #include "graph/edges.h"
 #include "lacuna/graph.h"
 #include "lacuna/ops/factories.h"
-#include "sparse/construct.h"
-#include "sparse/index_ops.h"
-#include "sparse/values.h"
+#include "sparse/ops/index_ops.h"
+#include "sparse/pattern/coalesced_view.h"
+#include "sparse/pattern/construct.h"
 #include "tensor/index_checks.h"
 #include "tensor/raw.h"
 

@@ -6,10 +6,10 @@
 #include "graph/layer_inputs.h"
 #include "lacuna/nn/init.h"
 #include "lacuna/ops/factories.h"
-#include "sparse/fused_attention.h"
-#include "sparse/index_ops.h"
-#include "sparse/softmax.h"
-#include "sparse/spmm.h"
+#include "sparse/ops/fused_attention.h"
+#include "sparse/ops/index_ops.h"
+#include "sparse/ops/softmax.h"
+#include "sparse/ops/spmm.h"
 #include "support/check.h"
 
 namespace lacuna::nn {

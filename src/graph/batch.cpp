@@ -4,7 +4,7 @@
 #include "graph/edges.h"
 #include "lacuna/graph.h"
 #include "lacuna/ops/factories.h"
-#include "sparse/values.h"
+#include "sparse/pattern/coalesced_view.h"
 #include "tensor/raw.h"
 
 namespace lacuna::graph {

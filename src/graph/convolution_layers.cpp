@@ -10,7 +10,7 @@
 #include "lacuna/nn/losses.h"
 #include "lacuna/ops/factories.h"
 #include "lacuna/sparse.h"
-#include "sparse/products.h"
+#include "sparse/ops/products.h"
 #include "support/check.h"
 #include "tensor/memo.h"
 

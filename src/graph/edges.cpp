@@ -5,9 +5,9 @@
 #include <vector>
 
 #include "autograd/meta.h"
-#include "sparse/edge_list.h"
-#include "sparse/index_ops.h"
-#include "sparse/values.h"
+#include "sparse/ops/index_ops.h"
+#include "sparse/pattern/coalesced_view.h"
+#include "sparse/pattern/edge_list.h"
 #include "tensor/memo.h"
 #include "tensor/raw.h"
 

@@ -1,7 +1,7 @@
 #include "graph/layer_inputs.h"
 
 #include "lacuna/nn/init.h"
-#include "sparse/layouts.h"
+#include "sparse/pattern/layouts.h"
 #include "support/check.h"
 #include "support/widened.h"
 

@@ -6,7 +6,7 @@
 #include <string>
 #include <string_view>
 
-#include "io/words.h"
+#include "io/text/words.h"
 
 namespace lacuna::io {
 namespace {

@@ -3,7 +3,7 @@
 #include <filesystem>
 #include <string>
 
-#include "io/source.h"
+#include "io/files/source.h"
 #include "lacuna/io.h"
 #include "support/check.h"
 

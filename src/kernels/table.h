@@ -3,8 +3,8 @@
 #include <cstddef>
 #include <cstdint>
 
-#include "kernels/allocator.h"
 #include "kernels/arguments.h"
+#include "runtime/allocator.h"
 
 namespace lacuna::kernels {
 
@@ -14,7 +14,7 @@ struct Update;
 /// All that a kind of device provides. Entries act on its current device, and may return before
 /// their work is done as long as later entries see the result.
 struct Table {
-  Allocator& (*allocator)(int index);
+  runtime::Allocator& (*allocator)(int index);
 
   void (*map)(const Map&);
   void (*iota)(const Iota&);

@@ -3,7 +3,7 @@
 #include "ops/copy.h"
 
 #include "autograd/op.h"
-#include "sparse/values.h"
+#include "sparse/pattern/coalesced_view.h"
 #include "tensor/backend.h"
 #include "tensor/raw.h"
 

@@ -3,8 +3,8 @@
 #include <cmath>
 
 #include "ops/copy.h"
-#include "sparse/construct.h"
-#include "sparse/values.h"
+#include "sparse/pattern/coalesced_view.h"
+#include "sparse/pattern/construct.h"
 #include "tensor/backend.h"
 #include "tensor/raw.h"
 

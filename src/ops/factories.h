@@ -3,7 +3,7 @@
 #include <optional>
 
 #include "lacuna/ops/factories.h"
-#include "sparse/construct.h"
+#include "sparse/pattern/construct.h"
 
 // Factories make a tensor in two steps, so that it is filled before it starts to require grad.
 

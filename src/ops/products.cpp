@@ -1,5 +1,5 @@
-#include "sparse/products.h"
-#include "sparse/shape.h"
+#include "sparse/ops/products.h"
+#include "sparse/ops/shape.h"
 
 #include "autograd/op.h"
 #include "kernels/host.h"

@@ -1,10 +1,10 @@
-#include "sparse/reductions.h"
+#include "sparse/ops/reductions.h"
 #include "autograd/op.h"
 #include "lacuna/sparse.h"
-#include "ops/positions.h"
+#include "ops/indexing/positions.h"
 #include "ops/sums.h"
 #include "ops/write.h"
-#include "sparse/softmax.h"
+#include "sparse/ops/softmax.h"
 #include "tensor/backend.h"
 #include "tensor/raw.h"
 

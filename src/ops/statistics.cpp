@@ -10,8 +10,8 @@
 #include "kernels/portable.h"
 #include "ops/sums.h"
 #include "ops/write.h"
-#include "sparse/layouts.h"
-#include "sparse/reductions.h"
+#include "sparse/ops/reductions.h"
+#include "sparse/pattern/layouts.h"
 #include "support/float_range.h"
 
 namespace lacuna {

@@ -3,10 +3,10 @@
 #include "ops/write.h"
 
 #include "autograd/in_place.h"
-#include "ops/metadata.h"
-#include "sparse/align.h"
-#include "sparse/construct.h"
-#include "sparse/index_ops.h"
+#include "ops/shape/metadata.h"
+#include "sparse/ops/index_ops.h"
+#include "sparse/pattern/align.h"
+#include "sparse/pattern/construct.h"
 
 namespace lacuna {
 namespace {

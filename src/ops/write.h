@@ -1,6 +1,6 @@
 #pragma once
 
-#include "ops/pointwise.h"
+#include "ops/elementwise/pointwise.h"
 #include "support/function_ref.h"
 
 // The in-place and `out` forms of an op, from the function that computes it.

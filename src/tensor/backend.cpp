@@ -1,15 +1,15 @@
 #include "tensor/backend.h"
 
-#include "kernels/stream_allocator.h"
-#include "kernels/streams.h"
 #include "lacuna/core/runtime.h"
+#include "runtime/stream_allocator.h"
+#include "runtime/streams.h"
 #include "support/check.h"
 #include "tensor/evictable.h"
 
 namespace lacuna {
 namespace {
 
-kernels::Allocator& allocator_of(Device device) {
+runtime::Allocator& allocator_of(Device device) {
   device = resolve(device);
   return Backend(device)->allocator(device.index());
 }
@@ -27,17 +27,17 @@ Device resolve(Device device) {
                "Device {} is not available: this machine has {} usable GPUs. Check "
                "cuda::is_available(), or use the CPU.",
                device, count);
-  return device.has_index() ? device : Device(kCUDA, kernels::driver().current_device());
+  return device.has_index() ? device : Device(kCUDA, runtime::driver().current_device());
 }
 
 void Backend::switch_to(int index) {
-  if (const int current = kernels::driver().current_device(); current != index) {
-    kernels::driver().set_device(index);
+  if (const int current = runtime::driver().current_device(); current != index) {
+    runtime::driver().set_device(index);
     previous_ = current;
   }
 }
 
-void Backend::switch_back() const noexcept { kernels::return_to_gpu(previous_); }
+void Backend::switch_back() const noexcept { runtime::return_to_gpu(previous_); }
 
 void set_num_threads(int count) {
   LACUNA_CHECK(count > 0, "set_num_threads: count is {}, but must be at least 1.", count);
@@ -52,18 +52,18 @@ void reset_peak_memory(Device device) { allocator_of(device).reset_peak(); }
 void empty_cache(Device device) {
   Evictable::evict_all(resolve(device));
   allocator_of(device).empty_cache();
-  if (device.is_cuda()) kernels::pinned_allocator().empty_cache();
+  if (device.is_cuda()) runtime::pinned_allocator().empty_cache();
 }
 
 size_t cuda::device_count() {
-  static const int count = kernels::cuda_table() != nullptr ? kernels::driver().device_count() : 0;
+  static const int count = kernels::cuda_table() != nullptr ? runtime::driver().device_count() : 0;
   return count;
 }
 
 bool cuda::is_available() { return device_count() > 0; }
 
 void cuda::synchronize(int64_t device_index) {
-  kernels::wait_for_gpu(resolve({kCUDA, static_cast<int>(device_index)}).index());
+  runtime::wait_for_gpu(resolve({kCUDA, static_cast<int>(device_index)}).index());
 }
 
 }  // namespace lacuna

@@ -4,17 +4,17 @@
 
 #include <utility>
 
-#include "kernels/faults.h"
-#include "kernels/graph.h"
-#include "kernels/stream_allocator.h"
-#include "kernels/streams.h"
+#include "runtime/device_error.h"
+#include "runtime/graph.h"
+#include "runtime/stream_allocator.h"
+#include "runtime/streams.h"
 #include "tensor/arguments.h"
 #include "tensor/backend.h"
 
 namespace lacuna {
 
 bool Tensor::is_pinned() const {
-  return is_cpu() && impl().storage()->allocator() == &kernels::pinned_allocator();
+  return is_cpu() && impl().storage()->allocator() == &runtime::pinned_allocator();
 }
 
 void Tensor::record_stream(const cuda::CUDAStream& stream) const {
@@ -25,7 +25,7 @@ void Tensor::record_stream(const cuda::CUDAStream& stream) const {
                layout(), device());
   const StorageImpl& storage = *impl().storage();
   if (storage.owns_data() && storage.data() != nullptr)
-    kernels::gpu_allocator(device().index()).record_stream(storage.data(), stream.unwrap());
+    runtime::gpu_allocator(device().index()).record_stream(storage.data(), stream.unwrap());
 }
 
 namespace cuda {
@@ -43,46 +43,46 @@ int current_device() { return resolved(-1); }
 
 void set_device(int index) {
   const int device = resolved(index);
-  kernels::driver().set_device(device);
+  runtime::driver().set_device(device);
 }
 
-CUDAStream::CUDAStream(const kernels::Stream& stream)
+CUDAStream::CUDAStream(const runtime::Stream& stream)
     : device_(stream.device), id_(stream.id), handle_(stream.handle) {}
 
-kernels::Stream CUDAStream::unwrap() const { return {device_, id_, handle_}; }
+runtime::Stream CUDAStream::unwrap() const { return {device_, id_, handle_}; }
 
 CUstream_st* CUDAStream::stream() const {
-  const kernels::Graph* graph = kernels::Graph::capturing();
+  const runtime::Graph* graph = runtime::Graph::capturing();
   return static_cast<CUstream_st*>(
       graph != nullptr && graph->device() == device_ ? graph->capture_stream() : handle_);
 }
 
 bool CUDAStream::query() const {
   check_not_capturing("CUDAStream::query");
-  const kernels::OnGpu on(device_);
-  return kernels::driver().is_idle(handle_);
+  const runtime::OnGpu on(device_);
+  return runtime::driver().is_idle(handle_);
 }
 
-void CUDAStream::synchronize() const { kernels::wait_for(unwrap()); }
+void CUDAStream::synchronize() const { runtime::wait_for(unwrap()); }
 
 void CUDAStream::wait_stream(const CUDAStream& other) const {
-  kernels::order_streams(other.unwrap(), unwrap());
+  runtime::order_streams(other.unwrap(), unwrap());
 }
 
 CUDAStream getDefaultCUDAStream(int device_index) {
-  return CUDAStream(kernels::default_stream(resolved(device_index)));
+  return CUDAStream(runtime::default_stream(resolved(device_index)));
 }
 
 CUDAStream getCurrentCUDAStream(int device_index) {
-  return CUDAStream(kernels::current_stream(resolved(device_index)));
+  return CUDAStream(runtime::current_stream(resolved(device_index)));
 }
 
 CUDAStream getStreamFromPool(bool high_priority, int device_index) {
-  return CUDAStream(kernels::pooled_stream(resolved(device_index), high_priority));
+  return CUDAStream(runtime::pooled_stream(resolved(device_index), high_priority));
 }
 
 void setCurrentCUDAStream(const CUDAStream& stream) {
-  kernels::set_current_stream(stream.unwrap());
+  runtime::set_current_stream(stream.unwrap());
 }
 
 CUDAGuard::CUDAGuard(Device device) : original_(current_device()) {
@@ -90,7 +90,7 @@ CUDAGuard::CUDAGuard(Device device) : original_(current_device()) {
   set_device(device.index());
 }
 
-CUDAGuard::~CUDAGuard() { kernels::return_to_gpu(original_); }
+CUDAGuard::~CUDAGuard() { runtime::return_to_gpu(original_); }
 
 CUDAStreamGuard::CUDAStreamGuard(const CUDAStream& stream)
     : device_(stream.device()), original_(getCurrentCUDAStream()) {
@@ -98,7 +98,7 @@ CUDAStreamGuard::CUDAStreamGuard(const CUDAStream& stream)
 }
 
 CUDAEvent::CUDAEvent(unsigned flags)
-    : event_(std::make_shared<kernels::Event>((flags & kEventUntimed) == 0)) {}
+    : event_(std::make_shared<runtime::Event>((flags & kEventUntimed) == 0)) {}
 
 void CUDAEvent::record(const CUDAStream& stream) { event_->record(stream.unwrap()); }
 
@@ -110,10 +110,10 @@ bool CUDAEvent::query() const {
 }
 
 void CUDAEvent::synchronize() const {
-  kernels::note_wait();
+  runtime::note_wait();
   if (event_->device() == -1) return;
   event_->finish();
-  kernels::raise_flagged_fault();
+  runtime::raise_flagged_fault();
 }
 
 float CUDAEvent::elapsed_time(const CUDAEvent& end) const {
@@ -135,11 +135,11 @@ CUDAGraph::~CUDAGraph() = default;
 void CUDAGraph::capture_begin() {
   LACUNA_CHECK(!graph_, "capture_begin: this graph has a capture already. Call reset() first.");
   resolved(-1);
-  graph_ = std::make_unique<kernels::Graph>();
+  graph_ = std::make_unique<runtime::Graph>();
 }
 
 void CUDAGraph::capture_end() {
-  LACUNA_CHECK(graph_ && graph_.get() == kernels::Graph::capturing(),
+  LACUNA_CHECK(graph_ && graph_.get() == runtime::Graph::capturing(),
                "capture_end: this thread is not capturing this graph. Call capture_begin() first.");
   graph_->end_capture();
 }
@@ -162,14 +162,14 @@ void CUDAGraph::replay() {
 
 void CUDAGraph::reset() { graph_.reset(); }
 
-bool is_capturing() { return kernels::Graph::capturing() != nullptr; }
+bool is_capturing() { return runtime::Graph::capturing() != nullptr; }
 
 void repeat_on_replay(const std::function<void()>& now, std::function<void()> again) {
   LACUNA_CHECK(is_capturing(), "repeat_on_replay: no capture is under way. Check is_capturing().");
-  kernels::Graph::capturing()->repeat(now, std::move(again));
+  runtime::Graph::capturing()->repeat(now, std::move(again));
 }
 
-Activity activity() { return {kernels::activity().launches, kernels::activity().waits}; }
+Activity activity() { return {runtime::activity().launches, runtime::activity().waits}; }
 
 }  // namespace cuda
 }  // namespace lacuna

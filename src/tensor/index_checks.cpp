@@ -1,7 +1,7 @@
 #include "tensor/index_checks.h"
 
-#include "kernels/driver.h"
 #include "kernels/host.h"
+#include "runtime/driver.h"
 #include "tensor/backend.h"
 #include "tensor/raw.h"
 
@@ -15,7 +15,7 @@ void check_now(const Complaint& complaint, const Tensor& index, int64_t size,
     const Tensor wide = index.to(kInt64);
     bad = find_out_of_range(where(wide != *exception, wide, 0), size);
   }
-  if (bad) kernels::Fault{complaint, bad->position, bad->value, size}.raise();
+  if (bad) runtime::Fault{complaint, bad->position, bad->value, size}.raise();
 }
 
 /// For the usual index, on the CPU. False if it is another, or has an element out of range.
@@ -32,7 +32,7 @@ void guard(const Complaint& complaint, const Tensor& index, int64_t size,
   if (index.numel() == 0) return;
   const Tensor input = raw::packed(index);
   const Backend on(index.device());
-  kernels::cuda_gpu()->guard_indices({complaint, index.numel(), size, exception.has_value(),
+  runtime::cuda_gpu()->guard_indices({complaint, index.numel(), size, exception.has_value(),
                                       exception.value_or(0), index.dtype(), raw::data(input), dtype,
                                       output});
 }

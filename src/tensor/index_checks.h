@@ -3,8 +3,8 @@
 #include <cstdint>
 #include <optional>
 
-#include "kernels/faults.h"
 #include "lacuna/core/tensor.h"
+#include "runtime/device_error.h"
 #include "support/assigned.h"
 
 // Checks of elements that make no GPU wait. On the CPU they raise at once, and on a GPU at the
@@ -12,7 +12,7 @@
 
 namespace lacuna {
 
-using kernels::Complaint;
+using runtime::Complaint;
 
 /// A contiguous copy of `index` as `dtype`, int32 or int64, whose elements are in [0, size) or are
 /// `exception`. A GPU puts 0 in place of any other, so the copy is safe to use before it raises.
@@ -25,7 +25,7 @@ void check_none(const Complaint& complaint, const Tensor& flags);
 /// For the scope of the one kernel that writes `target` in place. If that is a parameter or a
 /// buffer, a GPU leaves it as it is while it has a complaint to report.
 inline Assigned<bool> unless_complaining(const Tensor& target) {
-  return {kernels::halts_at_fault, target.is_cuda() && target.impl().storage()->is_adopted()};
+  return {runtime::halts_at_fault, target.is_cuda() && target.impl().storage()->is_adopted()};
 }
 
 }  // namespace lacuna

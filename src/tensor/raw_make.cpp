@@ -5,10 +5,10 @@
 #include <mutex>
 #include <utility>
 
-#include "kernels/graph.h"
-#include "kernels/stream_allocator.h"
 #include "lacuna/core/runtime.h"
 #include "lacuna/random.h"
+#include "runtime/graph.h"
+#include "runtime/stream_allocator.h"
 #include "support/assigned.h"
 #include "tensor/backend.h"
 #include "tensor/draws.h"
@@ -40,13 +40,13 @@ std::array<uint64_t, 2> next_stream(RandomState* chosen = nullptr) {
 /// A state that each replay of the graph being captured sets to `source`, or to its thread's own.
 std::shared_ptr<RandomState> copied_at_each_replay(std::shared_ptr<RandomState> source) {
   auto copy = std::make_shared<RandomState>();
-  kernels::Graph::capturing()->repeat(
+  runtime::Graph::capturing()->repeat(
       [] {}, [copy, source = std::move(source)] { *copy = source ? *source : get_rng_state(); });
   return copy;
 }
 
 RandomState unless_capturing(RandomState state) {
-  LACUNA_CHECK(kernels::Graph::capturing() == nullptr,
+  LACUNA_CHECK(runtime::Graph::capturing() == nullptr,
                "CUDAGraph: the step sets the random state, but a replay draws from wherever that "
                "then stands. Set it before replay().");
   return state;
@@ -81,7 +81,7 @@ LocalRandomScope::LocalRandomScope(RandomState start)
 LocalRandomScope::~LocalRandomScope() { local_random_state = outer_; }
 
 RandomMark::RandomMark() {
-  if (kernels::Graph::capturing() != nullptr)
+  if (runtime::Graph::capturing() != nullptr)
     in_replay_ = copied_at_each_replay(replayed_random_state);
 }
 
@@ -104,7 +104,7 @@ Tensor allocate_pinned(const Geometry& geometry, ScalarType dtype, const char* o
   LACUNA_CHECK(cuda::is_available(), "{}: pinned memory needs a GPU. Check cuda::is_available().",
                op);
   return Tensor(IntrusivePtr<TensorImpl>::make(
-      Storage::make(byte_count(geometry, dtype, op), kCPU, kernels::pinned_allocator()), dtype,
+      Storage::make(byte_count(geometry, dtype, op), kCPU, runtime::pinned_allocator()), dtype,
       geometry));
 }
 
@@ -138,7 +138,7 @@ Tensor random(IntArrayRef sizes, ScalarType dtype, Device device) {
 
 void random_into(const Tensor& result) {
   kernels::Random args = {result.dtype(), result.numel(), 0, 0, data(result)};
-  if (kernels::Graph* graph = result.is_cuda() ? kernels::Graph::capturing() : nullptr) {
+  if (runtime::Graph* graph = result.is_cuda() ? runtime::Graph::capturing() : nullptr) {
     graph->repeat(
         [&] { args.replayed = graph->pass(std::array<uint64_t, 2>()); },
         [graph, state = replayed_random_state] { graph->pass(next_stream(state.get())); });

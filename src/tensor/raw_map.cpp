@@ -3,7 +3,7 @@
 #include <algorithm>
 
 #include "kernels/host.h"
-#include "kernels/streams.h"
+#include "runtime/streams.h"
 #include "tensor/backend.h"
 #include "tensor/raw.h"
 
@@ -79,7 +79,7 @@ void transfer(const Tensor& to, const Tensor& from, bool non_blocking) {
   const size_t bytes = to.impl().geometry().numel() * elementSize(to.dtype());
   if (bytes == 0) return;
   const Tensor& host = to.is_cpu() ? to : from;
-  kernels::copy_bytes(data(to), to.device(), data(from), from.device(), bytes,
+  runtime::copy_bytes(data(to), to.device(), data(from), from.device(), bytes,
                       non_blocking && host.is_pinned() ? host.impl().storage()->data() : nullptr);
 }
 

@@ -10,7 +10,7 @@ StorageImpl::StorageImpl(size_t nbytes, Device device) : device_(resolve(device)
   data_ = allocator_->allocate(nbytes);
 }
 
-StorageImpl::StorageImpl(size_t nbytes, Device device, kernels::Allocator& allocator)
+StorageImpl::StorageImpl(size_t nbytes, Device device, runtime::Allocator& allocator)
     : device_(device), allocator_(&allocator), nbytes_(nbytes), data_(allocator.allocate(nbytes)) {}
 
 StorageImpl::StorageImpl(void* data, size_t nbytes, Device device, std::shared_ptr<void> owner)

@@ -16,13 +16,15 @@ namespace fs = std::filesystem;
 /// What each folder of src/ may include besides itself, support/ and the public headers.
 const std::map<std::string, std::set<std::string>> kLayers = {
     {"support", {}},
-    {"kernels", {}},
-    {"cpu", {"kernels"}},
-    {"cuda", {"kernels"}},
-    {"tensor", {"kernels"}},
+    {"runtime", {}},
+    {"kernels", {"runtime"}},
+    {"cpu", {"kernels", "runtime"}},
+    {"cuda", {"kernels", "runtime"}},
+    {"tensor", {"kernels", "runtime"}},
     {"autograd", {"tensor"}},
     {"sparse", {"tensor", "autograd", "kernels"}},
-    {"ops", {"tensor", "autograd", "kernels", "sparse"}},
+    {"ops", {"tensor", "autograd", "kernels", "runtime", "sparse"}},
+    {"pictures", {"tensor", "autograd", "sparse"}},
     {"nn", {}},
     {"graph", {"tensor", "autograd", "kernels", "sparse"}},
     {"optim", {}},
@@ -43,7 +45,8 @@ bool may_include(const std::string& layer, const std::string& header) {
   // Only the standard library's headers have no extension.
   if (layer == "lacuna") return folder == layer || header.find_first_of("./") == std::string::npos;
   if (!kLayers.contains(layer)) return false;
-  if (shows_tensor(header)) return layer != "kernels" && layer != "cpu" && layer != "cuda";
+  if (shows_tensor(header))
+    return layer != "runtime" && layer != "kernels" && layer != "cpu" && layer != "cuda";
   if (!kLayers.contains(folder)) return true;
   return folder == layer || folder == "support" || kLayers.at(layer).contains(folder);
 }

@@ -9,10 +9,10 @@
 #include <gtest/gtest.h>
 
 #include "cuda/grid.h"
-#include "cuda/teams.h"
-#include "kernels/driver.h"
+#include "cuda/sub_warps.h"
 #include "kernels/layers.h"
 #include "kernels/table.h"
+#include "runtime/driver.h"
 
 namespace lacuna::gpu {
 namespace {
@@ -30,8 +30,8 @@ TEST(CudaTable, HasNoEmptyEntry) {
 
   expect_filled(*kernels::cuda_table());
   expect_filled(kernels::cuda_table()->layers());
-  EXPECT_NE(kernels::cuda_gpu()->guard_indices, nullptr);
-  EXPECT_NE(kernels::cuda_gpu()->upload, nullptr);
+  EXPECT_NE(runtime::cuda_gpu()->guard_indices, nullptr);
+  EXPECT_NE(runtime::cuda_gpu()->upload, nullptr);
 }
 
 TEST(LaunchGeometry, GridsCoverAnyCountWithinCudasLimit) {

@@ -6,9 +6,9 @@
 #include <map>
 
 #include "harness/fixture.h"
-#include "io/archive.h"
 #include "io/file_fixture.h"
-#include "io/gzip.h"
+#include "io/files/archive.h"
+#include "io/files/gzip.h"
 
 namespace lacuna::io {
 namespace {

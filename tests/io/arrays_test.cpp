@@ -3,9 +3,9 @@
 #include <cstring>
 
 #include "harness/fixture.h"
-#include "io/dlpack_versioned.h"
+#include "io/binary/dlpack_versioned.h"
+#include "io/binary/npz.h"
 #include "io/file_fixture.h"
-#include "io/npz.h"
 #include "lacuna/dlpack.h"
 
 namespace lacuna::io {

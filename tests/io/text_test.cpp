@@ -2,7 +2,7 @@
 
 #include "harness/fixture.h"
 #include "io/file_fixture.h"
-#include "io/gzip.h"
+#include "io/files/gzip.h"
 #include "lacuna/parallel.h"
 
 namespace lacuna::io {

@@ -6,7 +6,7 @@
 
 #include "harness/fixture.h"
 #include "harness/sanitizers.h"
-#include "kernels/allocator.h"
+#include "runtime/allocator.h"
 
 namespace lacuna::test {
 namespace {
@@ -31,15 +31,15 @@ class Allocator : public testing::Test {
   }
 
   static inline std::map<void*, size_t> lent_;
-  kernels::CachingAllocator allocator_{kCPU, {lend, take_back}};
+  runtime::CachingAllocator allocator_{kCPU, {lend, take_back}};
 };
 
 TEST_F(Allocator, ReusesAFreedBlockForASimilarSize) {
   void* first = allocator_.allocate(10'000);
   allocator_.release(first, 10'000);
 
-  const kernels::Scratch<char> second(allocator_, 9'990);
-  const kernels::Scratch<char> third(allocator_, 9'990);
+  const runtime::Scratch<char> second(allocator_, 9'990);
+  const runtime::Scratch<char> third(allocator_, 9'990);
 
   EXPECT_EQ(second.data(), first);
   EXPECT_NE(third.data(), first);
@@ -48,7 +48,7 @@ TEST_F(Allocator, ReusesAFreedBlockForASimilarSize) {
 
 TEST_F(Allocator, GivesBlocksThatFitAndWasteAtMostAnEighth) {
   for (size_t bytes = 1; bytes < 40'000; ++bytes) {
-    const kernels::Scratch<char> block(allocator_, bytes);
+    const runtime::Scratch<char> block(allocator_, bytes);
     ASSERT_GE(lent_.at(block.data()), bytes);
     ASSERT_LE(lent_.at(block.data()), bytes + std::max<size_t>(bytes / 8, 63));
   }
@@ -56,8 +56,8 @@ TEST_F(Allocator, GivesBlocksThatFitAndWasteAtMostAnEighth) {
 }
 
 TEST_F(Allocator, CountsLiveCachedAndPeakBytes) {
-  const kernels::Scratch<char> kept(allocator_, 1024);
-  { const kernels::Scratch<char> freed(allocator_, 4096); }
+  const runtime::Scratch<char> kept(allocator_, 1024);
+  { const runtime::Scratch<char> freed(allocator_, 4096); }
 
   EXPECT_EQ(allocator_.stats().allocated, 1024U);
   EXPECT_EQ(allocator_.stats().cached, 4096U);
@@ -72,9 +72,9 @@ TEST_F(Allocator, CountsLiveCachedAndPeakBytes) {
 }
 
 TEST_F(Allocator, EmptiesItsCacheBeforeItRunsOutOfMemory) {
-  { const kernels::Scratch<char> cached(allocator_, kCapacity / 2); }
+  { const runtime::Scratch<char> cached(allocator_, kCapacity / 2); }
 
-  const kernels::Scratch<char> whole(allocator_, kCapacity);
+  const runtime::Scratch<char> whole(allocator_, kCapacity);
 
   EXPECT_RAISES(allocator_.allocate(777), "memory", "cpu", "777");
   EXPECT_EQ(allocator_.stats().allocated, kCapacity);
@@ -88,13 +88,13 @@ class CacheLimit : public testing::Test {
   /// Holds one block at a time, of `count` sizes from `kLargest` down.
   void pass(size_t count) {
     for (size_t i = 0; i < count; ++i) {
-      const kernels::Scratch<char> block(allocator_, kLargest - i * (kLargest / 16));
+      const runtime::Scratch<char> block(allocator_, kLargest - i * (kLargest / 16));
       EXPECT_LE(allocator_.stats().allocated + allocator_.stats().cached, 2 * kLargest);
     }
   }
 
   int fresh_blocks_ = 0;
-  kernels::CachingAllocator allocator_{kCPU,
+  runtime::CachingAllocator allocator_{kCPU,
                                        {[this](size_t) { return &++fresh_blocks_; }, [](void*) {}}};
 };
 
@@ -113,7 +113,7 @@ TEST_F(CacheLimit, GrowsUntilASteadyLoopTakesNoFreshMemory) {
 TEST_F(CacheLimit, LetsSmallerSizesShareALargerBlockRatherThanGrow) {
   const auto step = [&] {
     for (const size_t bytes : {3 * kLargest / 4, 5 * kLargest / 8, kLargest})
-      const kernels::Scratch<char> block(allocator_, bytes);
+      const runtime::Scratch<char> block(allocator_, bytes);
   };
   step();
   const int warm = fresh_blocks_;
@@ -132,7 +132,7 @@ TEST_F(CacheLimit, StaysBoundedWhenSizesAreTooMany) {
 TEST(CacheFootprint, StaysWithinTwiceThePeakWhileSmallResultsPileUp) {
   constexpr size_t kResult = size_t{32} << 20U;
   std::list<size_t> lent;
-  kernels::CachingAllocator allocator(kCPU,
+  runtime::CachingAllocator allocator(kCPU,
                                       {[&](size_t bytes) { return &lent.emplace_back(bytes); },
                                        [](void* block) { *static_cast<size_t*>(block) = 0; }});
   // Once its own block has been trimmed, a size looks among the larger ones.
@@ -152,7 +152,7 @@ TEST(CacheFootprint, StaysWithinTwiceThePeakWhileSmallResultsPileUp) {
 TEST_F(Allocator, NeverLendsOneBlockToTwoThreads) {
   const auto work = [&](int mark) {
     for (int i = 0; i < 20'000; ++i) {
-      const kernels::Scratch<int> block(allocator_, 1);
+      const runtime::Scratch<int> block(allocator_, 1);
       *block.data() = mark;
       allocator_.stats();
       ASSERT_EQ(*block.data(), mark);

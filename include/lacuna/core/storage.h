@@ -9,7 +9,7 @@
 
 namespace lacuna {
 
-namespace kernels {
+namespace runtime {
 class Allocator;
 }
 
@@ -18,7 +18,7 @@ class StorageImpl : public RefCounted {
  public:
   /// Takes `nbytes` uninitialised bytes from the device's caching allocator.
   StorageImpl(size_t nbytes, Device device);
-  StorageImpl(size_t nbytes, Device device, kernels::Allocator& allocator);
+  StorageImpl(size_t nbytes, Device device, runtime::Allocator& allocator);
   /// Borrows memory, and holds `owner`, if any, for as long as it does.
   StorageImpl(void* data, size_t nbytes, Device device, std::shared_ptr<void> owner = {});
   ~StorageImpl();
@@ -28,7 +28,7 @@ class StorageImpl : public RefCounted {
   Device device() const { return device_; }
   bool owns_data() const { return allocator_ != nullptr; }
   /// Null for borrowed memory.
-  kernels::Allocator* allocator() const { return allocator_; }
+  runtime::Allocator* allocator() const { return allocator_; }
 
   /// For a copy that could be taken for a view, where a write would be lost: makes ops refuse to
   /// write here, with a literal `reason`, until the storage is adopted.
@@ -45,7 +45,7 @@ class StorageImpl : public RefCounted {
 
  private:
   Device device_;
-  kernels::Allocator* allocator_ = nullptr;
+  runtime::Allocator* allocator_ = nullptr;
   size_t nbytes_;
   void* data_;
   std::shared_ptr<void> owner_;

@@ -8,8 +8,8 @@
 #include <utility>
 
 #include "cuda/emulated/queue.h"
-#include "cuda/teams.h"
-#include "kernels/faults.h"
+#include "cuda/sub_warps.h"
+#include "runtime/device_error.h"
 
 namespace lacuna::gpu {
 
@@ -32,7 +32,7 @@ template <class RunWarp>
 void run_warps(int64_t threads, const RunWarp& run_warp) {
   const int64_t warps = kernels::ceil_div(threads, kWarpSize);
   if (warps == 0) return;
-  queue([warps, run_warp, halt = kernels::halt_flag()] {
+  queue([warps, run_warp, halt = runtime::halt_flag()] {
     if (halt != nullptr && *halt != 0) return;
     const WarpOrder order(warps);
     for (int64_t done = 0, warp = order.first; done < warps; ++done) {

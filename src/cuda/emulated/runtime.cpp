@@ -17,7 +17,7 @@
 #include "cuda/emulated/arena.h"
 #include "cuda/emulated/queue.h"
 #include "cuda/platform.h"
-#include "kernels/streams.h"
+#include "runtime/streams.h"
 #include "support/check.h"
 
 namespace lacuna::gpu {
@@ -52,7 +52,7 @@ struct Mark {
   std::shared_ptr<Clock::time_point> time;
 };
 
-class EmulatedDriver final : public kernels::Driver {
+class EmulatedDriver final : public runtime::Driver {
  public:
   EmulatedDriver() {
     for (int device = 0; device < kDevices; ++device)
@@ -209,10 +209,10 @@ EmulatedDriver& emulated_driver() {
 
 }  // namespace
 
-kernels::Driver& platform_driver() { return emulated_driver(); }
+runtime::Driver& platform_driver() { return emulated_driver(); }
 
 void queue(std::function<void()> work) {
-  emulated_driver().push(kernels::stream_for_launch(), std::move(work));
+  emulated_driver().push(runtime::stream_for_launch(), std::move(work));
 }
 
 }  // namespace lacuna::gpu

@@ -132,7 +132,7 @@ bool run(cudnnHandle_t handle, const Convolve& args, cudnnConvolutionDescriptor_
   };
   // The handle's lock guards the choices of its device.
   static auto& all_choices =
-      *new std::array<std::map<Convolve::Key, std::optional<Candidate>>, kernels::kMaxGpus>;
+      *new std::array<std::map<Convolve::Key, std::optional<Candidate>>, runtime::kMaxGpus>;
   auto& choices = all_choices.at(current_device());
   auto found = choices.find(args.key());
   if (found == choices.end()) found = choices.emplace(args.key(), choose()).first;

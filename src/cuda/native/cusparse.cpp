@@ -104,7 +104,7 @@ class Analysis {
 
   cudaDataType type_;
   /// Every solve reads what the analysis left here.
-  std::optional<kernels::Scratch<std::byte>> workspace_;
+  std::optional<runtime::Scratch<std::byte>> workspace_;
   Owned<cusparseSpMatDescr_t, cusparseDestroySpMat> matrix_;
   Dense rhs_;
   Dense solution_;

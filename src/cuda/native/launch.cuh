@@ -5,8 +5,8 @@
 
 #include "cuda/grid.h"
 #include "cuda/native/runtime.h"
-#include "cuda/teams.h"
-#include "kernels/faults.h"
+#include "cuda/sub_warps.h"
+#include "runtime/device_error.h"
 
 namespace lacuna::gpu {
 
@@ -44,7 +44,7 @@ void launch(int64_t count, const Body& body) {
   static_assert(sizeof(Grid) + sizeof(void*) + sizeof(Body) <= 4096,
                 "the limit of a kernel's arguments");
   for_each_grid(count, [&](Grid grid) {
-    run_threads<<<grid.blocks(), kThreadsPerBlock, 0, stream()>>>(grid, kernels::halt_flag(), body);
+    run_threads<<<grid.blocks(), kThreadsPerBlock, 0, stream()>>>(grid, runtime::halt_flag(), body);
     check(cudaGetLastError(), "launch a kernel");
   });
 }

@@ -29,12 +29,12 @@ cudaStream_t as_stream(void* handle) { return static_cast<cudaStream_t>(handle);
 cudaEvent_t as_event(void* handle) { return static_cast<cudaEvent_t>(handle); }
 cudaGraphExec_t as_graph(void* handle) { return static_cast<cudaGraphExec_t>(handle); }
 
-class CudaDriver final : public kernels::Driver {
+class CudaDriver final : public runtime::Driver {
  public:
   int device_count() override {
     static const int count = [] {
       int found = 0;
-      if (cudaGetDeviceCount(&found) == cudaSuccess) return std::min(found, kernels::kMaxGpus);
+      if (cudaGetDeviceCount(&found) == cudaSuccess) return std::min(found, runtime::kMaxGpus);
       forget_error();
       return 0;
     }();
@@ -158,7 +158,7 @@ void check(cudaError_t status, const char* action) {
        cudaGetErrorName(status), advice);
 }
 
-kernels::Driver& platform_driver() {
+runtime::Driver& platform_driver() {
   // Never destroyed, as tensors may die during static destruction.
   static auto& driver = *new CudaDriver;
   return driver;

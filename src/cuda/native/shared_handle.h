@@ -27,7 +27,7 @@ class SharedHandle {
   };
 
   static Slot& current_slot() {
-    static auto& slots = *new std::array<Slot, kernels::kMaxGpus>;
+    static auto& slots = *new std::array<Slot, runtime::kMaxGpus>;
     return slots.at(current_device());
   }
 

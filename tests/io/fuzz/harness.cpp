@@ -8,10 +8,10 @@
 #include <map>
 #include <ranges>
 
-#include "io/archive.h"
+#include "io/files/archive.h"
+#include "io/files/gzip.h"
 #include "io/formats.h"
 #include "io/fuzz/soundness.h"
-#include "io/gzip.h"
 #include "lacuna/lacuna.h"
 
 namespace lacuna::io {

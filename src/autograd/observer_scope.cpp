@@ -1,0 +1,96 @@
+#include "autograd/observer_scope.h"
+
+#include <algorithm>
+#include <utility>
+
+#include "autograd/meta.h"
+#include "autograd/observer.h"
+#include "lacuna/core/runtime.h"
+
+namespace lacuna::autograd {
+namespace {
+
+thread_local Watcher* oldest_watcher = nullptr;
+thread_local Call* innermost = nullptr;
+
+/// A GPU runs behind the host, so without this the clock would time only the queueing of its work.
+void wait_for(std::span<const Tensor> tensors) {
+  const auto on_gpu = std::ranges::find_if(
+      tensors, [](const Tensor& tensor) { return tensor.defined() && tensor.is_cuda(); });
+  if (on_gpu != tensors.end()) cuda::synchronize(on_gpu->device().index());
+}
+
+struct Unwatched {
+  Unwatched() { is_watched = false; }
+  ~Unwatched() { is_watched = oldest_watcher != nullptr; }
+};
+
+}  // namespace
+
+Watcher::Watcher() {
+  Watcher** link = &oldest_watcher;
+  while (*link != nullptr) link = &(*link)->next_;
+  *link = this;
+  is_watched = true;
+}
+
+Watcher::~Watcher() {
+  Watcher** link = &oldest_watcher;
+  while (*link != nullptr && *link != this) link = &(*link)->next_;
+  if (*link != nullptr) *link = next_;
+  is_watched = oldest_watcher != nullptr;
+}
+
+Call::Call(profiler::Kind its_kind, std::string its_name, std::vector<Tensor> its_inputs,
+           const Node* its_node)
+    : kind(its_kind),
+      name(std::move(its_name)),
+      inputs(std::move(its_inputs)),
+      node(its_node),
+      outer(innermost) {
+  wait_for(inputs);
+  innermost = this;
+  start = Clock::now();
+}
+
+Call::~Call() {
+  // A user's scopes may end in any order, so this need not be the innermost call.
+  Call** link = &innermost;
+  while (*link != nullptr && *link != this) link = &(*link)->outer;
+  if (*link != nullptr) *link = outer;
+  if (outer != nullptr) outer->inner += Clock::now() - start;
+}
+
+void Call::finish(std::span<const Tensor> results) {
+  wait_for(results);
+  total = Clock::now() - start;
+  const ModeGuard untracked({});
+  const Unwatched unwatched;
+  for (Watcher* watcher = oldest_watcher; watcher != nullptr; watcher = watcher->next_)
+    watcher->saw(*this, results);
+}
+
+Call* Watch::begin(const char* op, Inputs inputs) {
+  // The kernel of a gradient often goes by its op's name, but is no second call of that op.
+  if (innermost != nullptr && innermost->node != nullptr && innermost->name == op) return nullptr;
+  return new Call(profiler::Kind::Op, op, {inputs.begin(), inputs.end()});
+}
+
+Call* Watch::begin(const Node& node, bool backward, std::span<const Tensor> inputs) {
+  return new Call(backward ? profiler::Kind::Backward : profiler::Kind::Op, node.name(),
+                  {inputs.begin(), inputs.end()}, backward ? &node : nullptr);
+}
+
+void Watch::report(Call& call, const Tensor& output) { call.finish({&output, 1}); }
+void Watch::report(Call& call, std::span<const Tensor> outputs) { call.finish(outputs); }
+
+void Watch::report(Call& call, std::span<const Node::Request> requests) {
+  std::vector<Tensor> gradients;
+  for (const Node::Request& request : requests)
+    gradients.push_back(request.wanted ? request.gradient : Tensor());
+  call.finish(gradients);
+}
+
+void Watch::end(Call* call) noexcept { delete call; }
+
+}  // namespace lacuna::autograd

@@ -1,0 +1,266 @@
+// Writing a tensor at an index. Values bound for one place are merged first, in a fixed order, so
+// that every place has one writer.
+
+#include "ops/indexing/put.h"
+
+#include "autograd/boundary.h"
+#include "autograd/in_place.h"
+#include "autograd/op.h"
+#include "ops/indexing/positions.h"
+#include "sparse/ops/index_ops.h"
+#include "tensor/index_checks.h"
+#include "tensor/raw.h"
+
+namespace lacuna {
+namespace {
+
+/// A copy of the first input, with the second at the distinct slices that `places` picks.
+struct Put {
+  static constexpr const char* name = "index_put";
+  static constexpr ForwardRule forward_rule = ForwardRule::Linear;
+  IndexMapPtr places;
+  int64_t dim;
+
+  Tensor forward(const Tensor& input, const Tensor& slices) const {
+    Tensor output = raw::copy_of(input, input.dtype(), input.device());
+    raw::scatter_into(output, slices, places->targets(), dim);
+    return output;
+  }
+
+  Tensor backward(const Saved&, const Tensor& grad, size_t input) const {
+    if (input == 1) return sparse::gather(grad, places, dim);
+    autograd::Slot slices(grad);
+    slices.sizes[dim] = places->count();
+    return autograd::apply(*this, grad, autograd::zeros_for(slices));
+  }
+};
+
+/// The same for a map that `places_in_order`, whose targets may repeat: the last value stays.
+struct PutInOrder {
+  static constexpr const char* name = "scatter";
+  static constexpr ForwardRule forward_rule = ForwardRule::Linear;
+  IndexMapPtr map;
+
+  Tensor forward(const Tensor& input, const Tensor& values) const {
+    Tensor output = raw::copy_of(input, input.dtype(), input.device());
+    map->place_in_order(output, values, false);
+    return output;
+  }
+
+  Tensor backward(const Saved&, const Tensor& grad, size_t input) const {
+    if (input == 0)
+      return autograd::apply(*this, grad, raw::full(map->count(), 0, grad.dtype(), grad.device()));
+    const Tensor sources = raw::iota(map->count(), kInt32, grad.device());
+    const Tensor winners = raw::empty(map->range(), kInt32, grad.device());
+    map->place_in_order(winners, sources, false);
+    return where(map->gather(winners, 0) == sources, sparse::gather(grad, map), 0);
+  }
+};
+
+/// Finding which slices are touched would make the host wait for a GPU.
+bool adds_without_merging(const Placement& placement) {
+  return placement.accumulate && placement.map->sums_without_waiting() &&
+         !placement.map->is_distinct();
+}
+
+struct Merged {
+  IndexMapPtr places;
+  Tensor slices;
+};
+
+/// How many dims of `target` make the one along which the placement picks.
+int64_t picked_dims(const Placement& placement, const Tensor& target) {
+  return target.dim() + 1 - std::ssize(placement.sizes);
+}
+
+/// What each slice of `target` that the placement touches is to hold.
+Merged merge(const Placement& placement, const Tensor& target) {
+  const auto& [sizes, dim, map, values, accumulate] = placement;
+  Merged merged = {map, values};
+  if (adds_without_merging(placement)) {
+    // Repeats stay, and each gets the sum of them all.
+    const IndexMapPtr ranks = map->compacted();
+    merged.slices = sparse::gather(
+        sparse::sum_by_target(values.to(raw::fold_type(values.dtype())), ranks, dim), ranks, dim);
+  } else if (!map->is_distinct() && map->groups().size() < map->count()) {
+    const IndexMap::Groups& groups = map->groups();
+    merged.places = std::make_shared<IndexMap>(raw::gather(map->targets(), map->first_sources()),
+                                               map->range(), true);
+    if (accumulate) {
+      const auto by_group = std::make_shared<IndexMap>(
+          IndexMap::Groups{groups.order, groups.offsets, Tensor()}, map->count());
+      merged.slices =
+          sparse::sum_by_target(values.to(raw::fold_type(values.dtype())), by_group, dim);
+    } else {
+      const Tensor ends = groups.offsets.slice(0, 1) - 1;
+      merged.slices = sparse::gather(
+          values,
+          std::make_shared<IndexMap>(
+              groups.order.defined() ? raw::gather(groups.order, ends) : ends, map->count(), true),
+          dim);
+    }
+  }
+  if (accumulate) {
+    const Tensor before =
+        sparse::gather(target, merged.places, dim, picked_dims(placement, target));
+    merged.slices = (before + merged.slices).to(target.dtype());
+  }
+  return merged;
+}
+
+void check_index_count(const char* op, const Tensor& index) {
+  check_dense(op, "index", index);
+  LACUNA_CHECK(index.numel() <= INT32_MAX,
+               "{}: index has {} elements, but the limit is 2^31 - 1. Work in batches.", op,
+               index.numel());
+}
+
+Placement at_slices(const char* op, const Tensor& input, int64_t dim, const Tensor& index,
+                    const Operand& source, bool accumulate) {
+  const Tensor target = with_a_dim(op, "input", input);
+  dim = wrap_dim(op, dim, target.dim());
+  check_index_count(op, index);
+  const IndexMapPtr map = slices_at(op, target, dim, index);
+  DimVector sizes = target.sizes();
+  sizes[dim] = map->count();
+  const Tensor values = values_for(op, input, source);
+  LACUNA_CHECK(values.dim() == 0 || values.sizes() == sizes,
+               "{}: source has sizes {}, but {} slices of input make {}.", op, values.sizes(),
+               map->count(), sizes);
+  return {target.sizes(), dim, map, values.expand(sizes), accumulate};
+}
+
+Placement at_elements(const char* op, const Tensor& input, int64_t dim, const Tensor& index,
+                      const Operand& source, bool accumulate) {
+  const Tensor target = with_a_dim(op, "input", input);
+  const Tensor picks = with_a_dim(op, "index", index);
+  dim = wrap_dim(op, dim, target.dim());
+  Tensor values = values_for(op, input, source);
+  if (values.dim() == 0) values = values.expand(picks.sizes());
+  LACUNA_CHECK(std::ranges::equal(values.sizes(), picks.sizes(), std::greater_equal()),
+               "{}: source has sizes {}, but must be at least as large as index, {}, in each dim.",
+               op, values.sizes(), picks.sizes());
+  for (int64_t i = 0; i < values.dim(); ++i) {
+    if (values.size(i) > picks.size(i)) values = values.narrow(i, 0, picks.size(i));
+  }
+  if (const Tensor slices = as_slice_index(target, dim, picks); slices.defined())
+    return at_slices(op, input, dim, slices, values, accumulate);
+  check_index_count(op, picks);
+  return {{target.numel()}, 0, elements_at(op, target, dim, picks), values.flatten(), accumulate};
+}
+
+Placement added_slices(const char* op, const Tensor& input, int64_t dim, const Tensor& index,
+                       const Tensor& source, Scalar alpha) {
+  Placement placement = at_slices(op, input, dim, index, source, true);
+  LACUNA_CHECK(input.is_floating_point() || !alpha.isFloatingPoint(),
+               "{}: alpha is {}, but input is {}. Pass an integer.", op, alpha.toDouble(),
+               input.dtype());
+  if (alpha.toDouble() != 1)
+    placement.values = placement.values.to(raw::fold_type(input.dtype())) * alpha;
+  return placement;
+}
+
+}  // namespace
+
+Tensor values_for(const char* op, const Tensor& target, const Operand& source) {
+  const Tensor& values = source.tensor();
+  check_dense(op, "source", values);
+  if (!is_host_number(values)) {
+    check_same_device(op, "input", target, "source", values);
+    check_same_dtype(op, "input", target, "source", values);
+  }
+  return values.to(target.device(), target.dtype());
+}
+
+Tensor Placement::applied_to(const Tensor& input) const {
+  const Tensor target = input.reshape(sizes);
+  const bool in_order = values.dtype() == input.dtype() && map->places_in_order(values);
+  if (in_order && !accumulate)
+    return autograd::apply(PutInOrder{map}, target, values).view(input.sizes());
+  // Where most slices change, adding zeros to the rest costs less than picking those out.
+  if (accumulate && (in_order || adds_without_merging(*this) || 2 * map->count() > map->range())) {
+    const ScalarType wide =
+        input.is_floating_point() ? raw::fold_type(input.dtype()) : values.dtype();
+    return sparse::add_by_target(target, values.to(wide), map, dim)
+        .to(input.dtype())
+        .view(input.sizes());
+  }
+  const auto [places, slices] = merge(*this, target);
+  return autograd::apply(Put{places, dim}, target, slices).view(input.sizes());
+}
+
+void Placement::write_into(const char* op, const Tensor& self) const {
+  autograd::check_writable(op, self);
+  const bool rewrites_all = (!self.is_contiguous() || adds_without_merging(*this)) &&
+                            raw::is_worth_packing(self, values.numel());
+  if (rewrites_all || autograd::is_tracked_write(self, values))
+    return autograd::overwrite(op, self, applied_to(self));
+  if (values.impl().storage() == self.impl().storage())
+    return Placement{sizes, dim, map, values.clone(), accumulate}.write_into(op, self);
+  if (self.is_contiguous() && values.dtype() == self.dtype() &&
+      (accumulate ? map->adds_in_order(values) : map->places_in_order(values))) {
+    map->place_in_order(self, values, accumulate);
+  } else {
+    const auto [places, slices] = merge(*this, self);
+    const Tensor& targets = places->targets();
+    const auto guard = unless_complaining(self);
+    raw::scatter_into(self, slices, targets, dim, picked_dims(*this, self));
+  }
+  self.impl().version_counter().bump();
+}
+
+Tensor index_copy(const Tensor& input, int64_t dim, const Tensor& index, const Tensor& source) {
+  return at_slices("index_copy", input, dim, index, source, false).applied_to(input);
+}
+
+const Tensor& Tensor::index_copy_(int64_t dim, const Tensor& index, const Tensor& source) const {
+  at_slices("index_copy_", *this, dim, index, source, false).write_into("index_copy_", *this);
+  return *this;
+}
+
+Tensor index_fill(const Tensor& input, int64_t dim, const Tensor& index, const Operand& value) {
+  const Placement placement = at_slices("index_fill", input, dim, index, value, false);
+  if (value.tensor().dim() > 0 || input.dim() == 0 || input.numel() == 0)
+    return in_format_of(input, placement.applied_to(input));
+  // With one value for all, it does not matter which of equal indices comes last.
+  const IndexMap& map = *placement.map;
+  const Tensor hits = map.sum_by_target(raw::full(map.count(), 1, kFloat32, input.device()), 0);
+  const DimVector sizes = joined(map.range(), DimVector(input.dim() - 1 - placement.dim, 1));
+  return where(raw::reshaped(hits, sizes) != 0, values_for("index_fill", input, value), input);
+}
+
+const Tensor& Tensor::index_fill_(int64_t dim, const Tensor& index, const Operand& value) const {
+  at_slices("index_fill_", *this, dim, index, value, false).write_into("index_fill_", *this);
+  return *this;
+}
+
+Tensor index_add(const Tensor& input, int64_t dim, const Tensor& index, const Tensor& source,
+                 Scalar alpha) {
+  return added_slices("index_add", input, dim, index, source, alpha).applied_to(input);
+}
+
+const Tensor& Tensor::index_add_(int64_t dim, const Tensor& index, const Tensor& source,
+                                 Scalar alpha) const {
+  added_slices("index_add_", *this, dim, index, source, alpha).write_into("index_add_", *this);
+  return *this;
+}
+
+Tensor scatter(const Tensor& input, int64_t dim, const Tensor& index, const Operand& source) {
+  return at_elements("scatter", input, dim, index, source, false).applied_to(input);
+}
+
+const Tensor& Tensor::scatter_(int64_t dim, const Tensor& index, const Operand& source) const {
+  at_elements("scatter_", *this, dim, index, source, false).write_into("scatter_", *this);
+  return *this;
+}
+
+Tensor scatter_add(const Tensor& input, int64_t dim, const Tensor& index, const Tensor& source) {
+  return at_elements("scatter_add", input, dim, index, source, true).applied_to(input);
+}
+
+const Tensor& Tensor::scatter_add_(int64_t dim, const Tensor& index, const Tensor& source) const {
+  at_elements("scatter_add_", *this, dim, index, source, true).write_into("scatter_add_", *this);
+  return *this;
+}
+
+}  // namespace lacuna

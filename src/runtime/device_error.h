@@ -1,0 +1,68 @@
+#pragma once
+
+#include <cstdint>
+
+#include "lacuna/core/scalar_type.h"
+
+// Errors that a GPU kernel finds in the data. It flags one and carries on with a harmless value,
+// and the host raises it after its next wait.
+
+namespace lacuna::runtime {
+
+/// The message for a bad element. Both texts are literals, as they outlive the call. In `format`,
+/// {0} is `op`, {1} the element's position, {2} its value, {3} the size and {4} `detail`.
+struct Complaint {
+  const char* format;
+  const char* op;
+  int64_t detail = 0;
+};
+
+struct Fault {
+  Complaint complaint;
+  int64_t position;
+  int64_t value;
+  int64_t size;
+
+  [[noreturn]] void raise() const;
+};
+
+/// Where one GPU's kernels report.
+struct FaultFlag {
+  struct Record {
+    /// The thread that changes this from 0 writes the rest.
+    int32_t claimed;
+    Fault fault;
+  };
+
+  /// On the device.
+  Record* record;
+  /// In pinned memory, so that the host learns of a fault without a copy.
+  volatile int32_t* raised;
+};
+
+/// Of the current device.
+FaultFlag fault_flag();
+/// While it is set, the kernels that this thread launches do nothing if they find a fault flagged.
+/// That keeps what was computed from a bad element out of parameters and their optimisers' state.
+inline constinit thread_local bool halts_at_fault = false;
+/// What such a kernel tests, on the current device. Null if it need not.
+const int32_t* halt_flag();
+/// Raises the fault that any GPU has flagged, and clears it.
+void raise_flagged_fault();
+
+/// Copies `count` integers, and flags one that is outside [0, size), which becomes 0.
+struct GuardIndices {
+  Complaint complaint;
+  int64_t count;
+  int64_t size;
+  /// This value is copied as it is, whatever the size.
+  bool has_exception;
+  int64_t exception;
+  ScalarType input_dtype;  ///< any integer type, or bool
+  const void* input;
+  ScalarType output_dtype;  ///< int32 or int64
+  /// May be null.
+  void* output;
+};
+
+}  // namespace lacuna::runtime

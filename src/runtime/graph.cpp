@@ -1,0 +1,134 @@
+#include "runtime/graph.h"
+
+#include <algorithm>
+#include <atomic>
+#include <cstring>
+#include <utility>
+
+#include "runtime/device_error.h"
+#include "support/assigned.h"
+#include "support/capture_stamp.h"
+#include "support/check.h"
+
+namespace lacuna::runtime {
+namespace {
+
+thread_local Graph* captured_graph = nullptr;
+thread_local Graph* prepared_graph = nullptr;
+
+/// The default stream cannot be captured, and another thread may be using a pooled one.
+void* private_stream(int device) {
+  thread_local std::array<void*, kMaxGpus> streams;
+  if (streams[device] == nullptr) streams[device] = driver().create_stream(false);
+  return streams[device];
+}
+
+[[noreturn]] void raise_changed() {
+  fail(
+      "CUDAGraph: an optimiser's step is no longer the one that was captured, or does more than "
+      "call an update op. Capture it again, or take it outside the graph.");
+}
+
+}  // namespace
+
+Graph::Graph() : device_(driver().current_device()) {
+  static std::atomic<uint32_t> captures = 0;
+  LACUNA_CHECK(capturing() == nullptr,
+               "CUDAGraph: this thread is capturing already. Call capture_end() first.");
+  // So the graph depends on no earlier work, and has all free memory for its own blocks.
+  wait_for_gpu(device_);
+  gpu_allocator(device_).empty_cache();
+  // Making it waits, so it cannot be left to the first kernel that needs it.
+  fault_flag();
+  capture_stream_ = private_stream(device_);
+  const uint32_t number = ++captures;
+  {
+    const Assigned stamped(CaptureStamp::current, number);
+    device_memory_.emplace(gpu_allocator(device_));
+    pinned_memory_.emplace(pinned_allocator());
+  }
+  driver().begin_capture(capture_stream_);
+  CaptureStamp::current = number;
+  captured_graph = this;
+}
+
+Graph::~Graph() {
+  try {
+    if (capturing() == this) end_capture();
+    last_replay_.finish();
+  } catch (const Error&) {
+    // Either the capture had failed, or the context is lost and the next call will say so.
+  }
+  if (handle_ != nullptr) driver().destroy_graph(handle_);
+  for (Slot* page : pages_) driver().release(page, false);
+}
+
+void Graph::end_capture() {
+  captured_graph = nullptr;
+  CaptureStamp::current = 0;
+  device_memory_->end_capture();
+  pinned_memory_->end_capture();
+  const OnGpu on(device_);
+  handle_ = driver().end_capture(capture_stream_);
+}
+
+void Graph::replay() {
+  LACUNA_CHECK(capturing() == nullptr && handle_ != nullptr,
+               "replay: a capture is under way, or has failed. End it with capture_end().");
+  {
+    const Assigned<Graph*> prepared(prepared_graph, this);
+    const Assigned<std::optional<size_t>> passing(next_slot_, 0);
+    for (const Repeated& repeated : repeated_) {
+      end_slot_ = repeated.end_slot;
+      repeated.work();
+      if (next_slot_ != end_slot_) raise_changed();
+    }
+  }
+  const OnGpu on(device_);
+  const Stream stream = current_stream(device_);
+  // The last replay may be on another stream, and still be reading the slots.
+  last_replay_.block(stream);
+  for (size_t first = 0; first < slots_.size(); first += kSlotsPerPage) {
+    cuda_gpu()->upload(pages_[first / kSlotsPerPage], &slots_[first],
+                       std::min(kSlotsPerPage, slots_.size() - first) * sizeof(Slot));
+  }
+  driver().queue_graph(handle_, stream_for_launch());
+  last_replay_.record(stream);
+}
+
+Graph* Graph::capturing() { return captured_graph; }
+
+Graph* Graph::preparing() { return prepared_graph; }
+
+void Graph::check_launch(int device) {
+  if (preparing() != nullptr) raise_changed();
+  LACUNA_CHECK(capturing() == nullptr || capturing()->device_ == device,
+               "CUDAGraph: the capture is on cuda:{}, but the step uses cuda:{}. Use one GPU, and "
+               "make it the current one with a CUDAGuard.",
+               capturing()->device_, device);
+}
+
+void Graph::repeat(FunctionRef<void()> now, std::function<void()> again) {
+  // Host code that is repeated as a whole needs no second entry for a part of it.
+  if (next_slot_) return now();
+  const Assigned<std::optional<size_t>> passing(next_slot_, slots_.size());
+  now();
+  repeated_.push_back({std::move(again), slots_.size()});
+}
+
+const void* Graph::pass_bytes(const void* value, size_t bytes) {
+  if (!next_slot_) return nullptr;
+  const size_t slot = (*next_slot_)++;
+  if (slot >= end_slot_) raise_changed();
+  if (slot == pages_.size() * kSlotsPerPage) {
+    const OnGpu on(device_);
+    void* page = driver().allocate(kSlotsPerPage * sizeof(Slot), false);
+    LACUNA_CHECK(page != nullptr, "Out of memory on cuda:{}. Free some tensors.", device_);
+    pages_.push_back(static_cast<Slot*>(page));
+  }
+  if (slot == slots_.size()) slots_.emplace_back();
+  std::memcpy(&slots_[slot], value, bytes);
+  return pages_[slot / kSlotsPerPage] + slot % kSlotsPerPage;
+}
+
+}  // namespace lacuna::runtime

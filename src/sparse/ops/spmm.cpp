@@ -1,0 +1,155 @@
+// SpMM and SDDMM, which are each other's derivatives.
+
+#include "sparse/ops/spmm.h"
+
+#include <utility>
+#include <vector>
+
+#include "autograd/op.h"
+#include "sparse/ops/index_ops.h"
+#include "tensor/backend.h"
+#include "tensor/raw.h"
+
+namespace lacuna::sparse {
+namespace {
+
+int64_t heads_of(const Tensor& dense) { return dense.dim() == 3 ? dense.sizes()[1] : 1; }
+
+const int32_t* order_of(const Pattern::Compressed& lines) {
+  return lines.order.defined() ? raw::data<int32_t>(lines.order) : nullptr;
+}
+
+bool goes_by_columns(const Pattern& pattern) {
+  return !pattern.is_coalesced() && pattern.derived({"goes by columns", {}}, [&] {
+    const Tensor& columns = pattern.coordinates(1);
+    return raw::count_flags(columns.slice(0, 1) < columns.slice(0, 0, -1)) == 0;
+  });
+}
+
+struct Spmm {
+  static constexpr const char* name = "sparse::mm";
+  static constexpr ForwardRule forward_rule = ForwardRule::Multilinear;
+  PatternPtr pattern;
+  bool transposed;
+
+  Tensor forward(const Tensor& values, const Tensor& dense) const {
+    // Walking the transpose gives each output row one writer, so the sum needs no atomics and
+    // rounds the same way on every run.
+    const int64_t dim = transposed ? 1 : 0;
+    const DimVector sizes = joined(pattern->sizes()[dim], dense.sizes().slice(1));
+    if (values.numel() == 0 || dense.numel() == 0)
+      return raw::full(sizes, 0, dense.dtype(), dense.device());
+
+    BlockSize block = values.dim() == 1 ? pattern->block_size() : BlockSize();
+    const Pattern& units = block.area() > 1 ? pattern->blocks() : *pattern;
+    const Pattern::Compressed& lines = units.compressed(dim);
+    const bool blocked = block.area() > 1;
+    Tensor weights = blocked ? in_line_order(lines, values.reshape({-1, block.rows, block.columns}))
+                             : raw::packed(values);
+    if (transposed && blocked) {
+      weights = raw::packed(weights.transpose(1, 2));
+      block = {block.columns, block.rows};
+    }
+    Tensor output = raw::empty(sizes, dense.dtype(), dense.device());
+    Backend(dense.device())
+        ->spmm({dense.dtype(), raw::Runs::between(lines.offsets, units.nnz()).segments,
+                raw::data<int32_t>(lines.indices), dense.sizes()[0], heads_of(dense),
+                dense.sizes().back(), raw::data(weights), raw::data(raw::packed(dense)),
+                raw::data(output), block.rows, block.columns, blocked ? nullptr : order_of(lines)});
+    return output;
+  }
+
+  static Saves saves(size_t input) { return Saves::input(1 - input); }
+  /// Both gradients read the incoming one.
+  static Tensor prepare(const Saved&, const Tensor& grad) { return grad.contiguous(); }
+
+  Tensor backward(const Saved& saved, const Tensor& grad, size_t input) const {
+    if (input == 1) return spmm(pattern, !transposed, saved.input(0), grad);
+    return transposed ? sample(pattern, saved.input(1), grad)
+                      : sample(pattern, grad, saved.input(1));
+  }
+};
+
+struct Sddmm {
+  static constexpr const char* name = "sparse::sddmm";
+  static constexpr ForwardRule forward_rule = ForwardRule::Multilinear;
+  PatternPtr pattern;
+
+  Tensor forward(const Tensor& x, const Tensor& y) const {
+    const DimVector sizes = joined(pattern->nnz(), x.sizes().slice(1, x.dim() - 2));
+    if (pattern->nnz() == 0 || x.numel() == 0) return raw::full(sizes, 0, x.dtype(), x.device());
+    // The kernel prefetches for its second operand, which should be the one that is read at random.
+    const BlockSize block = pattern->block_size();
+    const bool by_columns = block.area() == 1 && goes_by_columns(*pattern);
+    const Tensor steady = raw::packed(by_columns ? y : x);
+    const Tensor scattered = raw::packed(by_columns ? x : y);
+    Tensor output = raw::empty(sizes, x.dtype(), x.device());
+    Backend(x.device())
+        ->sddmm({x.dtype(), pattern->nnz(),
+                 raw::data<int32_t>(pattern->coordinates(by_columns ? 1 : 0)),
+                 raw::data<int32_t>(pattern->coordinates(by_columns ? 0 : 1)), scattered.sizes()[0],
+                 heads_of(x), x.sizes().back(), raw::data(steady), raw::data(scattered),
+                 raw::data(output), block.rows, block.columns});
+    return output;
+  }
+
+  static Saves saves(size_t input) { return Saves::input(1 - input); }
+
+  Tensor backward(const Saved& saved, const Tensor& grad, size_t input) const {
+    return spmm(pattern, input == 1, grad, saved.input(1 - input));
+  }
+};
+
+}  // namespace
+
+Tensor for_kernel(const Tensor& tensor) {
+  return tensor.to(kernels::compute_type(tensor.dtype())).contiguous();
+}
+
+kernels::Lines for_kernel(const Pattern::Compressed& lines) {
+  return {lines.indices.numel(), raw::data<int32_t>(lines.offsets),
+          raw::data<int32_t>(lines.indices)};
+}
+
+Tensor in_line_order(const Pattern::Compressed& lines, const Tensor& values) {
+  return lines.order.defined() ? raw::gather(values, lines.order) : raw::packed(values);
+}
+
+RowsRead rows_read(const PatternPtr& pattern, int64_t dim, const Tensor& dense, int64_t dims) {
+  // Renumbering an entry takes about as long as copying so many elements.
+  constexpr int64_t kRenumberingCost = 8;
+  const bool is_ready =
+      dense.is_contiguous() && dense.dtype() == kernels::compute_type(dense.dtype());
+  const int64_t cost =
+      checked_product({pattern->nnz(), product(dense.sizes().slice(dims)) + kRenumberingCost})
+          .value_or(INT64_MAX);
+  if (is_ready || raw::is_worth_packing(dense, cost))
+    return {pattern, dims == 1 ? dense : dense.flatten(0, dims - 1)};
+  const auto& [renumbered, in_use] = pattern->derived({"lines in use", {dim}}, [&] {
+    const Pattern::Grouping& lines = pattern->grouped_by(only_dim(dim));
+    DimVector sizes = pattern->sizes();
+    sizes[dim] = lines.map->range();
+    std::vector<Tensor> coordinates = pattern->coordinates();
+    coordinates[dim] = lines.map->targets();
+    return std::pair<PatternPtr, IndexMapPtr>(
+        std::make_shared<Pattern>(sizes, pattern->nnz(), std::move(coordinates), pattern->device(),
+                                  pattern->is_coalesced()),
+        lines.pattern->positions());
+  });
+  return {renumbered, gather(dense, in_use, 0, dims)};
+}
+
+Tensor spmm(const PatternPtr& pattern, bool transposed, const Tensor& values, const Tensor& dense) {
+  const RowsRead read = rows_read(pattern, transposed ? 0 : 1, dense);
+  return autograd::apply(Spmm{read.pattern, transposed}, for_kernel(values), for_kernel(read.rows))
+      .to(promote_types(values.dtype(), dense.dtype()));
+}
+
+Tensor sample(const PatternPtr& pattern, const Tensor& x, const Tensor& y) {
+  const RowsRead left = rows_read(pattern, 0, x);
+  const RowsRead right = rows_read(left.pattern, 1, y);
+  return autograd::apply(Sddmm{right.pattern}, for_kernel(left.rows), for_kernel(right.rows))
+      .to(x.dtype());
+}
+
+}  // namespace lacuna::sparse

@@ -1,0 +1,105 @@
+#include "sparse/pattern/row_tiles.h"
+
+#include <algorithm>
+#include <bit>
+#include <vector>
+
+#include "kernels/host.h"
+#include "tensor/backend.h"
+#include "tensor/raw.h"
+
+namespace lacuna::sparse {
+namespace {
+
+/// So many that starting the kernels costs little. On a CPU, so few that temporaries stay in the
+/// second-level cache. A GPU would be done with that many before the next launch arrives, so there
+/// the size only bounds memory. A power of two, so that a pattern caches few cuts.
+int64_t entries_per_piece(Device device, int64_t width) {
+  const int64_t entries = device.is_cpu() ? std::clamp<int64_t>((1 << 15) / width, 256, 4096)
+                                          : std::max<int64_t>((1 << 26) / width, 256);
+  return static_cast<int64_t>(std::bit_floor(static_cast<uint64_t>(entries)));
+}
+
+struct Cut {
+  std::vector<Piece> ordinary;
+  /// These end in a line so long that their kernels should share it among threads.
+  std::vector<Piece> oversized;
+};
+
+Cut cut_into_pieces(const Pattern& pattern, int64_t dim, int64_t entries) {
+  const Pattern::Compressed& lines = pattern.compressed(dim);
+  const Tensor on_host = lines.offsets.cpu();
+  const int32_t* offsets = raw::data<int32_t>(on_host);
+  const int64_t count = on_host.numel() - 1;
+  Cut cut;
+  for (int64_t first = 0, last = 0; first < count; first = last) {
+    const int64_t begin = offsets[first];
+    last = std::lower_bound(offsets + first, offsets + count, begin + entries) - offsets;
+    if (offsets[last] == pattern.nnz()) last = count;
+    const int64_t length = offsets[last] - begin;
+    const bool ordered = lines.order.defined();
+    (length > 16 * entries ? cut.oversized : cut.ordinary)
+        .push_back({first, begin, raw::subrange(lines.offsets, first, last - first + 1) - begin,
+                    raw::subrange(lines.indices, begin, length),
+                    ordered ? raw::subrange(lines.order, begin, length) : Tensor(),
+                    ordered ? Tensor() : raw::subrange(pattern.coordinates(dim), begin, length)});
+  }
+  return cut;
+}
+
+}  // namespace
+
+kernels::Segments Piece::segments() const {
+  return {line_count(), entry_count(), raw::data<int32_t>(offsets), 0};
+}
+
+Tensor Piece::lines_of(const Tensor& per_line) const {
+  return raw::subrange(per_line, first_line, line_count());
+}
+
+Tensor Piece::entries_of(const Tensor& per_entry) const {
+  return order.defined() ? raw::gather(per_entry, order)
+                         : raw::subrange(per_entry, first_entry, entry_count());
+}
+
+Tensor Piece::spread(const Tensor& per_line) const {
+  return ids.defined()
+             ? raw::gather(per_line, ids)
+             : raw::gather(lines_of(per_line), raw::expand_offsets(offsets, entry_count()));
+}
+
+Tensor Piece::dots(const Tensor& own, const Tensor& other) const {
+  Tensor result = raw::empty({entry_count(), own.size(1)}, own.dtype(), own.device());
+  Backend(own.device())
+      ->sddmm({own.dtype(), entry_count(), raw::data<int32_t>(ids), raw::data<int32_t>(indices),
+               other.size(0), own.size(1), own.size(2), raw::data(own), raw::data(other),
+               raw::data(result)});
+  return result;
+}
+
+void Piece::mix_into(const Tensor& per_line, const Tensor& weights, const Tensor& other) const {
+  Backend(other.device())
+      ->spmm({other.dtype(), segments(), raw::data<int32_t>(indices), other.size(0), other.size(1),
+              other.size(2), raw::data(weights), raw::data(other), raw::data(lines_of(per_line))});
+}
+
+void Piece::sum_into(const Tensor& per_line, const Tensor& terms) const {
+  Backend(terms.device())
+      ->reduce({kernels::Fold::Sum, terms.dtype(), segments(), product(terms.sizes().slice(1)),
+                raw::data(terms), raw::data(lines_of(per_line))});
+}
+
+void for_each_piece(const Pattern& pattern, int64_t dim, int64_t width,
+                    FunctionRef<void(const Piece&)> body) {
+  const int64_t entries = entries_per_piece(pattern.device(), width);
+  const Cut& cut = pattern.derived({"pieces", {dim, entries}},
+                                   [&] { return cut_into_pieces(pattern, dim, entries); });
+  if (pattern.device().is_cpu()) {
+    kernels::run_cpu_tasks(std::ssize(cut.ordinary), [&](int64_t i) { body(cut.ordinary[i]); });
+  } else {
+    std::ranges::for_each(cut.ordinary, body);
+  }
+  std::ranges::for_each(cut.oversized, body);
+}
+
+}  // namespace lacuna::sparse
