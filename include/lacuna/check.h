@@ -23,9 +23,6 @@ template <class... Parts>
       ::lacuna::detail::raise_failed_check(#condition, __VA_ARGS__); \
   } while (false)
 
-// The library's own sources have a macro of this name that takes a format, and there it wins.
-#ifndef LACUNA_CHECK
 /// Raises `lacuna::Error` unless its first argument holds. Only then are the others evaluated, and
 /// streamed into the message: `LACUNA_CHECK(x.dim() == 2, "x has sizes ", x.sizes())`.
 #define LACUNA_CHECK(...) LACUNA_CHECK_WITH_PARTS(__VA_ARGS__, "")
-#endif

@@ -89,10 +89,10 @@ Accumulator::Accumulator(Tensor leaf) : leaf_(std::move(leaf)), pattern_(leaf_.i
 }
 
 const Tensor& Accumulator::leaf() const {
-  LACUNA_CHECK(fits_leaf(),
-               "backward: a leaf, now of sizes {}, changed its sizes, dtype, device or pattern "
-               "after the graph was recorded. Run the forward pass again.",
-               leaf_.sizes());
+  LACUNA_REQUIRE(fits_leaf(),
+                 "backward: a leaf, now of sizes {}, changed its sizes, dtype, device or pattern "
+                 "after the graph was recorded. Run the forward pass again.",
+                 leaf_.sizes());
   return leaf_;
 }
 
@@ -120,7 +120,7 @@ void commit(std::vector<Delivery> deliveries) {
     } else if (additions[i] == Addition::InPlace) {
       add_in_place(*grad, gradient);
     } else {
-      const Pattern& pattern = *gradient.impl().pattern();
+      const PatternImpl& pattern = *gradient.impl().pattern();
       raw::scatter_into(*grad, gradient, pattern.positions()->targets(), 0, pattern.dim());
       grad->impl().version_counter().bump();
     }

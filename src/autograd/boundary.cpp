@@ -18,7 +18,7 @@ bool lists_same_edges(const Tensor& a, const Tensor& b) {
 
 void check_derivative(const char* op, const Tensor& derivative, const Tensor& tensor) {
   check_defined(op, "the derivative given", derivative);
-  LACUNA_CHECK(
+  LACUNA_REQUIRE(
       derivative.sizes() == tensor.sizes(),
       "{}: the derivative given has sizes {}, but its tensor has {}. Give it the same sizes.", op,
       derivative.sizes(), tensor.sizes());
@@ -46,7 +46,7 @@ Tensor export_gradient(const Tensor& gradient, const Tensor& tensor) {
   const PatternPtr& pattern = gradient_pattern(tensor);
   if (pattern == tensor.impl().pattern())
     return from_values(pattern, tensor.layout(), gradient.contiguous());
-  const Pattern& stored = *tensor.impl().pattern();
+  const PatternImpl& stored = *tensor.impl().pattern();
   if (!stored.has_repeats())
     return from_values(pattern, kSparse,
                        gradient.index_select(0, stored.coalescing().map->first_sources()));
@@ -91,7 +91,7 @@ Tensor conform(Tensor gradient, const Slot& slot) {
   return gradient;
 }
 
-Tensor Form::stand_in() const {
+Tensor TensorSpec::stand_in() const {
   const Tensor zeros = zeros_for(slot_);
   return pattern_ ? raw::sparse(pattern_, layout_, zeros) : zeros;
 }

@@ -32,9 +32,9 @@ Tensor add_gradients(const Tensor& a, const Tensor& b);
 Tensor conform(Tensor gradient, const Slot& slot);
 
 /// The sizes, dtype, device, layout and pattern of a tensor.
-class Form {
+class TensorSpec {
  public:
-  explicit Form(const Tensor& tensor)
+  explicit TensorSpec(const Tensor& tensor)
       : slot_(tensor), pattern_(tensor.impl().pattern()), layout_(tensor.layout()) {}
 
   /// A tensor of this form, which holds none of the first one's memory.
@@ -46,7 +46,7 @@ class Form {
   Layout layout_;
 };
 
-inline Tensor stand_in_for(const Tensor& tensor) { return Form(tensor).stand_in(); }
+inline Tensor stand_in_for(const Tensor& tensor) { return TensorSpec(tensor).stand_in(); }
 /// Zeros for `slot`, which take no memory.
 Tensor zeros_for(const Slot& slot);
 /// Zeros for `slot`, but for a 1 at a row-major `position`.

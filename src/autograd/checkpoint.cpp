@@ -68,9 +68,10 @@ class Segment final : public Node, public std::enable_shared_from_this<Segment> 
 
  private:
   static void check_repeats(bool same) {
-    LACUNA_CHECK(same,
-                 "checkpoint: the function ran other ops, or on other sizes, the second time. Let "
-                 "it depend only on its inputs, and on state that holds still until backward.");
+    LACUNA_REQUIRE(
+        same,
+        "checkpoint: the function ran other ops, or on other sizes, the second time. Let "
+        "it depend only on its inputs, and on state that holds still until backward.");
   }
 
   Tensor run(const variable_list& inputs) {
@@ -79,9 +80,9 @@ class Segment final : public Node, public std::enable_shared_from_this<Segment> 
   }
 
   void run_again() {
-    LACUNA_CHECK(capture_ == CaptureStamp::current,
-                 "checkpoint: a CUDAGraph separates its forward pass from its backward pass. "
-                 "Capture both in one graph, or neither.");
+    LACUNA_REQUIRE(capture_ == CaptureStamp::current,
+                   "checkpoint: a CUDAGraph separates its forward pass from its backward pass. "
+                   "Capture both in one graph, or neither.");
     const ModeGuard mode(mode_);
     variable_list inputs;
     for (size_t i = 0; i < inputs_.size(); ++i)

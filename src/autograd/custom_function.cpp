@@ -41,7 +41,7 @@ class CustomNode final : public Node,
 
   variable_list run(const variable_list& inputs,
                     const std::function<variable_list(AutogradContext*)>& forward) {
-    const Watch watch(*this, /*backward=*/false, inputs);
+    const ObserverScope observed(*this, /*backward=*/false, inputs);
     const Tracking tracking = attach_inputs(inputs);
     {
       const ModeGuard untracked({});
@@ -58,7 +58,7 @@ class CustomNode final : public Node,
     }
     if (!dirty_.empty()) write_dirty(inputs, outputs, tracking);
     returned_ = to_save_ = dirty_ = constant_ = {};
-    watch.finish(outputs);
+    observed.finish(outputs);
     return outputs;
   }
 
@@ -84,15 +84,15 @@ class CustomNode final : public Node,
     for (size_t i = 0; i < requests.size(); ++i) wanted_[i] = requests[i].wanted;
     const variable_list results = call_.backward(this, std::move(given));
     const std::string op = name();
-    LACUNA_CHECK(results.size() == call_.argument_count,
-                 "{}: backward returned {} gradients for {} arguments. Return one for each, "
-                 "undefined for those that are not tensors.",
-                 op, results.size(), call_.argument_count);
+    LACUNA_REQUIRE(results.size() == call_.argument_count,
+                   "{}: backward returned {} gradients for {} arguments. Return one for each, "
+                   "undefined for those that are not tensors.",
+                   op, results.size(), call_.argument_count);
     for (size_t i = 0; i < results.size(); ++i) {
-      LACUNA_CHECK(!results[i].defined() || std::ranges::binary_search(call_.positions, i),
-                   "{}: backward returned a gradient for argument {}, which is not a tensor. "
-                   "Return them in the order of the arguments.",
-                   op, i);
+      LACUNA_REQUIRE(!results[i].defined() || std::ranges::binary_search(call_.positions, i),
+                     "{}: backward returned a gradient for argument {}, which is not a tensor. "
+                     "Return them in the order of the arguments.",
+                     op, i);
     }
     for (size_t i = 0; i < requests.size(); ++i) {
       const Tensor& result = results[call_.positions[i]];
@@ -117,9 +117,10 @@ class CustomNode final : public Node,
   void set_materialize_grads(bool materialize) override { materialize_ = materialize; }
 
   bool needs_input_grad(size_t index) const override {
-    LACUNA_CHECK(index < wanted_.size(),
-                 "needs_input_grad: index is {}, but {} has {} tensor arguments. Count only those.",
-                 index, name(), wanted_.size());
+    LACUNA_REQUIRE(
+        index < wanted_.size(),
+        "needs_input_grad: index is {}, but {} has {} tensor arguments. Count only those.", index,
+        name(), wanted_.size());
     return wanted_[index];
   }
 
@@ -184,16 +185,17 @@ class CustomNode final : public Node,
 
   void check_writes(const variable_list& inputs) const {
     for (const Tensor& tensor : dirty_) {
-      LACUNA_CHECK(find_same(inputs, tensor) && find_same(returned_, tensor),
-                   "{}: a tensor given to mark_dirty must be an input, and be returned.", name());
+      LACUNA_REQUIRE(find_same(inputs, tensor) && find_same(returned_, tensor),
+                     "{}: a tensor given to mark_dirty must be an input, and be returned.", name());
     }
     for (size_t i = 0; i < inputs.size(); ++i) {
       const bool tracked = wanted_[i] || (!input_tangents_.empty() && input_tangents_[i].defined());
-      LACUNA_CHECK(!tracked || inputs[i]._version() == versions_[i] || find_same(dirty_, inputs[i]),
-                   "{}: forward wrote in place to input {}, which requires grad or is a dual. "
-                   "Declare it with "
-                   "mark_dirty, or write to a clone().",
-                   name(), i);
+      LACUNA_REQUIRE(
+          !tracked || inputs[i]._version() == versions_[i] || find_same(dirty_, inputs[i]),
+          "{}: forward wrote in place to input {}, which requires grad or is a dual. "
+          "Declare it with "
+          "mark_dirty, or write to a clone().",
+          name(), i);
     }
   }
 
@@ -203,9 +205,9 @@ class CustomNode final : public Node,
     const ModeGuard untracked({});
     variable_list outputs;
     for (const Tensor& result : returned_) {
-      LACUNA_CHECK(result.defined(),
-                   "{}: forward returned an undefined tensor. Return an empty one instead.",
-                   name());
+      LACUNA_REQUIRE(result.defined(),
+                     "{}: forward returned an undefined tensor. Return an empty one instead.",
+                     name());
       const auto shares = [&](const Tensor& other) {
         return other.defined() && other.impl().storage() == result.impl().storage();
       };
@@ -260,9 +262,9 @@ class CustomNode final : public Node,
     }
     variable_list tangents = call_.jvp(this, std::move(given));
     const std::string op = name();
-    LACUNA_CHECK(tangents.size() == output_forms_.size(),
-                 "{}: jvp returned {} tangents for {} outputs. Return one for each.", op,
-                 tangents.size(), output_forms_.size());
+    LACUNA_REQUIRE(tangents.size() == output_forms_.size(),
+                   "{}: jvp returned {} tangents for {} outputs. Return one for each.", op,
+                   tangents.size(), output_forms_.size());
     for (size_t i = 0; i < tangents.size(); ++i) {
       tangents[i] = differentiable_[i] && tangents[i].defined()
                         ? import_tangent(op.c_str(), tangents[i], output_forms_[i])

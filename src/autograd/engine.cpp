@@ -24,7 +24,7 @@ namespace {
 Edge input_edge(const char* op, const variable_list& inputs, size_t i) {
   check_defined(op, "an input", inputs[i]);
   Edge edge = gradient_edge(inputs[i]);
-  LACUNA_CHECK(
+  LACUNA_REQUIRE(
       edge.node,
       "{}: input {} does not require grad. Call requires_grad_() on it before the forward pass.",
       op, i);
@@ -32,9 +32,9 @@ Edge input_edge(const char* op, const variable_list& inputs, size_t i) {
 }
 
 void run_node(Node& node, std::span<const Tensor> gradients, std::span<Node::Request> requests) {
-  const Watch watch(node, /*backward=*/true, gradients);
+  const ObserverScope observed(node, /*backward=*/true, gradients);
   node.backward(gradients, requests);
-  watch.finish(requests);
+  observed.finish(requests);
 }
 
 /// The sum takes the memory of a term that nothing else can see.
@@ -54,16 +54,16 @@ Tensor sum_of(Tensor a, Tensor b) {
 class Pass {
  public:
   Pass(const char* op, const variable_list& outputs, const variable_list& grad_outputs) {
-    LACUNA_CHECK(grad_outputs.empty() || grad_outputs.size() == outputs.size(),
-                 "{}: there are {} outputs but {} gradients. Give one each, or none.", op,
-                 outputs.size(), grad_outputs.size());
+    LACUNA_REQUIRE(grad_outputs.empty() || grad_outputs.size() == outputs.size(),
+                   "{}: there are {} outputs but {} gradients. Give one each, or none.", op,
+                   outputs.size(), grad_outputs.size());
     for (size_t i = 0; i < outputs.size(); ++i) {
       check_defined(op, "an output", outputs[i]);
       const Edge& root = roots_.emplace_back(gradient_edge(outputs[i]));
-      LACUNA_CHECK(root.node,
-                   "{}: output {} does not require grad. Call requires_grad_() on a leaf that it "
-                   "is computed from, outside NoGradGuard.",
-                   op, i);
+      LACUNA_REQUIRE(root.node,
+                     "{}: output {} does not require grad. Call requires_grad_() on a leaf that it "
+                     "is computed from, outside NoGradGuard.",
+                     op, i);
       add(visit(root.node.get()), root.output,
           seed(op, outputs[i], grad_outputs.empty() ? Tensor() : grad_outputs[i]));
     }
@@ -101,9 +101,9 @@ class Pass {
   void keep_all() {
     for (Step* step : order_) {
       const Accumulator* accumulator = as_accumulator(step->node);
-      const Observers* observers = step->node->observers();
+      const Listeners* listeners = step->node->listeners();
       step->kept = accumulator != nullptr ? accumulator->leaf().requires_grad()
-                                          : observers != nullptr && !observers->retained.empty();
+                                          : listeners != nullptr && !listeners->retained.empty();
     }
   }
 
@@ -182,10 +182,10 @@ class Pass {
 
   static Tensor seed(const char* op, const Tensor& output, const Tensor& given) {
     if (given.defined()) return import_gradient(op, given, output);
-    LACUNA_CHECK(checked_product(output.sizes()) == 1,
-                 "{}: an output has sizes {}, and only one with a single element needs no "
-                 "gradient. Pass one, or sum() the output.",
-                 op, output.sizes());
+    LACUNA_REQUIRE(checked_product(output.sizes()) == 1,
+                   "{}: an output has sizes {}, and only one with a single element needs no "
+                   "gradient. Pass one, or sum() the output.",
+                   op, output.sizes());
     return raw::full(Slot(output).sizes, 1, output.dtype(), output.device());
   }
 
@@ -324,10 +324,10 @@ variable_list grad(const variable_list& outputs, const variable_list& inputs,
   Pass pass("grad", outputs, grad_outputs);
   pass.check_fits(inputs);
   const auto check_used = [&](size_t i, bool used) {
-    LACUNA_CHECK(used || allow_unused,
-                 "grad: the outputs do not depend on input {}. Pass allow_unused to get an "
-                 "undefined tensor for it.",
-                 i);
+    LACUNA_REQUIRE(used || allow_unused,
+                   "grad: the outputs do not depend on input {}. Pass allow_unused to get an "
+                   "undefined tensor for it.",
+                   i);
   };
   std::vector<Edge> edges;
   for (size_t i = 0; i < inputs.size(); ++i) {

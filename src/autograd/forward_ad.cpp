@@ -16,9 +16,10 @@ Tensor copy_without_tangent(const Tensor& tensor) {
 Tensor make_dual(const Tensor& primal, const Tensor& tangent) {
   check_floating("make_dual", "primal", primal);
   check_defined("make_dual", "tangent", tangent);
-  LACUNA_CHECK(!tangent_of(primal).defined() && !tangent_of(tangent).defined(),
-               "make_dual: an argument is already a dual, and forward mode does not nest. Take the "
-               "other derivative in reverse mode.");
+  LACUNA_REQUIRE(
+      !tangent_of(primal).defined() && !tangent_of(tangent).defined(),
+      "make_dual: an argument is already a dual, and forward mode does not nest. Take the "
+      "other derivative in reverse mode.");
   Tensor direction = import_tangent("make_dual", tangent, primal);
   Tensor dual = copy_without_tangent(primal);
   // A sparse clone is a view of its values, which know nothing of this tangent.

@@ -34,18 +34,19 @@ Tensor without_history(const Tensor& tensor) {
 }
 
 void check_one_each(const char* op, const variable_list& inputs, const variable_list& directions) {
-  LACUNA_CHECK(inputs.size() == directions.size(),
-               "{}: there are {} inputs but {} directions. Give one each.", op, inputs.size(),
-               directions.size());
+  LACUNA_REQUIRE(inputs.size() == directions.size(),
+                 "{}: there are {} inputs but {} directions. Give one each.", op, inputs.size(),
+                 directions.size());
 }
 
 /// All duals move in one direction at once, so a `jvp` within another would add up the two.
 class ForwardPass {
  public:
   ForwardPass() {
-    LACUNA_CHECK(!running_,
-                 "jvp: forward mode does not nest. Take the other derivative in reverse mode, with "
-                 "vjp or hvp.");
+    LACUNA_REQUIRE(
+        !running_,
+        "jvp: forward mode does not nest. Take the other derivative in reverse mode, with "
+        "vjp or hvp.");
     running_ = true;
   }
   ForwardPass(const ForwardPass&) = delete;
@@ -84,9 +85,9 @@ class Evaluation {
       if (weights[i].defined()) {
         check_derivative(op_, weights[i], outputs[i]);
       } else {
-        LACUNA_CHECK(checked_product(outputs[i].sizes()) == 1,
-                     "{}: the function's result has sizes {}, but must have one element here.", op_,
-                     outputs[i].sizes());
+        LACUNA_REQUIRE(checked_product(outputs[i].sizes()) == 1,
+                       "{}: the function's result has sizes {}, but must have one element here.",
+                       op_, outputs[i].sizes());
       }
       if (!outputs[i].requires_grad()) continue;
       live.push_back(outputs[i]);

@@ -85,11 +85,11 @@ Tensor apply_fused(std::shared_ptr<FusedOp> op, const std::vector<Tensor>& input
   }
   const Tracking tracking = tracking_of(given);
   if (tracking.tangents) return op->composed(inputs);
-  const Watch watch(op->name(), given);
+  const ObserverScope observed(op->name(), given);
   Tensor output = raw::elements(op->forward(untracked, tracking.gradients));
   if (tracking.gradients)
     set_history(output, {std::make_shared<FusedNode>(std::move(op), inputs, output), 0});
-  watch.finish(output);
+  observed.finish(output);
   return output;
 }
 

@@ -28,14 +28,14 @@ Tensor all_entries(const std::vector<Tensor>& terms) {
     std::ranges::transform(terms, parts.begin(), part_of);
     return cat(parts);
   };
-  const Pattern& first = *terms[0].impl().pattern();
+  const PatternImpl& first = *terms[0].impl().pattern();
   const Tensor values = join(values_of);
   std::vector<Tensor> coordinates(first.dim());
   for (int64_t dim = 0; dim < first.dim(); ++dim)
     coordinates[dim] =
         join([dim](const Tensor& term) { return term.impl().pattern()->coordinates(dim); });
-  return from_values(std::make_shared<Pattern>(first.sizes(), values.size(0),
-                                               std::move(coordinates), first.device(), false),
+  return from_values(std::make_shared<PatternImpl>(first.sizes(), values.size(0),
+                                                   std::move(coordinates), first.device(), false),
                      kSparse, values);
 }
 
@@ -66,7 +66,7 @@ Tensor followed_by(const Tensor& front, const Tensor& back, bool in_place) {
 
 void SparseSum::add(Tensor term) {
   const int64_t most =
-      std::min(checked_product(term.sizes()).value_or(INT64_MAX), Pattern::kMaxEntries / 2);
+      std::min(checked_product(term.sizes()).value_or(INT64_MAX), PatternImpl::kMaxEntries / 2);
   if (!parts_.empty()) waiting_elements_ += term.impl().geometry().numel();
   parts_.push_back(std::move(term));
   if (waiting_elements_ <= most) return;
@@ -96,12 +96,12 @@ Tensor take_gradient_so_far(const Tensor& grad, IntArrayRef sizes) {
 
 bool is_worth_appending(const Tensor& grad, const Tensor& addend) {
   return are_alike_coo(grad, addend) && addend._nnz() < grad._nnz() / 8 &&
-         grad._nnz() < Pattern::kMaxEntries / 2 && !grad.requires_grad() &&
+         grad._nnz() < PatternImpl::kMaxEntries / 2 && !grad.requires_grad() &&
          !tracking_of({grad, addend});
 }
 
 Tensor appended(const Tensor& grad, const Tensor& addend) {
-  const Pattern& added = *addend.impl().pattern();
+  const PatternImpl& added = *addend.impl().pattern();
   const auto fits = [&](const Tensor& array) { return has_room(array, added.nnz()); };
   const bool in_place = fits(grad) && grad.impl().pattern().use_count() == 1 &&
                         std::ranges::all_of(grad.impl().pattern()->coordinates(), fits);
@@ -110,8 +110,8 @@ Tensor appended(const Tensor& grad, const Tensor& addend) {
   std::vector<Tensor> coordinates = front.impl().pattern()->coordinates();
   for (int64_t dim = 0; dim < added.dim(); ++dim)
     coordinates[dim] = followed_by(coordinates[dim], added.coordinates(dim), in_place);
-  return raw::sparse(std::make_shared<Pattern>(added.sizes(), front._nnz() + added.nnz(),
-                                               std::move(coordinates), added.device(), false),
+  return raw::sparse(std::make_shared<PatternImpl>(added.sizes(), front._nnz() + added.nnz(),
+                                                   std::move(coordinates), added.device(), false),
                      kSparse, followed_by(front, addend, in_place));
 }
 

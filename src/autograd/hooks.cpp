@@ -14,26 +14,26 @@ namespace lacuna {
 namespace {
 
 using autograd::AutogradMeta;
-using autograd::Observers;
+using autograd::Listeners;
 
 AutogradMeta& meta_requiring_grad(const char* op, const Tensor& tensor) {
   check_defined(op, "self", tensor);
-  LACUNA_CHECK(tensor.requires_grad(),
-               "{}: self does not require grad, so it gets no gradient. Call requires_grad_() on "
-               "it or on a leaf before it.",
-               op);
+  LACUNA_REQUIRE(tensor.requires_grad(),
+                 "{}: self does not require grad, so it gets no gradient. Call requires_grad_() on "
+                 "it or on a leaf before it.",
+                 op);
   return autograd::ensure_meta(tensor);
 }
 
-Observers& observers_of(AutogradMeta& meta) {
+Listeners& listeners_of(AutogradMeta& meta) {
   const std::lock_guard lock(meta.mutex);
-  if (meta.history.node) return *meta.history.node->observers(true);
-  if (!meta.observers) meta.observers = std::make_shared<Observers>();
-  return *meta.observers;
+  if (meta.history.node) return *meta.history.node->listeners(true);
+  if (!meta.listeners) meta.listeners = std::make_shared<Listeners>();
+  return *meta.listeners;
 }
 
 /// A hook that returns nothing is registered in a wrapper, which hides whether it is empty.
-Tensor call(const Observers::Hook& hook, const Tensor& gradient) {
+Tensor call(const Listeners::Hook& hook, const Tensor& gradient) {
   try {
     return (*hook.function)(gradient);
   } catch (const std::bad_function_call&) {
@@ -47,15 +47,15 @@ Tensor call(const Observers::Hook& hook, const Tensor& gradient) {
 
 void autograd::run_hooks(Node& node, std::span<Tensor> gradients) {
   const Accumulator* accumulator = as_accumulator(&node);
-  Observers* observers =
-      accumulator != nullptr ? ensure_meta(accumulator->leaf()).observers.get() : node.observers();
-  if (observers == nullptr) return;
+  Listeners* listeners =
+      accumulator != nullptr ? ensure_meta(accumulator->leaf()).listeners.get() : node.listeners();
+  if (listeners == nullptr) return;
   // A copy, since a hook may add or remove hooks.
-  const std::vector<Observers::Hook> hooks = [observers] {
-    const std::lock_guard lock(observers->mutex);
-    return observers->hooks;
+  const std::vector<Listeners::Hook> hooks = [listeners] {
+    const std::lock_guard lock(listeners->mutex);
+    return listeners->hooks;
   }();
-  for (const Observers::Hook& hook : hooks) {
+  for (const Listeners::Hook& hook : hooks) {
     Tensor& gradient = gradients[hook.output];
     if (!gradient.defined()) continue;
     const Tensor& owner = accumulator != nullptr ? accumulator->leaf() : hook.stand_in;
@@ -64,7 +64,7 @@ void autograd::run_hooks(Node& node, std::span<Tensor> gradients) {
     const Tensor replacement = call(hook, shown);
     const Tensor& result = replacement.defined() ? replacement : shown;
     if (is_dense(gradient) || is_dense(result)) {
-      LACUNA_CHECK(
+      LACUNA_REQUIRE(
           !owner.is_edge_list() || !owner.impl().pattern()->has_repeats() || result.is_edge_list(),
           "register_hook: the gradient has a value for each repeat of an edge, but the "
           "hook's result has merged them. Return grad.with_values(...).");
@@ -79,19 +79,19 @@ void autograd::run_hooks(Node& node, std::span<Tensor> gradients) {
 void autograd::retain_at_history(const Tensor& tensor) {
   AutogradMeta& meta = ensure_meta(tensor);
   if (!meta.history.node) return;
-  meta.retained->form = Form(tensor);
+  meta.retained->form = TensorSpec(tensor);
   meta.retained->sequence_nr = meta.history.node->sequence_nr();
   meta.retained->output = meta.history.output;
-  Observers& observers = observers_of(meta);
-  const std::lock_guard lock(observers.mutex);
-  observers.retained.push_back(meta.retained);
+  Listeners& listeners = listeners_of(meta);
+  const std::lock_guard lock(listeners.mutex);
+  listeners.retained.push_back(meta.retained);
 }
 
 std::vector<std::shared_ptr<autograd::Retained>> autograd::receivers_at(Node& node) {
   std::vector<std::shared_ptr<Retained>> receivers;
-  Observers& observers = *node.observers();
-  const std::lock_guard lock(observers.mutex);
-  for (const std::weak_ptr<Retained>& watched : observers.retained) {
+  Listeners& listeners = *node.listeners();
+  const std::lock_guard lock(listeners.mutex);
+  for (const std::weak_ptr<Retained>& watched : listeners.retained) {
     std::shared_ptr<Retained> receiver = watched.lock();
     if (receiver && receiver->sequence_nr == node.sequence_nr())
       receivers.push_back(std::move(receiver));
@@ -104,23 +104,23 @@ unsigned Tensor::add_hook(std::function<Tensor(const Tensor&)> hook) const {
   detail::check_callable("register_hook", hook);
   AutogradMeta& meta = meta_requiring_grad("register_hook", *this);
   autograd::note_hook(*this);
-  Observers& observers = observers_of(meta);
-  const std::lock_guard lock(observers.mutex);
-  observers.hooks.push_back({count++, meta.history.output,
+  Listeners& listeners = listeners_of(meta);
+  const std::lock_guard lock(listeners.mutex);
+  listeners.hooks.push_back({count++, meta.history.output,
                              meta.history.node ? autograd::stand_in_for(*this) : Tensor(),
                              std::make_shared<decltype(hook)>(std::move(hook))});
-  return observers.hooks.back().id;
+  return listeners.hooks.back().id;
 }
 
 void Tensor::remove_hook(unsigned id) const {
-  Observers& observers = observers_of(meta_requiring_grad("remove_hook", *this));
-  const std::lock_guard lock(observers.mutex);
+  Listeners& listeners = listeners_of(meta_requiring_grad("remove_hook", *this));
+  const std::lock_guard lock(listeners.mutex);
   const size_t removed =
-      std::erase_if(observers.hooks, [id](const Observers::Hook& hook) { return hook.id == id; });
-  LACUNA_CHECK(removed == 1,
-               "remove_hook: self has no hook {}. Pass what register_hook returned, once, and "
-               "before any in-place op on self.",
-               id);
+      std::erase_if(listeners.hooks, [id](const Listeners::Hook& hook) { return hook.id == id; });
+  LACUNA_REQUIRE(removed == 1,
+                 "remove_hook: self has no hook {}. Pass what register_hook returned, once, and "
+                 "before any in-place op on self.",
+                 id);
 }
 
 void Tensor::retain_grad() const {

@@ -13,19 +13,19 @@
 namespace lacuna::autograd {
 
 /// The gradient of a result that called `retain_grad`. The result owns it, and its node only
-/// watches it, so that neither keeps the other alive.
+/// observes it, so that neither keeps the other alive.
 struct Retained {
   explicit Retained(const Tensor& result) : form(result) {}
 
   Tensor grad;
-  Form form;
+  TensorSpec form;
   /// The result's present history. Nodes that an in-place op has superseded deliver nothing.
   uint64_t sequence_nr = 0;
   uint32_t output = 0;
 };
 
-/// What watches the gradients of one leaf, or of one node's outputs.
-struct Observers {
+/// What observes the gradients of one leaf, or of one node's outputs.
+struct Listeners {
   struct Hook {
     unsigned id;
     uint32_t output;

@@ -12,7 +12,7 @@
 namespace lacuna::autograd {
 
 class Accumulator;
-struct Observers;
+struct Listeners;
 struct Retained;
 
 /// The history that a view had when it got a hook.
@@ -37,7 +37,7 @@ struct AutogradMeta final : AutogradMetaInterface {
   Tensor tangent;
 
   /// The hooks of a leaf. Those of a result stay with its node.
-  std::shared_ptr<Observers> observers;
+  std::shared_ptr<Listeners> listeners;
   /// Where a result keeps its gradient after `retain_grad`.
   std::shared_ptr<Retained> retained;
   /// Of this tensor as a base; see `view_hooks.h`.

@@ -11,9 +11,9 @@ namespace lacuna::autograd {
 
 Node::Node() = default;
 
-Observers* Node::observers(bool create) {
-  if (create && !observers_) observers_ = std::make_unique<Observers>();
-  return observers_.get();
+Listeners* Node::listeners(bool create) {
+  if (create && !listeners_) listeners_ = std::make_unique<Listeners>();
+  return listeners_.get();
 }
 
 Node::~Node() {

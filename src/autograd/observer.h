@@ -20,7 +20,7 @@ struct Call {
   Call& operator=(const Call&) = delete;
   ~Call();
 
-  /// Stops the clock, and tells the watchers.
+  /// Stops the clock, and tells the observers.
   void finish(std::span<const Tensor> results);
 
   profiler::Kind kind;
@@ -38,21 +38,21 @@ struct Call {
 };
 
 /// Sees each call that finishes on its thread, until it is destroyed there.
-class Watcher {
+class Observer {
  public:
-  Watcher();
-  Watcher(const Watcher&) = delete;
-  Watcher& operator=(const Watcher&) = delete;
-  virtual ~Watcher();
+  Observer();
+  Observer(const Observer&) = delete;
+  Observer& operator=(const Observer&) = delete;
+  virtual ~Observer();
 
-  /// Runs untracked and unwatched. It must not raise for a scope, which ends in a destructor.
-  virtual void saw(const Call& call, std::span<const Tensor> results) = 0;
+  /// Runs untracked and unobserved. It must not raise for a scope, which ends in a destructor.
+  virtual void observe(const Call& call, std::span<const Tensor> results) = 0;
 
  private:
   friend struct Call;
 
   /// The next younger one on this thread. Unlike a vector, such a list is not destroyed at exit.
-  Watcher* next_ = nullptr;
+  Observer* next_ = nullptr;
 };
 
 }  // namespace lacuna::autograd

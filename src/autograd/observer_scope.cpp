@@ -10,7 +10,7 @@
 namespace lacuna::autograd {
 namespace {
 
-thread_local Watcher* oldest_watcher = nullptr;
+thread_local Observer* oldest_observer = nullptr;
 thread_local Call* innermost = nullptr;
 
 /// A GPU runs behind the host, so without this the clock would time only the queueing of its work.
@@ -20,25 +20,25 @@ void wait_for(std::span<const Tensor> tensors) {
   if (on_gpu != tensors.end()) cuda::synchronize(on_gpu->device().index());
 }
 
-struct Unwatched {
-  Unwatched() { is_watched = false; }
-  ~Unwatched() { is_watched = oldest_watcher != nullptr; }
+struct Unobserved {
+  Unobserved() { is_observed = false; }
+  ~Unobserved() { is_observed = oldest_observer != nullptr; }
 };
 
 }  // namespace
 
-Watcher::Watcher() {
-  Watcher** link = &oldest_watcher;
+Observer::Observer() {
+  Observer** link = &oldest_observer;
   while (*link != nullptr) link = &(*link)->next_;
   *link = this;
-  is_watched = true;
+  is_observed = true;
 }
 
-Watcher::~Watcher() {
-  Watcher** link = &oldest_watcher;
+Observer::~Observer() {
+  Observer** link = &oldest_observer;
   while (*link != nullptr && *link != this) link = &(*link)->next_;
   if (*link != nullptr) *link = next_;
-  is_watched = oldest_watcher != nullptr;
+  is_observed = oldest_observer != nullptr;
 }
 
 Call::Call(profiler::Kind its_kind, std::string its_name, std::vector<Tensor> its_inputs,
@@ -65,32 +65,32 @@ void Call::finish(std::span<const Tensor> results) {
   wait_for(results);
   total = Clock::now() - start;
   const ModeGuard untracked({});
-  const Unwatched unwatched;
-  for (Watcher* watcher = oldest_watcher; watcher != nullptr; watcher = watcher->next_)
-    watcher->saw(*this, results);
+  const Unobserved unobserved;
+  for (Observer* observer = oldest_observer; observer != nullptr; observer = observer->next_)
+    observer->observe(*this, results);
 }
 
-Call* Watch::begin(const char* op, Inputs inputs) {
+Call* ObserverScope::begin(const char* op, Inputs inputs) {
   // The kernel of a gradient often goes by its op's name, but is no second call of that op.
   if (innermost != nullptr && innermost->node != nullptr && innermost->name == op) return nullptr;
   return new Call(profiler::Kind::Op, op, {inputs.begin(), inputs.end()});
 }
 
-Call* Watch::begin(const Node& node, bool backward, std::span<const Tensor> inputs) {
+Call* ObserverScope::begin(const Node& node, bool backward, std::span<const Tensor> inputs) {
   return new Call(backward ? profiler::Kind::Backward : profiler::Kind::Op, node.name(),
                   {inputs.begin(), inputs.end()}, backward ? &node : nullptr);
 }
 
-void Watch::report(Call& call, const Tensor& output) { call.finish({&output, 1}); }
-void Watch::report(Call& call, std::span<const Tensor> outputs) { call.finish(outputs); }
+void ObserverScope::report(Call& call, const Tensor& output) { call.finish({&output, 1}); }
+void ObserverScope::report(Call& call, std::span<const Tensor> outputs) { call.finish(outputs); }
 
-void Watch::report(Call& call, std::span<const Node::Request> requests) {
+void ObserverScope::report(Call& call, std::span<const Node::Request> requests) {
   std::vector<Tensor> gradients;
   for (const Node::Request& request : requests)
     gradients.push_back(request.wanted ? request.gradient : Tensor());
   call.finish(gradients);
 }
 
-void Watch::end(Call* call) noexcept { delete call; }
+void ObserverScope::end(Call* call) noexcept { delete call; }
 
 }  // namespace lacuna::autograd

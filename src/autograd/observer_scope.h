@@ -9,30 +9,30 @@ namespace lacuna::autograd {
 
 struct Call;
 
-/// Whether this thread has a `Watcher`, such as a profile or the anomaly mode.
-inline constinit thread_local bool is_watched = false;
+/// Whether this thread has an `Observer`, such as a profile or the anomaly mode.
+inline constinit thread_local bool is_observed = false;
 
-/// Shows one op, or one step of a backward pass, to the thread's watchers. Without any it costs the
-/// test of a flag.
-class Watch {
+/// Shows one op, or one step of a backward pass, to the thread's observers. Without any it costs
+/// the test of a flag.
+class ObserverScope {
  public:
-  Watch(const char* op, Inputs inputs) {
-    if (is_watched) [[unlikely]]
+  ObserverScope(const char* op, Inputs inputs) {
+    if (is_observed) [[unlikely]]
       call_ = begin(op, inputs);
   }
   /// The op that `node` is about to record, or if `backward` its gradient.
-  Watch(const Node& node, bool backward, std::span<const Tensor> inputs) {
-    if (is_watched) [[unlikely]]
+  ObserverScope(const Node& node, bool backward, std::span<const Tensor> inputs) {
+    if (is_observed) [[unlikely]]
       call_ = begin(node, backward, inputs);
   }
-  Watch(const Watch&) = delete;
-  Watch& operator=(const Watch&) = delete;
-  ~Watch() {
+  ObserverScope(const ObserverScope&) = delete;
+  ObserverScope& operator=(const ObserverScope&) = delete;
+  ~ObserverScope() {
     if (call_ != nullptr) [[unlikely]]
       end(call_);
   }
 
-  /// A watcher may raise from here.
+  /// An observer may raise from here.
   template <class Results>
   void finish(const Results& results) const {
     if (call_ != nullptr) [[unlikely]]

@@ -33,11 +33,11 @@ SavedTensor::SavedTensor(const Tensor& tensor, bool with_tangent)
 
 Tensor SavedTensor::unpack(const Node& node, const Edge& history) const {
   Tensor alias = recomputable_ ? take_back(*recomputable_) : alias_;
-  LACUNA_CHECK(alias.defined(),
-               "backward: an earlier pass freed the tensors that {} saved. Pass retain_graph to "
-               "that one to go through the graph a second time.",
-               node.name());
-  LACUNA_CHECK(
+  LACUNA_REQUIRE(alias.defined(),
+                 "backward: an earlier pass freed the tensors that {} saved. Pass retain_graph to "
+                 "that one to go through the graph a second time.",
+                 node.name());
+  LACUNA_REQUIRE(
       alias._version() == version_,
       "backward: a tensor of sizes {} that {} saved was written in place afterwards: it is "
       "at version {}, but was saved at version {}. Write to a clone(), or after backward.",

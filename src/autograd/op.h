@@ -189,7 +189,7 @@ void link_view(const Tensor& view, const Tensor& source);
 
 template <size_t kArity, class Op, class Forward>
 Tensor run_and_record(const Op& op, Inputs inputs, const Forward& forward) {
-  const Watch watch(op.name, inputs);
+  const ObserverScope observed(op.name, inputs);
   const Tracking tracking = tracking_of(inputs);
   Tensor output = [&] {
     const ModeGuard untracked({});
@@ -203,7 +203,7 @@ Tensor run_and_record(const Op& op, Inputs inputs, const Forward& forward) {
   }
   if (tracking && output.is_floating_point())
     std::make_shared<OpNode<Op, kArity>>(op)->record(inputs, output, tracking);
-  watch.finish(output);
+  observed.finish(output);
   return output;
 }
 

@@ -34,11 +34,12 @@ uint64_t StalenessCheck::last_change_of(const Node& node) {
 void StalenessCheck::check(const Node& node, uint64_t last_change) const {
   const uint64_t last_run = node.last_run_.load(kRelaxed);
   if (last_run == 0 || last_change <= last_run || node.is_view()) return;
-  LACUNA_CHECK(node.retained_.load(kRelaxed) && newest_root_ < last_run,
-               "backward: the result of {} is stale. It was computed from a leaf that has been "
-               "written since the last pass through it, as by an optimiser's step. Compute it anew "
-               "in each step, or detach() it.",
-               node.name());
+  LACUNA_REQUIRE(
+      node.retained_.load(kRelaxed) && newest_root_ < last_run,
+      "backward: the result of {} is stale. It was computed from a leaf that has been "
+      "written since the last pass through it, as by an optimiser's step. Compute it anew "
+      "in each step, or detach() it.",
+      node.name());
 }
 
 void StalenessCheck::note_run(Node& node) const {
@@ -51,11 +52,11 @@ void check_not_left_behind(const Tensor& view) {
     return static_cast<const AutogradMeta*>(impl.autograd_meta());
   };
   const AutogradMeta* base = meta_of(*view.impl().view_link().base);
-  LACUNA_CHECK(base == nullptr || !base->is_trainable || !meta_of(view.impl())->history.node,
-               "An operand of sizes {} is stale. It shares the elements that a leaf had before "
-               "set_data, a load or Module::to gave it others. Make it again from the leaf, or "
-               "detach() it to keep the old values.",
-               view.sizes());
+  LACUNA_REQUIRE(base == nullptr || !base->is_trainable || !meta_of(view.impl())->history.node,
+                 "An operand of sizes {} is stale. It shares the elements that a leaf had before "
+                 "set_data, a load or Module::to gave it others. Make it again from the leaf, or "
+                 "detach() it to keep the old values.",
+                 view.sizes());
 }
 
 }  // namespace lacuna::autograd

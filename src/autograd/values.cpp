@@ -9,7 +9,8 @@
 namespace lacuna::autograd {
 namespace {
 
-/// The graph carries a sparse tensor's gradient as that of its values, so both doors pass it on.
+/// The graph carries a sparse tensor's gradient as that of its values, so both conversions pass it
+/// on.
 struct Door {
   static constexpr bool is_view = true;
   static constexpr ForwardRule forward_rule = ForwardRule::Symmetric;
@@ -36,7 +37,8 @@ struct FromValues : Door {
 Tensor values_of(const Tensor& tensor) { return autograd::apply(ValuesOf(), tensor); }
 
 Tensor from_values(PatternPtr pattern, Layout layout, const Tensor& values) {
-  return autograd::apply(FromValues{{}, Pattern::for_tensor(std::move(pattern)), layout}, values);
+  return autograd::apply(FromValues{{}, PatternImpl::for_tensor(std::move(pattern)), layout},
+                         values);
 }
 
 }  // namespace lacuna::autograd

@@ -2,8 +2,8 @@
 
 #include "lacuna/core/tensor.h"
 
-// The two doors between a sparse tensor and the dense values on which autograd is recorded. Values
-// here are [nnz, dense sizes...] in every layout, with nnz counting single entries.
+// The two conversions between a sparse tensor and the dense values on which autograd is recorded.
+// Values here are [nnz, dense sizes...] in every layout, with nnz counting single entries.
 
 namespace lacuna::autograd {
 

@@ -24,9 +24,9 @@ bool leads_to(const Edge* edge, const HookedView& view) {
 bool still_has_hooks(const HookedView& view) {
   const std::shared_ptr<Node> node = view.node.lock();
   if (!node) return false;
-  Observers& observers = *node->observers(true);
-  const std::lock_guard lock(observers.mutex);
-  return std::ranges::count(observers.hooks, view.output, &Observers::Hook::output) > 0;
+  Listeners& listeners = *node->listeners(true);
+  const std::lock_guard lock(listeners.mutex);
+  return std::ranges::count(listeners.hooks, view.output, &Listeners::Hook::output) > 0;
 }
 
 void add_to_list(const Tensor& base, const Tensor& view, HookedView::State state) {

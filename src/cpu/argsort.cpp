@@ -17,11 +17,11 @@ constexpr int64_t kShortRow = 48;
 constexpr int64_t kSelectiveRatio = 32;
 
 template <class T>
-class RowRanker {
+class RowSorter {
  public:
   using Key = kernels::OrderKey<T>;
 
-  explicit RowRanker(const kernels::Rank& args)
+  explicit RowSorter(const kernels::Argsort& args)
       : args_(args),
         by_radix_(args.length >= kShortRow && args.kept * kSelectiveRatio > args.length),
         keys_(allocator(), by_radix_ ? 2 * args.length : args.length),
@@ -59,7 +59,7 @@ class RowRanker {
                    [](const auto& element) { return element.second; });
   }
 
-  const kernels::Rank& args_;
+  const kernels::Argsort& args_;
   bool by_radix_;
   runtime::Scratch<Key> keys_;
   runtime::Scratch<int32_t> order_;
@@ -68,10 +68,10 @@ class RowRanker {
 
 }  // namespace
 
-void rank(const kernels::Rank& args) {
+void argsort(const kernels::Argsort& args) {
   kernels::visit_compute(args.dtype, [&]<class T>(T) {
     for_each_range(args.rows, kTaskElements / 4 / args.length, [&](int64_t begin, int64_t end) {
-      RowRanker<T> ranker(args);
+      RowSorter<T> ranker(args);
       for (int64_t row = begin; row < end; ++row) ranker.rank_row(row);
     });
   });

@@ -244,8 +244,12 @@ bool convolve_tiles(const Convolve& args) {
     if (!call_unless_exiting([&] { run_tile(task); })) complete = false;
   });
   if (sums && complete)
-    reduce(
-        {kernels::Fold::Sum, kFloat32, {1, chunks, nullptr, chunks}, term, weights, args.weight});
+    reduce({kernels::ReduceKind::Sum,
+            kFloat32,
+            {1, chunks, nullptr, chunks},
+            term,
+            weights,
+            args.weight});
   return complete;
 }
 

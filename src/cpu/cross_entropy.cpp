@@ -20,7 +20,7 @@ template <class T>
 HWY_FLATTEN void find_losses(kernels::CrossEntropy args, int64_t begin, int64_t end) {
   using P = Pack<T>;
   const auto* logits = static_cast<const T*>(args.logits);
-  auto* peaks = static_cast<T*>(args.peaks);
+  auto* maxima = static_cast<T*>(args.maxima);
   auto* totals = static_cast<T*>(args.totals);
   auto* losses = static_cast<T*>(args.output);
   const auto load = [logits](int64_t i, auto lanes) HWY_ATTR { return P::load(logits + i, lanes); };
@@ -31,12 +31,13 @@ HWY_FLATTEN void find_losses(kernels::CrossEntropy args, int64_t begin, int64_t 
 
   // In loops of their own, the long chains of neighbouring rows overlap.
   for (int64_t row = begin; row < end; ++row)
-    peaks[row] = strip(row).template fold<QuickMax<T>>(load).first();
+    maxima[row] = strip(row).template reduce<QuickMax<T>>(load).first();
   for (int64_t row = begin; row < end; ++row) {
-    const P peak(peaks[row]);
+    const P largest(maxima[row]);
     totals[row] = strip(row)
-                      .template fold<Sum<T>>([=](int64_t i, auto lanes)
-                                                 HWY_ATTR { return decay(load(i, lanes) - peak); })
+                      .template reduce<Sum<T>>([=](int64_t i, auto lanes) HWY_ATTR {
+                        return decay(load(i, lanes) - largest);
+                      })
                       .first();
   }
   for_each_pack<T>(end - begin, [&](int64_t i, auto lanes) HWY_ATTR {
@@ -48,11 +49,11 @@ HWY_FLATTEN void find_losses(kernels::CrossEntropy args, int64_t begin, int64_t 
       losses[row] = 0;
       continue;
     }
-    losses[row] += (1 - smoothing) * (peaks[row] - logits[row * args.classes + target]);
+    losses[row] += (1 - smoothing) * (maxima[row] - logits[row * args.classes + target]);
     if (smoothing == 0) continue;
-    const P peak(peaks[row]);
-    const P gaps = strip(row).template fold<Sum<T>>([=](int64_t i, auto lanes)
-                                                        HWY_ATTR { return peak - load(i, lanes); });
+    const P largest(maxima[row]);
+    const P gaps = strip(row).template reduce<Sum<T>>(
+        [=](int64_t i, auto lanes) HWY_ATTR { return largest - load(i, lanes); });
     losses[row] += smoothing * gaps.first() / static_cast<T>(args.classes);
   }
 }
@@ -66,11 +67,11 @@ HWY_FLATTEN void find_gradients(kernels::CrossEntropy args, int64_t begin, int64
   for (int64_t row = begin; row < end; ++row) {
     const T* from = static_cast<const T*>(args.logits) + row * args.classes;
     T* to = output + row * args.classes;
-    const P peak(static_cast<const T*>(args.peaks)[row]);
+    const P largest(static_cast<const T*>(args.maxima)[row]);
     const P scale(grad[row] / static_cast<const T*>(args.totals)[row]);
     const P shift(-grad[row] * share);
     for_each_pack<T>(args.classes, [=](int64_t i, auto lanes) HWY_ATTR {
-      decay(P::load(from + i, lanes) - peak).times_plus(scale, shift).store(to + i, lanes);
+      decay(P::load(from + i, lanes) - largest).times_plus(scale, shift).store(to + i, lanes);
     });
   }
   // Reading one element of a pack that was only just stored would stall.

@@ -214,7 +214,7 @@ void multiply_tiles(const Gemm& args) {
                      multiply_range(begin, end, false);
                  });
   if (counts.k > 1) {
-    reduce({kernels::Fold::Sum,
+    reduce({kernels::ReduceKind::Sum,
             kernels::compute_type(args.dtype),
             {args.batches, args.batches * counts.k, nullptr, counts.k},
             area,

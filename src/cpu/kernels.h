@@ -16,16 +16,16 @@ void random(const kernels::Random& args);
 void update(const kernels::Update& args);
 
 void reduce(const kernels::Reduce& args);
-void locate(const kernels::Locate& args);
+void arg_reduce(const kernels::ArgReduce& args);
 void scan(const kernels::Scan& args);
-void rank(const kernels::Rank& args);
+void argsort(const kernels::Argsort& args);
 void softmax(const kernels::Softmax& args);
 void softmax_backward(const kernels::SoftmaxBackward& args);
 
 void gather(const kernels::MoveRows& args);
 void scatter(const kernels::MoveRows& args);
-void gather_lines(const kernels::MoveLines& args);
-void scatter_lines(const kernels::MoveLines& args);
+void gather_along_dim(const kernels::MoveAlongDim& args);
+void scatter_along_dim(const kernels::MoveAlongDim& args);
 
 void gemm(const kernels::Gemm& args);
 void spmm(const kernels::Spmm& args);

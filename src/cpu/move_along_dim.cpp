@@ -7,14 +7,14 @@
 namespace lacuna::cpu {
 namespace {
 
-using kernels::MoveLines;
+using kernels::MoveAlongDim;
 
 /// Neighbouring lines that a scatter walks together, for the sake of their cache lines.
 constexpr int64_t kPanelColumns = 64;
 
 /// `kNarrow` promises a width of 1, here and below.
 template <class T, bool kNarrow>
-void gather_rows(MoveLines args, int64_t row, int64_t end) {
+void gather_rows(MoveAlongDim args, int64_t row, int64_t end) {
   const int64_t width = kNarrow ? 1 : args.width;
   T* output = static_cast<T*>(args.output);
   for (int64_t group = row / args.length; row < end; ++group) {
@@ -29,21 +29,21 @@ void gather_rows(MoveLines args, int64_t row, int64_t end) {
 }
 
 template <class T, bool kNarrow, bool kAccumulate>
-void scatter_panels(MoveLines args, int64_t begin, int64_t end) {
+void scatter_panels(MoveAlongDim args, int64_t begin, int64_t end) {
   // Constants let the compiler drop what the shared loop would test at each element.
   if (kNarrow) args.width = 1;
   args.accumulate = kAccumulate;
   const int64_t panels = kernels::ceil_div(args.width, kPanelColumns);
   for (int64_t panel = begin; panel < end; ++panel) {
     const int64_t column = panel % panels * kPanelColumns;
-    kernels::scatter_lines<T>(args, panel / panels, column,
-                              std::min(args.width - column, kPanelColumns));
+    kernels::scatter_along_dim<T>(args, panel / panels, column,
+                                  std::min(args.width - column, kPanelColumns));
   }
 }
 
 }  // namespace
 
-void gather_lines(const MoveLines& args) {
+void gather_along_dim(const MoveAlongDim& args) {
   const auto gather = kernels::visit_compute(args.dtype, [&]<class T>(T) {
     return args.width == 1 ? gather_rows<T, true> : gather_rows<T, false>;
   });
@@ -51,7 +51,7 @@ void gather_lines(const MoveLines& args) {
                  [&](int64_t begin, int64_t end) { gather(args, begin, end); });
 }
 
-void scatter_lines(const MoveLines& args) {
+void scatter_along_dim(const MoveAlongDim& args) {
   const auto scatter = kernels::visit_compute(args.dtype, [&]<class T>(T) {
     if (args.width == 1)
       return args.accumulate ? scatter_panels<T, true, true> : scatter_panels<T, true, false>;

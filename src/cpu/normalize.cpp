@@ -185,7 +185,7 @@ void sum_channels(const Normalize& args, const Terms& terms, std::array<void*, k
     sum_tile<T, kWalk, kTerms>(args, tile, terms, sums.data() + tile.band * width);
   });
   T* totals = sums.data() + tiles.bands * width;
-  reduce({kernels::Fold::Sum,
+  reduce({kernels::ReduceKind::Sum,
           args.dtype,
           {1, tiles.bands, nullptr, tiles.bands},
           width,

@@ -15,7 +15,7 @@ inline const dnnl::engine& engine() {
 }
 
 [[noreturn]] inline void raise_failure(const char* op, const dnnl::error& error) {
-  LACUNA_CHECK(
+  LACUNA_REQUIRE(
       error.status != dnnl_out_of_memory,
       "Out of memory on cpu: {} found none to work in. Free some tensors, or use smaller ones.",
       op);

@@ -121,16 +121,16 @@ HWY_INLINE std::array<Pack<T>, 2> deal(Pack<T> low, Pack<T> high) {
 }
 
 /// Joins each run of `kCount` lanes in the `kCount` packs from `first`. With as many as a pack has,
-/// lane i holds the fold of pack `first + i`, in three instructions a pack where folding each on
-/// its own takes eight.
-template <class Fold, int64_t kCount, class T>
-HWY_INLINE Pack<T> fold_each(const Pack<T>* first) {
+/// lane i holds the reduction of pack `first + i`, in three instructions a pack where reducing each
+/// on its own takes eight.
+template <class Reducer, int64_t kCount, class T>
+HWY_INLINE Pack<T> reduce_each(const Pack<T>* first) {
   if constexpr (kCount == 1) {
     return *first;
   } else {
-    const auto [even, odd] =
-        deal(fold_each<Fold, kCount / 2>(first), fold_each<Fold, kCount / 2>(first + kCount / 2));
-    return Fold::join(even, odd);
+    const auto [even, odd] = deal(reduce_each<Reducer, kCount / 2>(first),
+                                  reduce_each<Reducer, kCount / 2>(first + kCount / 2));
+    return Reducer::join(even, odd);
   }
 }
 
@@ -138,9 +138,9 @@ HWY_INLINE Pack<T> fold_each(const Pack<T>* first) {
 template <class T>
 using Square = std::array<Pack<T>, Pack<T>::kLanes>;
 
-template <class Fold, class T>
-HWY_INLINE Pack<T> fold_each(const Square<T>& packs) {
-  return fold_each<Fold, Pack<T>::kLanes>(packs.data());
+template <class Reducer, class T>
+HWY_INLINE Pack<T> reduce_each(const Square<T>& packs) {
+  return reduce_each<Reducer, Pack<T>::kLanes>(packs.data());
 }
 
 /// The lanes of a pack, to be read one by one.

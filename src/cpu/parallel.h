@@ -32,7 +32,7 @@ void for_each_range(int64_t count, int64_t grain, const Body& body) {
 /// few long segments weigh as much as many short ones. A segment counts as one row more than it
 /// has.
 template <class Body>
-void for_each_segment_run(const kernels::Segments& segments, int64_t grain, const Body& body) {
+void for_each_segment_run(const kernels::SegmentBounds& segments, int64_t grain, const Body& body) {
   if (segments.count == 1) return body(0, 1);
   const int64_t total = segments.rows + segments.count;
   const auto first_segment_from = [&](int64_t work) {

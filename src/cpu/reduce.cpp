@@ -14,13 +14,13 @@ HWY_BEFORE_NAMESPACE();
 namespace lacuna::cpu::HWY_NAMESPACE {
 namespace {
 
-/// Wide rows are folded in panels of columns, whose running results stay in the first-level cache.
+/// Wide rows are reduced in panels of columns, whose running results stay in the first-level cache.
 constexpr int64_t kPanelColumns = 1024;
 constexpr int64_t kLeafRows = 128;
 /// Rows read side by side: few enough for the hardware prefetcher to follow each.
 constexpr int64_t kRowsAtOnce = 8;
 
-// What is folded. Each of these moves like a pointer, and loads a pack of terms.
+// What is reduced. Each of these moves like a pointer, and loads a pack of terms.
 
 template <class T>
 struct Stored {
@@ -57,19 +57,19 @@ struct Widened {
   const uint16_t* data;
 };
 
-template <class T, class Fold, class Terms>
-void fold_panel(Terms input, int64_t rows, int64_t stride, int64_t columns, T* output) {
+template <class T, class Reducer, class Terms>
+void reduce_panel(Terms input, int64_t rows, int64_t stride, int64_t columns, T* output) {
   using P = Pack<T>;
   if (rows > kLeafRows) {
     std::array<T, kPanelColumns> upper;
     const int64_t lower_rows = rows / 2;
     for_both_halves(lower_rows * columns, [&](int64_t half) {
-      fold_panel<T, Fold>(input + half * lower_rows * stride,
-                          half == 0 ? lower_rows : rows - lower_rows, stride, columns,
-                          half == 0 ? output : upper.data());
+      reduce_panel<T, Reducer>(input + half * lower_rows * stride,
+                               half == 0 ? lower_rows : rows - lower_rows, stride, columns,
+                               half == 0 ? output : upper.data());
     });
     for_each_pack<T>(columns, [&](int64_t j, auto lanes) HWY_ATTR {
-      Fold::join(P::load(output + j, lanes), P::load(upper.data() + j, lanes))
+      Reducer::join(P::load(output + j, lanes), P::load(upper.data() + j, lanes))
           .store(output + j, lanes);
     });
     return;
@@ -77,17 +77,17 @@ void fold_panel(Terms input, int64_t rows, int64_t stride, int64_t columns, T* o
   for (int64_t first = 0; first == 0 || first < rows; first += kRowsAtOnce) {
     const int64_t last = std::min(rows, first + kRowsAtOnce);
     for_each_pack<T>(columns, [=](int64_t j, auto lanes) HWY_ATTR {
-      P total = first == 0 ? Fold::identity() : P::load(output + j, lanes);
+      P total = first == 0 ? Reducer::identity() : P::load(output + j, lanes);
       for (int64_t i = first; i < last; ++i)
-        total = Fold::join(total, input(i * stride + j, lanes));
+        total = Reducer::join(total, input(i * stride + j, lanes));
       total.store(output + j, lanes);
     });
   }
 }
 
 /// For a vector. It finishes a pack of segments at once.
-template <class T, class Fold, class Terms>
-void fold_vector(kernels::Reduce args, Terms load, int64_t first, int64_t last) {
+template <class T, class Reducer, class Terms>
+void reduce_vector(kernels::Reduce args, Terms load, int64_t first, int64_t last) {
   using P = Pack<T>;
   Square<T> partial{};
   for (; first < last; first += P::kLanes) {
@@ -96,25 +96,25 @@ void fold_vector(kernels::Reduce args, Terms load, int64_t first, int64_t last) 
       const int64_t rows = args.segments.start(first + i + 1) - start;
       if (rows <= P::kLanes) [[likely]] {
         const typename P::Part row(rows);
-        partial[i] = load(start, row).only(row, Fold::identity());
+        partial[i] = load(start, row).only(row, Reducer::identity());
       } else {
-        partial[i] = Strip<T, true>(start, rows, 1, 0).template fold_packs<Fold>(load);
+        partial[i] = Strip<T, true>(start, rows, 1, 0).template reduce_packs<Reducer>(load);
       }
       start += rows;
     }
-    fold_each<Fold, T>(partial).store(static_cast<T*>(args.output) + first, part);
+    reduce_each<Reducer, T>(partial).store(static_cast<T*>(args.output) + first, part);
   }
 }
 
 /// For rows that fit one pack.
-template <class T, class Fold, class Terms>
-void fold_narrow(kernels::Reduce args, Terms terms, int64_t first, int64_t last) {
+template <class T, class Reducer, class Terms>
+void reduce_narrow(kernels::Reduce args, Terms terms, int64_t first, int64_t last) {
   using P = Pack<T>;
   const int64_t width = args.width;
   const int64_t side_by_side = P::kLanes / width;
-  const auto fold = [](auto load, int64_t rows, int64_t columns) HWY_ATTR {
-    return rows > 0 ? Strip<T, false>(0, rows, columns, 0).template fold<Fold>(load)
-                    : Fold::identity();
+  const auto reduce = [](auto load, int64_t rows, int64_t columns) HWY_ATTR {
+    return rows > 0 ? Strip<T, false>(0, rows, columns, 0).template reduce<Reducer>(load)
+                    : Reducer::identity();
   };
   const typename P::Part row(width);
   for (int64_t segment = first; segment < last; ++segment) {
@@ -123,23 +123,24 @@ void fold_narrow(kernels::Reduce args, Terms terms, int64_t first, int64_t last)
     const int64_t rows = args.segments.start(segment + 1) - start;
     // A long segment fills its packs with several rows each.
     const int64_t full = rows > kLeafRows && side_by_side > 1 ? rows / side_by_side : 0;
-    P total = fold(input + full * side_by_side * width, rows - full * side_by_side, width);
+    P total = reduce(input + full * side_by_side * width, rows - full * side_by_side, width);
     if (full > 0) {
-      const auto lanes = lanes_of(fold(input, full, side_by_side * width));
-      total = Fold::join(total, fold(Stored<T>{lanes.data()}, side_by_side, width));
+      const auto lanes = lanes_of(reduce(input, full, side_by_side * width));
+      total = Reducer::join(total, reduce(Stored<T>{lanes.data()}, side_by_side, width));
     }
     total.store(static_cast<T*>(args.output) + segment * width, row);
   }
 }
 
-template <class T, class Fold, class Terms>
-void fold_segments(const kernels::Reduce& args, Terms terms) {
-  const kernels::Segments& segments = args.segments;
+template <class T, class Reducer, class Terms>
+void reduce_segments(const kernels::Reduce& args, Terms terms) {
+  const kernels::SegmentBounds& segments = args.segments;
   const int64_t width = args.width;
   if (width <= Pack<T>::kLanes) {
-    const auto fold = width == 1 ? fold_vector<T, Fold, Terms> : fold_narrow<T, Fold, Terms>;
+    const auto reduce =
+        width == 1 ? reduce_vector<T, Reducer, Terms> : reduce_narrow<T, Reducer, Terms>;
     for_each_segment_run(segments, kTaskElements / width,
-                         [&](int64_t first, int64_t last) { fold(args, terms, first, last); });
+                         [&](int64_t first, int64_t last) { reduce(args, terms, first, last); });
     return;
   }
   const int64_t panels_per_task = kernels::ceil_div(kTaskElements, segments.rows * kPanelColumns);
@@ -148,9 +149,10 @@ void fold_segments(const kernels::Reduce& args, Terms terms) {
       for (int64_t segment = first; segment < last; ++segment) {
         const int64_t start = segments.start(segment);
         for (int64_t column = begin; column < end; column += kPanelColumns) {
-          fold_panel<T, Fold>(terms + (start * width + column), segments.start(segment + 1) - start,
-                              width, std::min(kPanelColumns, end - column),
-                              static_cast<T*>(args.output) + segment * width + column);
+          reduce_panel<T, Reducer>(terms + (start * width + column),
+                                   segments.start(segment + 1) - start, width,
+                                   std::min(kPanelColumns, end - column),
+                                   static_cast<T*>(args.output) + segment * width + column);
         }
       }
     });
@@ -160,13 +162,13 @@ void fold_segments(const kernels::Reduce& args, Terms terms) {
 template <class T>
 void reduce_type(const kernels::Reduce& args) {
   const Stored<T> terms = {static_cast<const T*>(args.input)};
-  switch (args.fold) {
-    case kernels::Fold::Sum:
-      return fold_segments<T, Sum<T>>(args, terms);
-    case kernels::Fold::Max:
-      return fold_segments<T, Extreme<T, true>>(args, terms);
-    case kernels::Fold::Min:
-      return fold_segments<T, Extreme<T, false>>(args, terms);
+  switch (args.reduction) {
+    case kernels::ReduceKind::Sum:
+      return reduce_segments<T, Sum<T>>(args, terms);
+    case kernels::ReduceKind::Max:
+      return reduce_segments<T, Extreme<T, true>>(args, terms);
+    case kernels::ReduceKind::Min:
+      return reduce_segments<T, Extreme<T, false>>(args, terms);
   }
 }
 
@@ -182,7 +184,7 @@ int64_t first_match(const T* input, int64_t count, T target) {
 }
 
 template <class T>
-void locate_run(kernels::Locate args, int64_t first, int64_t last) {
+void arg_reduce_range(kernels::ArgReduce args, int64_t first, int64_t last) {
   const int64_t width = args.width;
   for (int64_t segment = first; segment < last; ++segment) {
     const int64_t rows = args.segments.start(segment + 1) - args.segments.start(segment);
@@ -212,18 +214,18 @@ void run_reduce(const kernels::Reduce& args) {
 
 void run_sum_terms(const kernels::Reduce& args, const void* factors) {
   if (factors == nullptr)
-    return fold_segments<float, Sum<float>>(args,
-                                            Widened{static_cast<const uint16_t*>(args.input)});
+    return reduce_segments<float, Sum<float>>(args,
+                                              Widened{static_cast<const uint16_t*>(args.input)});
   kernels::visit_floating(args.dtype, [&]<class T>(T) {
-    fold_segments<T, Sum<T>>(
+    reduce_segments<T, Sum<T>>(
         args, Products<T>{{static_cast<const T*>(args.input)}, {static_cast<const T*>(factors)}});
   });
 }
 
-void run_locate(const kernels::Locate& args) {
-  const auto run = args.dtype == kFloat32   ? locate_run<float>
-                   : args.dtype == kFloat64 ? locate_run<double>
-                                            : locate_run<int64_t>;
+void run_arg_reduce(const kernels::ArgReduce& args) {
+  const auto run = args.dtype == kFloat32   ? arg_reduce_range<float>
+                   : args.dtype == kFloat64 ? arg_reduce_range<double>
+                                            : arg_reduce_range<int64_t>;
   for_each_segment_run(args.segments, kTaskElements / args.width,
                        [&](int64_t first, int64_t last) { run(args, first, last); });
 }
@@ -236,10 +238,10 @@ namespace lacuna::cpu {
 
 HWY_EXPORT(run_reduce);
 HWY_EXPORT(run_sum_terms);
-HWY_EXPORT(run_locate);
+HWY_EXPORT(run_arg_reduce);
 
 void reduce(const kernels::Reduce& args) { HWY_DYNAMIC_DISPATCH(run_reduce)(args); }
-void locate(const kernels::Locate& args) { HWY_DYNAMIC_DISPATCH(run_locate)(args); }
+void arg_reduce(const kernels::ArgReduce& args) { HWY_DYNAMIC_DISPATCH(run_arg_reduce)(args); }
 
 }  // namespace lacuna::cpu
 

@@ -1,4 +1,4 @@
-// Folds by an unsorted index, without the sort and the random reads of the whole input that
+// Reduces by an unsorted index, without the sort and the random reads of the whole input that
 // grouping would cost.
 
 #include <bit>
@@ -16,8 +16,8 @@ constexpr int64_t kMaxCopies = 32;
 constexpr int64_t kLeastPerCopy = 1 << 17;
 
 template <class T, class Total, class Join>
-void fold_into_copies(const FoldByTarget& args, Total identity, Join join) {
-  // A copy costs less to clear and merge than twice as many elements do to fold.
+void reduce_into_copies(const ScatterReduce& args, Total identity, Join join) {
+  // A copy costs less to clear and merge than twice as many elements do to reduce.
   const auto copies = static_cast<int64_t>(std::bit_floor(static_cast<uint64_t>(
       std::clamp<int64_t>(args.count / std::max(2 * args.range, kLeastPerCopy), 1, kMaxCopies))));
   const int64_t grain = ceil_div(args.count, copies);
@@ -49,14 +49,14 @@ void fold_into_copies(const FoldByTarget& args, Total identity, Join join) {
 
 }  // namespace
 
-void fold_by_target_on_cpu(const FoldByTarget& args) {
+void scatter_reduce_on_cpu(const ScatterReduce& args) {
   visit_floating(args.dtype, [&]<class T>(T) {
-    if (args.peak) {
-      fold_into_copies<T>(args, -std::numeric_limits<T>::infinity(),
-                          [](T a, T b) { return b > a ? b : a; });
+    if (args.largest) {
+      reduce_into_copies<T>(args, -std::numeric_limits<T>::infinity(),
+                            [](T a, T b) { return b > a ? b : a; });
     } else {
       // A running float32 total would drift.
-      fold_into_copies<T>(args, 0.0, [](double a, double b) { return a + b; });
+      reduce_into_copies<T>(args, 0.0, [](double a, double b) { return a + b; });
     }
   });
 }

@@ -21,7 +21,7 @@ namespace {
 constexpr int64_t kMaxUnrolledPacks = 8;
 /// Longer dot products are summed pairwise.
 constexpr int64_t kLeafPacks = 512;
-/// Products wait in a buffer of this size to be folded.
+/// Products wait in a buffer of this size to be reduced.
 constexpr int64_t kStagedPacks = 128;
 
 /// A pack whose lanes sum to the dot product of `packs` packs, the last of them only `last`.
@@ -92,13 +92,13 @@ void sample_rows(kernels::Sddmm args, int64_t begin, int64_t end) {
   };
   T* output = static_cast<T*>(args.output);
   if constexpr (kPacks <= 2) {
-    // Spelled out in full, short dots stay in registers until they are folded.
+    // Spelled out in full, short dots stay in registers until they are reduced.
     for (; begin + P::kLanes <= end; begin += P::kLanes) {
       operands.template prefetch_run<P::kLanes>(begin, kPacks * P::kLanes);
       Square<T> dots;
 #pragma GCC unroll 16
       for (int64_t i = 0; i < P::kLanes; ++i) dots[i] = dot(begin + i);
-      fold_each<Sum<T>, T>(dots).store(output + begin);
+      reduce_each<Sum<T>, T>(dots).store(output + begin);
     }
   }
   Square<T> dots{};
@@ -109,7 +109,7 @@ void sample_rows(kernels::Sddmm args, int64_t begin, int64_t end) {
       operands.prefetch(begin + i, kPacks * P::kLanes);
       dots[i] = dot(begin + i);
     }
-    fold_each<Sum<T>, T>(dots).store(output + begin, part);
+    reduce_each<Sum<T>, T>(dots).store(output + begin, part);
   }
 }
 
@@ -131,15 +131,15 @@ void sample_heads(kernels::Sddmm args, int64_t begin, int64_t end) {
       dots[count++] = kPacks != 0 ? dot_leaf(x + at, y + at, kPacks, last)
                                   : dot_pairwise(x + at, y + at, packs, last);
       if (count == P::kLanes) {
-        fold_each<Sum<T>, T>(dots).store(output);
+        reduce_each<Sum<T>, T>(dots).store(output);
         output += std::exchange(count, 0);
       }
     }
   }
-  if (count > 0) fold_each<Sum<T>, T>(dots).store(output, typename P::Part(count));
+  if (count > 0) reduce_each<Sum<T>, T>(dots).store(output, typename P::Part(count));
 }
 
-/// For heads of which several fill one pack. Their products are laid end to end, and then folded.
+/// For heads of which several fill one pack. Their products are laid end to end, and then reduced.
 template <class T, int64_t kWidth>
 void sample_narrow_heads(kernels::Sddmm args, int64_t begin, int64_t end) {
   using P = Pack<T>;
@@ -157,7 +157,7 @@ void sample_narrow_heads(kernels::Sddmm args, int64_t begin, int64_t end) {
       });
     }
     for_each_pack<T>(entries * args.heads, [&](int64_t i, auto lanes) HWY_ATTR {
-      fold_each<Sum<T>, kWidth>(&staged[i / P::kLanes * kWidth])
+      reduce_each<Sum<T>, kWidth>(&staged[i / P::kLanes * kWidth])
           .store(static_cast<T*>(args.output) + begin * args.heads + i, lanes);
     });
   }
@@ -190,7 +190,7 @@ void sample_blocks(kernels::Sddmm args, int64_t begin, int64_t end) {
     });
     std::array<T, dots.size()> sums;
     for (int64_t i = 0; i < kArea; i += P::kLanes)
-      fold_each<Sum<T>, P::kLanes>(&dots[i]).store(&sums[i]);
+      reduce_each<Sum<T>, P::kLanes>(&dots[i]).store(&sums[i]);
     for (int64_t i = 0; i < kSide; ++i)
       std::copy_n(&sums[i * kSide], kSide,
                   static_cast<T*>(args.output) + corner + i * args.block_columns);

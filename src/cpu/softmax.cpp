@@ -16,7 +16,7 @@ namespace lacuna::cpu::HWY_NAMESPACE {
 namespace {
 
 /// Segments of a vector that each fit one pack, as most rows of a graph do. A pack of them shares
-/// the work of folding lanes, and of a division or logarithm.
+/// the work of reducing lanes, and of a division or logarithm.
 template <class T>
 struct ShortRows {
   using P = Pack<T>;
@@ -45,16 +45,16 @@ class Forward {
     const T* input = input_;
     T* output = output_;
     const auto load = [input](int64_t i, auto lanes) HWY_ATTR { return P::load(input + i, lanes); };
-    const P peak = usable_peak(strip.template fold<QuickMax<T>>(load));
-    const P total = usable_total(strip.template fold<Sum<T>>([=](int64_t i, auto lanes) HWY_ATTR {
-      const P power = decay(load(i, lanes) - peak);
+    const P largest = usable_max(strip.template reduce<QuickMax<T>>(load));
+    const P total = usable_total(strip.template reduce<Sum<T>>([=](int64_t i, auto lanes) HWY_ATTR {
+      const P power = decay(load(i, lanes) - largest);
       if constexpr (!kLog) power.store(output + i, lanes);
       return power;
     }));
     const P correction = kLog ? math::log(total) : P(1) / total;
     strip.each([=](int64_t i, auto lanes) HWY_ATTR {
       const P y =
-          kLog ? load(i, lanes) - peak - correction : P::load(output + i, lanes) * correction;
+          kLog ? load(i, lanes) - largest - correction : P::load(output + i, lanes) * correction;
       y.store(output + i, lanes);
     });
   }
@@ -68,12 +68,12 @@ class Forward {
     Square<T> powers;
     for (int64_t i = 0; i < P::kLanes; ++i)
       shifted[i] = rows.load(input_, i).only(rows.part(i), P(-kInfinity<T>));
-    const auto peaks = lanes_of(usable_peak(fold_each<QuickMax<T>, T>(shifted)));
+    const auto maxima = lanes_of(usable_max(reduce_each<QuickMax<T>, T>(shifted)));
     for (int64_t i = 0; i < P::kLanes; ++i) {
-      shifted[i] = shifted[i] - P(peaks[i]);
+      shifted[i] = shifted[i] - P(maxima[i]);
       powers[i] = decay(shifted[i]);
     }
-    const P totals = usable_total(fold_each<Sum<T>, T>(powers));
+    const P totals = usable_total(reduce_each<Sum<T>, T>(powers));
     const auto corrections = lanes_of(kLog ? math::log(totals) : P(1) / totals);
     for (int64_t i = 0; i < P::kLanes; ++i)
       rows.store(kLog ? shifted[i] - P(corrections[i]) : powers[i] * P(corrections[i]), output_, i);
@@ -81,8 +81,8 @@ class Forward {
 
  private:
   // These two decide what a row that is all -inf gives.
-  static HWY_INLINE P usable_peak(P peak) {
-    return math::select(peak == P(-kInfinity<T>), P(0), peak);
+  static HWY_INLINE P usable_max(P largest) {
+    return math::select(largest == P(-kInfinity<T>), P(0), largest);
   }
   HWY_INLINE P usable_total(P total) const {
     return math::select(total == P(0), P(empty_total_), total);
@@ -108,11 +108,11 @@ class Backward {
     const auto y = [from = y_](int64_t i, auto lanes) HWY_ATTR { return P::load(from + i, lanes); };
     const auto grad = [from = grad_](int64_t i, auto lanes)
                           HWY_ATTR { return P::load(from + i, lanes); };
-    const P total = strip.template fold<Sum<T>>(
+    const P total = strip.template reduce<Sum<T>>(
         [=](int64_t i, auto lanes) HWY_ATTR { return term(y(i, lanes), grad(i, lanes)); });
-    const P peak = kLog ? strip.template fold<QuickMax<T>>(y) : P(0);
+    const P largest = kLog ? strip.template reduce<QuickMax<T>>(y) : P(0);
     strip.each([=, output = output_](int64_t i, auto lanes) HWY_ATTR {
-      gradient(y(i, lanes), grad(i, lanes), total, peak).store(output + i, lanes);
+      gradient(y(i, lanes), grad(i, lanes), total, largest).store(output + i, lanes);
     });
   }
 
@@ -133,18 +133,18 @@ class Backward {
       terms[i] = term(ys[i], grads[i]);
       if (kLog) ys[i] = ys[i].only(rows.part(i), P(-kInfinity<T>));
     }
-    const auto totals = lanes_of(fold_each<Sum<T>, T>(terms));
-    const auto peaks = lanes_of(kLog ? fold_each<QuickMax<T>, T>(ys) : P(0));
+    const auto totals = lanes_of(reduce_each<Sum<T>, T>(terms));
+    const auto maxima = lanes_of(kLog ? reduce_each<QuickMax<T>, T>(ys) : P(0));
     for (int64_t i = 0; i < P::kLanes; ++i)
-      rows.store(gradient(ys[i], grads[i], P(totals[i]), P(peaks[i])), output_, i);
+      rows.store(gradient(ys[i], grads[i], P(totals[i]), P(maxima[i])), output_, i);
   }
 
  private:
   static HWY_INLINE P term(P y, P grad) { return kLog ? grad : grad * y; }
-  static HWY_INLINE P gradient(P y, P grad, P total, P peak) {
+  static HWY_INLINE P gradient(P y, P grad, P total, P largest) {
     if constexpr (!kLog) return y * (grad - total);
-    // The peak alone cannot tell a masked row, since it may have passed over a row of NaN.
-    const auto is_masked = hn::And(peak == P(-kInfinity<T>), y == peak);
+    // The maximum alone cannot tell a masked row, since it may have passed over a row of NaN.
+    const auto is_masked = hn::And(largest == P(-kInfinity<T>), y == largest);
     return math::select(is_masked, P(0), grad - decay(y) * total);
   }
 
@@ -163,7 +163,7 @@ struct Block {
 /// Sorting segments into short and long ones takes no branch, where their lengths are not
 /// predictable.
 template <class T, class Pass>
-HWY_FLATTEN void run_on_vector(Pass pass, kernels::Segments segments, int64_t /*width*/,
+HWY_FLATTEN void run_on_vector(Pass pass, kernels::SegmentBounds segments, int64_t /*width*/,
                                Block block) {
   constexpr int64_t kLanes = Pack<T>::kLanes;
   constexpr int64_t kAtOnce = 256;
@@ -202,7 +202,8 @@ HWY_FLATTEN void run_on_vector(Pass pass, kernels::Segments segments, int64_t /*
 }
 
 template <class T, class Pass>
-HWY_FLATTEN void run_on_columns(Pass pass, kernels::Segments segments, int64_t width, Block block) {
+HWY_FLATTEN void run_on_columns(Pass pass, kernels::SegmentBounds segments, int64_t width,
+                                Block block) {
   for (int64_t segment = block.first_segment; segment < block.last_segment; ++segment) {
     const int64_t start = segments.start(segment);
     const int64_t rows = segments.start(segment + 1) - start;
@@ -218,7 +219,7 @@ constexpr int64_t kPanelColumns = 64;
 /// A long walk down a wide array touches a new page at each step, and few sets of the cache.
 /// Walking a narrow copy several times costs less.
 template <class T, class Pass>
-void run_on_copies(Pass pass, kernels::Segments segments, int64_t width, Block block) {
+void run_on_copies(Pass pass, kernels::SegmentBounds segments, int64_t width, Block block) {
   const auto arrays = pass.arrays();
   const int64_t inputs = std::ssize(arrays) - 1;
   const int64_t rows = segments.length;
@@ -243,7 +244,7 @@ void run_on_copies(Pass pass, kernels::Segments segments, int64_t width, Block b
 }
 
 template <class T, class Pass>
-void run_pass(const Pass& pass, const kernels::Segments& segments, int64_t width) {
+void run_pass(const Pass& pass, const kernels::SegmentBounds& segments, int64_t width) {
   // An exponential costs several times a plain pass over the element.
   constexpr int64_t kGrain = kTaskElements / 4;
   const bool copies =

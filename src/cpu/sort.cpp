@@ -30,18 +30,18 @@ int bit_width(int64_t number) {
 }
 
 template <class Key>
-struct Entries {
+struct KeysAndOrder {
   Key* keys;
   /// In an input, null stands for 0, 1, 2 and so on.
   int32_t* order;
 
-  Entries operator+(int64_t count) const { return {keys + count, order + count}; }
+  KeysAndOrder operator+(int64_t count) const { return {keys + count, order + count}; }
 };
 
 template <class Key>
 struct Spare {
   explicit Spare(int64_t count) : keys(allocator(), count), order(allocator(), count) {}
-  Entries<Key> entries() const { return {keys.data(), order.data()}; }
+  KeysAndOrder<Key> entries() const { return {keys.data(), order.data()}; }
 
   Scratch<Key> keys;
   Scratch<int32_t> order;
@@ -66,8 +66,8 @@ void count_digits(const Key* keys, int64_t begin, int64_t end, Digit digit,
 }
 
 template <class Key>
-void distribute(Entries<Key> from, int64_t begin, int64_t end, Digit digit,
-                int32_t* __restrict cursors, Entries<Key> to) {
+void distribute(KeysAndOrder<Key> from, int64_t begin, int64_t end, Digit digit,
+                int32_t* __restrict cursors, KeysAndOrder<Key> to) {
 #pragma GCC unroll 4
   for (int64_t i = begin; i < end; ++i) {
     const Key key = from.keys[i];
@@ -82,13 +82,14 @@ int digit_bits(int64_t count) { return std::clamp(bit_width(count) - 1, 4, kMaxD
 
 /// Sorts by the `bits` of the keys from `lowest` up.
 template <class Key>
-void sort_by_bits(Entries<Key> from, Entries<Key> to, int64_t count, int lowest, int bits) {
+void sort_by_bits(KeysAndOrder<Key> from, KeysAndOrder<Key> to, int64_t count, int lowest,
+                  int bits) {
   const int passes = ceil_div(bits, digit_bits(count));
   const Spare<Key> spare(passes > 1 ? count : 0);
   std::array<int32_t, 1 << kMaxDigitBits> cursors;
   Digit digit = {lowest, static_cast<int>(ceil_div(bits, passes))};
   for (int left = passes; left > 0; --left, digit.shift += digit.bits) {
-    const Entries<Key> next = left % 2 == 1 ? to : spare.entries();
+    const KeysAndOrder<Key> next = left % 2 == 1 ? to : spare.entries();
     std::fill_n(cursors.data(), digit.buckets(), 0);
     count_digits(from.keys, 0, count, digit, cursors.data());
     std::exclusive_scan(cursors.data(), cursors.data() + digit.buckets(), cursors.data(), 0);
@@ -98,7 +99,7 @@ void sort_by_bits(Entries<Key> from, Entries<Key> to, int64_t count, int lowest,
 }
 
 template <class Key>
-void insertion_sort(Entries<Key> entries, int64_t count) {
+void insertion_sort(KeysAndOrder<Key> entries, int64_t count) {
   for (int64_t next = 1; next < count; ++next) {
     for (int64_t i = next; i > 0 && entries.keys[i] < entries.keys[i - 1]; --i) {
       std::swap(entries.keys[i], entries.keys[i - 1]);
@@ -110,7 +111,7 @@ void insertion_sort(Entries<Key> entries, int64_t count) {
 /// Two digits tell most keys apart. So long keys are sorted by their leading two, and then each run
 /// that ties by the rest.
 template <class Key>
-void sort_part(Entries<Key> from, Entries<Key> to, int64_t count, int bits) {
+void sort_part(KeysAndOrder<Key> from, KeysAndOrder<Key> to, int64_t count, int bits) {
   const int leading = 2 * digit_bits(count);
   const int rest = bits - leading;
   if (rest <= leading) return sort_by_bits(from, to, count, 0, bits);
@@ -131,7 +132,8 @@ void sort_part(Entries<Key> from, Entries<Key> to, int64_t count, int bits) {
 
 /// Sorts by one digit on all threads, and returns where each bucket starts, and then `count`.
 template <class Key>
-std::vector<int32_t> split(Entries<Key> from, Entries<Key> to, int64_t count, Digit digit) {
+std::vector<int32_t> split(KeysAndOrder<Key> from, KeysAndOrder<Key> to, int64_t count,
+                           Digit digit) {
   const int64_t grain = std::max(kTaskElements / 2, ceil_div(count, kMaxChunks));
   const int64_t chunks = ceil_div(count, grain);
   // A cache line apart, or threads would fight over their counts.
@@ -154,7 +156,7 @@ std::vector<int32_t> split(Entries<Key> from, Entries<Key> to, int64_t count, Di
 
 /// By the low `bits` of the keys, which agree in the others. `from` is only read.
 template <class Key>
-void sort_entries(Entries<Key> from, Entries<Key> to, int64_t count, int bits) {
+void sort_entries(KeysAndOrder<Key> from, KeysAndOrder<Key> to, int64_t count, int bits) {
   if (count <= kLargestPart) return sort_part(from, to, count, bits);
   if (bits <= kMaxSplitBits) return static_cast<void>(split(from, to, count, {0, bits}));
   const int leading = std::clamp(bit_width(count / kTypicalPart), 4, kMaxSplitBits);

@@ -298,7 +298,7 @@ void multiply_vector(const kernels::Spmm& args) {
     } else {
       for (int64_t i = 0; i < entries; ++i) product[i] = values[begin + i] * dense[columns[i]];
     }
-    reduce({kernels::Fold::Sum,
+    reduce({kernels::ReduceKind::Sum,
             args.dtype,
             {last - first, entries, offsets.data(), 0},
             1,

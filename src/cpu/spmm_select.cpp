@@ -19,7 +19,7 @@ void select_rows(kernels::SpmmSelect args, int64_t first, int64_t last) {
   using P = Pack<T>;
   // Integers as wide as the floats, so that one mask serves both.
   using Entry = hwy::MakeSigned<T>;
-  using Entries = Pack<Entry>;
+  using Positions = Pack<Entry>;
   const T* values = static_cast<const T*>(args.values);
   const T* dense = static_cast<const T*>(args.dense);
   const int32_t* columns = args.rows.indices;
@@ -32,7 +32,7 @@ void select_rows(kernels::SpmmSelect args, int64_t first, int64_t last) {
     const int64_t end = args.rows.offsets[row + 1];
     for_each_pack<T>(args.width, [&](int64_t j, auto lanes) HWY_ATTR {
       P best(-kInfinity<T>);
-      Entries chosen(begin < end ? begin : 0);
+      Positions chosen(begin < end ? begin : 0);
       for (int64_t entry = begin; entry < end; ++entry) {
         if (j == 0) prefetcher.ahead_of(entry, args.width * sizeof(T));
         const P message =
@@ -40,7 +40,7 @@ void select_rows(kernels::SpmmSelect args, int64_t first, int64_t last) {
         const auto wins = hn::AndNot(message <= best, hn::Eq(best.raw, best.raw));
         best = math::select(wins, message, best);
         chosen =
-            math::select(hn::RebindMask(typename Entries::Tag(), wins), Entries(entry), chosen);
+            math::select(hn::RebindMask(typename Positions::Tag(), wins), Positions(entry), chosen);
       }
       if (args.extremes != nullptr) {
         return (begin < end ? best * P(sign) : P(0))

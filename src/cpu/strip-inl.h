@@ -1,4 +1,4 @@
-// Folding the rows of a segment, one pack at a time.
+// Reducing the rows of a segment, one pack at a time.
 
 #if defined(LACUNA_CPU_STRIP_INL_H) == defined(HWY_TARGET_TOGGLE)
 #ifdef LACUNA_CPU_STRIP_INL_H
@@ -13,7 +13,7 @@
 HWY_BEFORE_NAMESPACE();
 namespace lacuna::cpu::HWY_NAMESPACE {
 
-// A fold has an identity, joins two packs, and joins the lanes of one pack into every lane.
+// A reduction has an identity, joins two packs, and joins the lanes of one pack into every lane.
 
 template <class T>
 struct Sum {
@@ -57,8 +57,9 @@ struct Extreme {
 /// The packs of one segment of a [rows, width] array that belong together.
 ///
 /// With `kAlongRows` the width is 1, and lanes run down the segment. Otherwise each pack holds the
-/// same few columns of one row. Either way `fold` leaves in each lane the result for that lane's
-/// column, so an algorithm on strips serves every width. Callbacks take an offset and the lanes.
+/// same few columns of one row. Either way `reduce` leaves in each lane the result for that
+/// lane's column, so an algorithm on strips serves every width. Callbacks take an offset and the
+/// lanes.
 template <class T, bool kAlongRows>
 class Strip {
  public:
@@ -79,19 +80,20 @@ class Strip {
     body(start_ + last_ * stride_, part_);
   }
 
-  template <class Fold, class Term>
-  HWY_INLINE P fold(const Term& term) const {
-    return kAlongRows ? Fold::join_lanes(fold_packs<Fold>(term)) : fold_packs<Fold>(term);
+  template <class Reducer, class Term>
+  HWY_INLINE P reduce(const Term& term) const {
+    return kAlongRows ? Reducer::join_lanes(reduce_packs<Reducer>(term))
+                      : reduce_packs<Reducer>(term);
   }
 
-  /// Folds the packs into one, and leaves its lanes apart.
-  template <class Fold, class Term>
-  HWY_INLINE P fold_packs(const Term& term) const {
-    const P last = term(start_ + last_ * stride_, part_).only(part_, Fold::identity());
+  /// Reduces the packs into one, and leaves its lanes apart.
+  template <class Reducer, class Term>
+  HWY_INLINE P reduce_packs(const Term& term) const {
+    const P last = term(start_ + last_ * stride_, part_).only(part_, Reducer::identity());
     if (last_ == 0) return last;
-    return Fold::join(
-        last_ <= kLeafPacks ? fold_leaf<Fold>(term, 0, last_) : fold_pairwise<Fold>(term, 0, last_),
-        last);
+    return Reducer::join(last_ <= kLeafPacks ? reduce_leaf<Reducer>(term, 0, last_)
+                                             : reduce_pairwise<Reducer>(term, 0, last_),
+                         last);
   }
 
  private:
@@ -107,27 +109,27 @@ class Strip {
     }
   }
 
-  template <class Fold, class Term>
-  HWY_INLINE P fold_leaf(const Term& term, int64_t begin, int64_t end) const {
-    P total = Fold::identity();
+  template <class Reducer, class Term>
+  HWY_INLINE P reduce_leaf(const Term& term, int64_t begin, int64_t end) const {
+    P total = Reducer::identity();
     for (; begin + 4 <= end; begin += 4) {
-      const P low = Fold::join(at(begin, term), at(begin + 1, term));
-      total =
-          Fold::join(total, Fold::join(low, Fold::join(at(begin + 2, term), at(begin + 3, term))));
+      const P low = Reducer::join(at(begin, term), at(begin + 1, term));
+      total = Reducer::join(
+          total, Reducer::join(low, Reducer::join(at(begin + 2, term), at(begin + 3, term))));
     }
-    for (; begin < end; ++begin) total = Fold::join(total, at(begin, term));
+    for (; begin < end; ++begin) total = Reducer::join(total, at(begin, term));
     return total;
   }
 
-  template <class Fold, class Term>
-  HWY_NOINLINE P fold_pairwise(Term term, int64_t begin, int64_t end) const {
-    if (end - begin <= kLeafPacks) return fold_leaf<Fold>(term, begin, end);
+  template <class Reducer, class Term>
+  HWY_NOINLINE P reduce_pairwise(Term term, int64_t begin, int64_t end) const {
+    if (end - begin <= kLeafPacks) return reduce_leaf<Reducer>(term, begin, end);
     const std::array bounds = {begin, (begin + end) / 2, end};
     std::array<P, 2> halves;
     for_both_halves((end - begin) * P::kLanes / 2, [&](int64_t half) HWY_ATTR {
-      halves[half] = fold_pairwise<Fold>(term, bounds[half], bounds[half + 1]);
+      halves[half] = reduce_pairwise<Reducer>(term, bounds[half], bounds[half + 1]);
     });
-    return Fold::join(halves[0], halves[1]);
+    return Reducer::join(halves[0], halves[1]);
   }
 
   int64_t start_;

@@ -358,7 +358,7 @@ bool weight_gradient(const Images& input, const Images& output, int64_t tiles,
       finite = false;
   });
   if (terms > 1) {
-    reduce({kernels::Fold::Sum,
+    reduce({kernels::ReduceKind::Sum,
             kFloat32,
             {1, terms, nullptr, terms},
             elements,

@@ -45,7 +45,7 @@ struct KeepFirst {
 };
 
 template <class T>
-void rank_rows(const kernels::Rank& args, int64_t first, int64_t rows) {
+void argsort_rows(const kernels::Argsort& args, int64_t first, int64_t rows) {
   const int64_t count = rows * args.length;
   const auto length = static_cast<int32_t>(args.length);
   const auto keys = scratch<kernels::OrderKey<T>>(2 * count);
@@ -69,11 +69,11 @@ void rank_rows(const kernels::Rank& args, int64_t first, int64_t rows) {
 
 }  // namespace
 
-void rank(const kernels::Rank& args) {
+void argsort(const kernels::Argsort& args) {
   const int64_t rows_at_once = INT32_MAX / args.length;
   kernels::visit_compute(args.dtype, [&]<class T>(T) {
     for (int64_t first = 0; first < args.rows; first += rows_at_once)
-      rank_rows<T>(args, first, std::min(rows_at_once, args.rows - first));
+      argsort_rows<T>(args, first, std::min(rows_at_once, args.rows - first));
   });
 }
 

@@ -1,4 +1,4 @@
-// Cross entropy folds each row twice, for its peak and its sums. Its gradient is elementwise.
+// Cross entropy reduces each row twice, for its maximum and its sums. Its gradient is elementwise.
 
 #include "kernels/cross_entropy.h"
 
@@ -23,8 +23,8 @@ struct FindPeaks {
   LACUNA_PORTABLE T term(int64_t /*row*/, int64_t element, int64_t /*column*/) const {
     return static_cast<const T*>(args.logits)[element];
   }
-  LACUNA_PORTABLE void finish(int64_t row, int64_t /*column*/, T peak) const {
-    static_cast<T*>(args.peaks)[row] = peak;
+  LACUNA_PORTABLE void finish(int64_t row, int64_t /*column*/, T largest) const {
+    static_cast<T*>(args.maxima)[row] = largest;
   }
 };
 
@@ -38,7 +38,7 @@ struct FindLosses {
   kernels::CrossEntropy args;
 
   LACUNA_PORTABLE T gap(int64_t row, int64_t element) const {
-    return static_cast<const T*>(args.peaks)[row] - static_cast<const T*>(args.logits)[element];
+    return static_cast<const T*>(args.maxima)[row] - static_cast<const T*>(args.logits)[element];
   }
 
   LACUNA_PORTABLE static State identity() { return {0, 0}; }
@@ -68,7 +68,7 @@ struct FindGradients {
     const int64_t target = args.targets[row];
     const auto smoothing = static_cast<T>(args.smoothing);
     const T probability = std::exp(static_cast<const T*>(args.logits)[element] -
-                                   static_cast<const T*>(args.peaks)[row]) /
+                                   static_cast<const T*>(args.maxima)[row]) /
                           static_cast<const T*>(args.totals)[row];
     const T wanted = smoothing / static_cast<T>(args.classes) +
                      (element - row * args.classes == target ? 1 - smoothing : T(0));
@@ -80,10 +80,10 @@ struct FindGradients {
 
 template <class T>
 void run(const kernels::CrossEntropy& args) {
-  const kernels::Segments rows = {args.rows, args.rows * args.classes, nullptr, args.classes};
+  const kernels::SegmentBounds rows = {args.rows, args.rows * args.classes, nullptr, args.classes};
   if (args.grad != nullptr) return visit_segments(rows, 1, FindGradients<T>{args});
-  fold_segments(rows, 1, FindPeaks<T>{args});
-  fold_segments(rows, 1, FindLosses<T>{args});
+  reduce_segments(rows, 1, FindPeaks<T>{args});
+  reduce_segments(rows, 1, FindLosses<T>{args});
 }
 
 }  // namespace

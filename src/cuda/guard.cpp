@@ -14,7 +14,7 @@ namespace {
 
 struct GuardIndex {
   runtime::GuardIndices args;
-  runtime::FaultFlag flag;
+  runtime::DeviceErrorFlag flag;
 
   LACUNA_PORTABLE void operator()(int64_t i) const {
     int64_t index = visit_dtype(args.input_dtype, [&](auto element) {
@@ -23,7 +23,7 @@ struct GuardIndex {
     const bool is_exception = args.has_exception && index == args.exception;
     if ((index < 0 || index >= args.size) && !is_exception) {
       if (claim(&flag.record->claimed)) {
-        flag.record->fault = {args.complaint, i, index, args.size};
+        flag.record->error = {args.error_format, i, index, args.size};
         *flag.raised = 1;
       }
       index = 0;
@@ -48,7 +48,7 @@ struct WriteWords {
 }  // namespace
 
 void guard_indices(const runtime::GuardIndices& args) {
-  launch(args.count, GuardIndex{args, runtime::fault_flag()});
+  launch(args.count, GuardIndex{args, runtime::device_error_flag()});
 }
 
 void upload(void* to, const void* from, size_t bytes) {

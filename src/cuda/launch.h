@@ -5,12 +5,13 @@
 // launch(count, body)
 //   Calls `body(thread)` for each thread in [0, count), in no particular order.
 //
-// launch_teams(teams, body)
-//   Calls `body.contribute(seat)` on each thread that has work, combines each team's `Body::State`s
-//   in a fixed tree with `Body::merge`, and passes the total to `body.finish(seat, total)` on the
-//   team's first thread.
+// launch_sub_warps(sub_warps, body)
+//   Calls `body.contribute(coord)` on each thread that has work, combines each sub_warp's
+//   `Body::State`s in a fixed tree with `Body::merge`, and passes the total to `body.finish(coord,
+//   total)` on the sub_warp's first thread.
 //
-// Neither runs the body if it was launched under `runtime::halts_at_fault` and a fault is flagged.
+// Neither runs the body if it was launched under `runtime::halts_at_device_error` and an error is
+// flagged.
 //
 // In a body, `claim(&flag)` sets a flag from 0 to 1, and is true for the one thread that does so.
 

@@ -61,7 +61,7 @@ void move_rows(const MoveRows& args, Direction direction) {
 
 template <class T>
 struct GatherElement {
-  kernels::MoveLines args;
+  kernels::MoveAlongDim args;
 
   LACUNA_PORTABLE void operator()(int64_t i) const {
     const int64_t row = i / (args.length * args.width) * args.range + args.index[i];
@@ -72,10 +72,10 @@ struct GatherElement {
 
 template <class T>
 struct ScatterLine {
-  kernels::MoveLines args;
+  kernels::MoveAlongDim args;
 
   LACUNA_PORTABLE void operator()(int64_t line) const {
-    kernels::scatter_lines<T>(args, line / args.width, line % args.width, 1);
+    kernels::scatter_along_dim<T>(args, line / args.width, line % args.width, 1);
   }
 };
 
@@ -85,13 +85,13 @@ void gather(const MoveRows& args) { move_rows(args, Direction::Gather); }
 
 void scatter(const MoveRows& args) { move_rows(args, Direction::Scatter); }
 
-void gather_lines(const kernels::MoveLines& args) {
+void gather_along_dim(const kernels::MoveAlongDim& args) {
   kernels::visit_compute(args.dtype, [&]<class T>(T) {
     launch(args.groups * args.length * args.width, GatherElement<T>{args});
   });
 }
 
-void scatter_lines(const kernels::MoveLines& args) {
+void scatter_along_dim(const kernels::MoveAlongDim& args) {
   kernels::visit_compute(
       args.dtype, [&]<class T>(T) { launch(args.groups * args.width, ScatterLine<T>{args}); });
 }

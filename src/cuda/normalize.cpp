@@ -1,4 +1,4 @@
-// Layer and batch normalisation: folds over rows or channels, then a thread for each element.
+// Layer and batch normalisation: reductions over rows or channels, then a thread for each element.
 
 #include <array>
 #include <cmath>
@@ -91,8 +91,8 @@ struct Sum {
     const Normalize& forward = args.forward;
     const int64_t count = by_row ? forward.rows : forward.length > 1 ? forward.channels : 1;
     const int64_t length = by_row ? forward.channels : forward.rows * forward.length;
-    fold_segments({count, count * length, nullptr, length},
-                  by_row || forward.length > 1 ? 1 : forward.channels, *this);
+    reduce_segments({count, count * length, nullptr, length},
+                    by_row || forward.length > 1 ? 1 : forward.channels, *this);
   }
 };
 

@@ -8,10 +8,10 @@
 namespace lacuna::gpu {
 namespace {
 
-using kernels::Fold;
+using kernels::ReduceKind;
 
-template <class T, Fold kFold>
-struct FoldElements {
+template <class T, ReduceKind kReduction>
+struct ReduceElements {
   using State = T;
 
   const T* input;
@@ -20,13 +20,14 @@ struct FoldElements {
 
   LACUNA_PORTABLE static T identity() {
     using Limits = std::numeric_limits<T>;
-    if (kFold == Fold::Sum) return 0;
-    if (kFold == Fold::Max) return Limits::has_infinity ? -Limits::infinity() : Limits::min();
+    if (kReduction == ReduceKind::Sum) return 0;
+    if (kReduction == ReduceKind::Max)
+      return Limits::has_infinity ? -Limits::infinity() : Limits::min();
     return Limits::has_infinity ? Limits::infinity() : Limits::max();
   }
   LACUNA_PORTABLE static T merge(T a, T b) {
-    if (kFold == Fold::Sum) return a + b;
-    return kFold == Fold::Max ? formulas::maximum(a, b) : formulas::minimum(a, b);
+    if (kReduction == ReduceKind::Sum) return a + b;
+    return kReduction == ReduceKind::Max ? formulas::maximum(a, b) : formulas::minimum(a, b);
   }
   LACUNA_PORTABLE T term(int64_t /*segment*/, int64_t row, int64_t column) const {
     return input[row * width + column];
@@ -40,7 +41,7 @@ template <class T>
 struct FirstMatch {
   using State = int64_t;
 
-  kernels::Segments segments;
+  kernels::SegmentBounds segments;
   const T* input;
   const T* targets;
   int64_t* output;
@@ -63,33 +64,33 @@ void visit_reducible(ScalarType dtype, const Visitor& visitor) {
   return dtype == kInt64 ? visitor(int64_t()) : kernels::visit_floating(dtype, visitor);
 }
 
-template <Fold kFold>
+template <ReduceKind kReduction>
 void reduce_by(const kernels::Reduce& args) {
   visit_reducible(args.dtype, [&]<class T>(T) {
-    fold_segments(args.segments, args.width,
-                  FoldElements<T, kFold>{static_cast<const T*>(args.input),
-                                         static_cast<T*>(args.output), args.width});
+    reduce_segments(args.segments, args.width,
+                    ReduceElements<T, kReduction>{static_cast<const T*>(args.input),
+                                                  static_cast<T*>(args.output), args.width});
   });
 }
 
 }  // namespace
 
 void reduce(const kernels::Reduce& args) {
-  switch (args.fold) {
-    case Fold::Sum:
-      return reduce_by<Fold::Sum>(args);
-    case Fold::Max:
-      return reduce_by<Fold::Max>(args);
-    case Fold::Min:
-      return reduce_by<Fold::Min>(args);
+  switch (args.reduction) {
+    case ReduceKind::Sum:
+      return reduce_by<ReduceKind::Sum>(args);
+    case ReduceKind::Max:
+      return reduce_by<ReduceKind::Max>(args);
+    case ReduceKind::Min:
+      return reduce_by<ReduceKind::Min>(args);
   }
 }
 
-void locate(const kernels::Locate& args) {
+void arg_reduce(const kernels::ArgReduce& args) {
   visit_reducible(args.dtype, [&]<class T>(T) {
-    fold_segments(args.segments, args.width,
-                  FirstMatch<T>{args.segments, static_cast<const T*>(args.input),
-                                static_cast<const T*>(args.targets), args.output, args.width});
+    reduce_segments(args.segments, args.width,
+                    FirstMatch<T>{args.segments, static_cast<const T*>(args.input),
+                                  static_cast<const T*>(args.targets), args.output, args.width});
   });
 }
 

@@ -34,7 +34,7 @@ struct Run {
 class Blocks {
  public:
   /// Has as few levels as leave each of `lanes` threads a fair share of the top one.
-  Blocks(const kernels::Segments& segments, int64_t width, int lanes) : segments_(segments) {
+  Blocks(const kernels::SegmentBounds& segments, int64_t width, int lanes) : segments_(segments) {
     // Work that cannot fill a GPU lasts as long as its longest walk, so it gets short blocks. Its
     // top level may be long, which costs time only if one segment has most rows, and saves a
     // launch.
@@ -88,39 +88,41 @@ class Blocks {
     return first_above(segments_.offsets, 0, segments_.count, row) - 1;
   }
 
-  kernels::Segments segments_;
+  kernels::SegmentBounds segments_;
   int bits_;
   int top_level_ = 0;
 };
 
-/// What both kernels of `fold_segments` know.
-template <class Folder>
-struct FoldTree {
-  using State = typename Folder::State;
+/// What both kernels of `reduce_segments` know.
+template <class Reducer>
+struct ReduceTree {
+  using State = typename Reducer::State;
 
-  Folder folder;
+  Reducer reducer;
   Blocks blocks;
   int64_t width;
   /// For each level from 1, the totals of its blocks: [slots, width].
   std::array<State*, kMaxLevels> totals;
 
-  LACUNA_PORTABLE static State merge(State a, State b) { return Folder::merge(a, b); }
+  LACUNA_PORTABLE static State merge(State a, State b) { return Reducer::merge(a, b); }
 
-  /// Adds to `total` the seat's share of a run of blocks of `level`.
-  LACUNA_PORTABLE State fold(State total, const Run& run, int level, const Seat& seat) const {
+  /// Adds to `total` the thread's share of a run of blocks of `level`.
+  LACUNA_PORTABLE State reduce(State total, const Run& run, int level,
+                               const ThreadCoord& coord) const {
     if (level == 0) {
-      return fold_terms(total, run, seat,
-                        [&](int64_t row) { return folder.term(run.segment, row, seat.column); });
+      return reduce_terms(total, run, coord, [&](int64_t row) {
+        return reducer.term(run.segment, row, coord.column);
+      });
     }
-    const State* column = totals[level] + seat.column;
-    return fold_terms(total, run, seat, [&](int64_t slot) { return column[slot * width]; });
+    const State* column = totals[level] + coord.column;
+    return reduce_terms(total, run, coord, [&](int64_t slot) { return column[slot * width]; });
   }
 
   template <class Term>
-  LACUNA_PORTABLE static State fold_terms(State total, const Run& run, const Seat& seat,
-                                          const Term& term) {
-    const int64_t step = seat.lanes;
-    int64_t i = run.begin + seat.lane;
+  LACUNA_PORTABLE static State reduce_terms(State total, const Run& run, const ThreadCoord& coord,
+                                            const Term& term) {
+    const int64_t step = coord.lanes;
+    int64_t i = run.begin + coord.lane;
     // Four at a time keeps four loads in flight, and quarters the roundings of the running total.
     LACUNA_NO_UNROLL
     for (; i + 3 * step < run.end; i += 4 * step) {
@@ -134,95 +136,98 @@ struct FoldTree {
   }
 };
 
-/// A team for each slot of one level.
-template <class Folder>
-struct FoldBlocks : FoldTree<Folder> {
-  using State = typename Folder::State;
+/// A sub-warp for each slot of one level.
+template <class Reducer>
+struct ReduceBlocks : ReduceTree<Reducer> {
+  using State = typename Reducer::State;
 
   int level;
 
-  LACUNA_PORTABLE State contribute(const Seat& seat) const {
-    return this->fold(Folder::identity(), this->blocks.parts(seat.item, level), level - 1, seat);
+  LACUNA_PORTABLE State contribute(const ThreadCoord& coord) const {
+    return this->reduce(Reducer::identity(), this->blocks.parts(coord.item, level), level - 1,
+                        coord);
   }
-  LACUNA_PORTABLE void finish(const Seat& seat, State total) const {
-    this->totals[level][seat.item * this->width + seat.column] = total;
+  LACUNA_PORTABLE void finish(const ThreadCoord& coord, State total) const {
+    this->totals[level][coord.item * this->width + coord.column] = total;
   }
 };
 
-/// A team for each segment.
-template <class Folder>
-struct FoldTails : FoldTree<Folder> {
-  using State = typename Folder::State;
+/// A sub-warp for each segment.
+template <class Reducer>
+struct ReduceTails : ReduceTree<Reducer> {
+  using State = typename Reducer::State;
 
-  LACUNA_PORTABLE State contribute(const Seat& seat) const {
-    State total = this->fold(Folder::identity(), this->blocks.tail(seat.item, 0), 0, seat);
+  LACUNA_PORTABLE State contribute(const ThreadCoord& coord) const {
+    State total = this->reduce(Reducer::identity(), this->blocks.tail(coord.item, 0), 0, coord);
     LACUNA_NO_UNROLL
     for (int level = 1; level <= this->blocks.top_level(); ++level) {
-      total = this->fold(total, this->blocks.tail(seat.item, level), level, seat);
+      total = this->reduce(total, this->blocks.tail(coord.item, level), level, coord);
     }
     return total;
   }
-  LACUNA_PORTABLE void finish(const Seat& seat, State total) const {
-    this->folder.finish(seat.item, seat.column, total);
+  LACUNA_PORTABLE void finish(const ThreadCoord& coord, State total) const {
+    this->reducer.finish(coord.item, coord.column, total);
   }
 };
 
-/// Folds each of `width` columns of each segment, in an order that only the sizes decide.
-/// Segments may be empty. A `Folder` has:
+/// Reduces each of `width` columns of each segment, in an order that only the sizes decide.
+/// Segments may be empty. A `Reducer` has:
 ///
 ///     using State = ...;                         // whole 32-bit words
 ///     static State identity();
 ///     static State merge(State, State);          // commutative, and associative but for rounding
 ///     State term(segment, row, column) const;
 ///     void finish(segment, column, State total) const;
-template <class Folder>
-void fold_segments(const kernels::Segments& segments, int64_t width, const Folder& folder) {
-  using State = typename Folder::State;
-  const Teams teams(segments.count, width, segments.rows / segments.count);
-  const Blocks blocks(segments, width, teams.lanes());
+template <class Reducer>
+void reduce_segments(const kernels::SegmentBounds& segments, int64_t width,
+                     const Reducer& reducer) {
+  using State = typename Reducer::State;
+  const SubWarps sub_warps(segments.count, width, segments.rows / segments.count);
+  const Blocks blocks(segments, width, sub_warps.lanes());
 
   int64_t slots = 0;
   for (int level = 1; level <= blocks.top_level(); ++level) slots += blocks.slots(level);
   const auto totals = scratch<State>(slots * width);
 
-  FoldTree<Folder> tree = {folder, blocks, width, {}};
+  ReduceTree<Reducer> tree = {reducer, blocks, width, {}};
   State* unused = totals.data();
   for (int level = 1; level <= blocks.top_level(); ++level) {
     tree.totals[level] = unused;
     unused += blocks.slots(level) * width;
-    launch_teams(Teams(blocks.slots(level), width, blocks.size()), FoldBlocks<Folder>{tree, level});
+    launch_sub_warps(SubWarps(blocks.slots(level), width, blocks.size()),
+                     ReduceBlocks<Reducer>{tree, level});
   }
-  launch_teams(teams, FoldTails<Folder>{tree});
+  launch_sub_warps(sub_warps, ReduceTails<Reducer>{tree});
 }
 
-/// A team for each segment's tail, and then one for each slot of level 1.
+/// A sub-warp for each segment's tail, and then one for each slot of level 1.
 template <class Visitor>
 struct VisitRows {
   Visitor visitor;
-  Teams teams;
+  SubWarps sub_warps;
   Blocks blocks;
   int64_t segment_count;
 
   LACUNA_PORTABLE void operator()(int64_t thread) const {
-    const Seat seat = teams.seat(thread);
-    if (!teams.has_work(seat)) return;
-    const Run run = seat.item < segment_count ? blocks.tail(seat.item, 0)
-                                              : blocks.parts(seat.item - segment_count, 1);
+    const ThreadCoord coord = sub_warps.coord(thread);
+    if (!sub_warps.has_work(coord)) return;
+    const Run run = coord.item < segment_count ? blocks.tail(coord.item, 0)
+                                               : blocks.parts(coord.item - segment_count, 1);
     LACUNA_NO_UNROLL
-    for (int64_t row = run.begin + seat.lane; row < run.end; row += seat.lanes) {
-      visitor(run.segment, row, seat.column);
+    for (int64_t row = run.begin + coord.lane; row < run.end; row += coord.lanes) {
+      visitor(run.segment, row, coord.column);
     }
   }
 };
 
 /// Calls `visitor(segment, row, column)` once for each element of [rows, width].
 template <class Visitor>
-void visit_segments(const kernels::Segments& segments, int64_t width, const Visitor& visitor) {
+void visit_segments(const kernels::SegmentBounds& segments, int64_t width, const Visitor& visitor) {
   const int64_t typical_rows = segments.rows / segments.count;
   const Blocks blocks(segments, width, /*lanes=*/1);
   const int64_t slots = blocks.top_level() > 0 ? blocks.slots(1) : 0;
-  const Teams teams(segments.count + slots, width, typical_rows);
-  launch(teams.threads(), VisitRows<Visitor>{visitor, teams, blocks, segments.count});
+  const SubWarps sub_warps(segments.count + slots, width, typical_rows);
+  launch(sub_warps.threads(), VisitRows<Visitor>{visitor, sub_warps, blocks, segments.count});
 }
 
 }  // namespace lacuna::gpu

@@ -1,4 +1,5 @@
-// Softmax and its gradient each fold a summary of every segment's columns, and then visit the rows.
+// Softmax and its gradient each reduce a summary of every segment's columns, and then visit the
+// rows.
 
 #include <cmath>
 #include <cstdint>
@@ -16,9 +17,9 @@ inline constexpr T kInfinity = std::numeric_limits<T>::infinity();
 
 template <class T>
 struct Normalise {
-  /// `sum` adds up exp(x - peak). Rescaling it as the peak rises saves a pass over the input.
+  /// `sum` adds up exp(x - maximum). Rescaling it as the maximum rises saves a pass over the input.
   struct State {
-    T peak;
+    T largest;
     T sum;
   };
 
@@ -27,14 +28,14 @@ struct Normalise {
 
   LACUNA_PORTABLE static State identity() { return {-kInfinity<T>, 0}; }
   LACUNA_PORTABLE static State merge(State a, State b) {
-    const State high = a.peak < b.peak ? b : a;
-    const State low = a.peak < b.peak ? a : b;
-    if (low.peak == -kInfinity<T>) return high;
-    return {high.peak, high.sum + low.sum * std::exp(low.peak - high.peak)};
+    const State high = a.largest < b.largest ? b : a;
+    const State low = a.largest < b.largest ? a : b;
+    if (low.largest == -kInfinity<T>) return high;
+    return {high.largest, high.sum + low.sum * std::exp(low.largest - high.largest)};
   }
   LACUNA_PORTABLE State term(int64_t /*segment*/, int64_t row, int64_t column) const {
     const T x = static_cast<const T*>(args.input)[row * args.width + column];
-    // NaN goes in the sum, where it spreads, so that peaks stay ordered.
+    // NaN goes in the sum, where it spreads, so that maxima stay ordered.
     return x < kInfinity<T> ? State{x, 1}
                             : State{kInfinity<T>, std::numeric_limits<T>::quiet_NaN()};
   }
@@ -45,9 +46,9 @@ struct Normalise {
   LACUNA_PORTABLE void operator()(int64_t segment, int64_t row, int64_t column) const {
     const State summary = summaries[segment * args.width + column];
     const int64_t element = row * args.width + column;
-    const T shifted = static_cast<const T*>(args.input)[element] - summary.peak;
+    const T shifted = static_cast<const T*>(args.input)[element] - summary.largest;
     T& output = static_cast<T*>(args.output)[element];
-    if (args.masked && summary.peak == -kInfinity<T>) {
+    if (args.masked && summary.largest == -kInfinity<T>) {
       output = args.log ? -kInfinity<T> : 0;
     } else {
       output = args.log ? shifted - std::log(summary.sum) : std::exp(shifted) / summary.sum;
@@ -94,19 +95,19 @@ struct Backward {
 };
 
 template <template <class> class Passes, class Args>
-void fold_then_visit(const Args& args) {
+void reduce_then_visit(const Args& args) {
   kernels::visit_floating(args.dtype, [&]<class T>(T) {
     const auto summaries = scratch<typename Passes<T>::State>(args.segments.count * args.width);
     const Passes<T> passes = {args, summaries.data()};
-    fold_segments(args.segments, args.width, passes);
+    reduce_segments(args.segments, args.width, passes);
     visit_segments(args.segments, args.width, passes);
   });
 }
 
 }  // namespace
 
-void softmax(const kernels::Softmax& args) { fold_then_visit<Normalise>(args); }
+void softmax(const kernels::Softmax& args) { reduce_then_visit<Normalise>(args); }
 
-void softmax_backward(const kernels::SoftmaxBackward& args) { fold_then_visit<Backward>(args); }
+void softmax_backward(const kernels::SoftmaxBackward& args) { reduce_then_visit<Backward>(args); }
 
 }  // namespace lacuna::gpu

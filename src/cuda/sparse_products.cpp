@@ -167,16 +167,16 @@ void spmm(const kernels::Spmm& args) {
                                   args.order,
                                   static_cast<const P*>(args.addend)};
     if (args.block_rows * args.block_columns == 1)
-      return fold_segments(args.rows, rows.heads * packs, rows);
-    fold_segments(args.rows, rows.heads * packs, WeightedBlocks<P>{rows, args.block_columns});
+      return reduce_segments(args.rows, rows.heads * packs, rows);
+    reduce_segments(args.rows, rows.heads * packs, WeightedBlocks<P>{rows, args.block_columns});
   };
   visit_pack(args.dtype, args.width, multiply, args.dense, args.output, args.addend);
 }
 
 void spmm_select(const kernels::SpmmSelect& args) {
   kernels::visit_floating(args.dtype, [&]<class T>(T) {
-    fold_segments({args.row_count, args.rows.entries, args.rows.offsets, 0}, args.width,
-                  BestMessages<T>{args});
+    reduce_segments({args.row_count, args.rows.entries, args.rows.offsets, 0}, args.width,
+                    BestMessages<T>{args});
   });
 }
 
@@ -184,10 +184,10 @@ void sddmm(const kernels::Sddmm& args) {
   const auto multiply = [&]<class P>(P) {
     const int64_t packs = args.width / P::kSize;
     const int64_t dots = args.entries * args.heads;
-    fold_segments({.count = dots, .rows = dots * packs, .offsets = nullptr, .length = packs}, 1,
-                  Dots<P>{args.rows, args.columns, static_cast<const P*>(args.x),
-                          static_cast<const P*>(args.y),
-                          static_cast<typename P::Element*>(args.output), args.heads, packs});
+    reduce_segments({.count = dots, .rows = dots * packs, .offsets = nullptr, .length = packs}, 1,
+                    Dots<P>{args.rows, args.columns, static_cast<const P*>(args.x),
+                            static_cast<const P*>(args.y),
+                            static_cast<typename P::Element*>(args.output), args.heads, packs});
   };
   visit_pack(args.dtype, args.width, multiply, args.x, args.y);
 }

@@ -57,7 +57,7 @@ struct Step {
 }  // namespace
 
 void update(const kernels::Update& args) {
-  const Assigned halts(runtime::halts_at_fault, true);
+  const Assigned halts(runtime::halts_at_device_error, true);
   const kernels::ListedRows listed = args.listed != nullptr ? *args.listed : kernels::ListedRows{};
   const int64_t threads = listed.skips_others ? listed.count * listed.width : args.count;
   std::visit(

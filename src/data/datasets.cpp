@@ -10,11 +10,11 @@ namespace lacuna::data {
 
 TensorDataset::TensorDataset(Tensor data, Tensor target)
     : data_(std::move(data)), target_(std::move(target)) {
-  LACUNA_CHECK(data_.defined() && data_.dim() > 0,
-               "TensorDataset: data is undefined or has no dims. Put the samples along dim 0.");
-  LACUNA_CHECK(!target_.defined() || (target_.dim() > 0 && target_.size(0) == data_.size(0)),
-               "TensorDataset: data has sizes {}, but target has {}. Give one target per sample.",
-               data_.sizes(), target_.sizes());
+  LACUNA_REQUIRE(data_.defined() && data_.dim() > 0,
+                 "TensorDataset: data is undefined or has no dims. Put the samples along dim 0.");
+  LACUNA_REQUIRE(!target_.defined() || (target_.dim() > 0 && target_.size(0) == data_.size(0)),
+                 "TensorDataset: data has sizes {}, but target has {}. Give one target per sample.",
+                 data_.sizes(), target_.sizes());
 }
 
 Example<> TensorDataset::get_batch(ArrayRef<size_t> indices) {
@@ -39,7 +39,7 @@ Example<> transforms::detail::stacked(const std::vector<Example<>>& samples) {
 Tensor transforms::detail::normalized(const Tensor& input, const std::vector<double>& mean,
                                       const std::vector<double>& stddev) {
   const auto by_channel = [&](const std::vector<double>& values) {
-    LACUNA_CHECK(
+    LACUNA_REQUIRE(
         values.size() == 1 || (input.dim() >= 3 && std::ssize(values) == input.size(-3)),
         "Normalize: data has sizes {}, but {} values are given. Give one, or one per channel.",
         input.sizes(), values.size());

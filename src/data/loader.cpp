@@ -57,10 +57,10 @@ class DataLoaderBase::Pass {
 DataLoaderBase::DataLoaderBase(Fetch fetch, std::optional<size_t> samples, bool shuffles,
                                const DataLoaderOptions& options)
     : options_(options), samples_(samples.value_or(0)), shuffles_(shuffles) {
-  LACUNA_CHECK(samples, "make_data_loader: the dataset has no size. Return one from its size().");
+  LACUNA_REQUIRE(samples, "make_data_loader: the dataset has no size. Return one from its size().");
   const size_t length = options.batch_size();
-  LACUNA_CHECK(length > 0 && options.max_jobs() != 0U,
-               "make_data_loader: batch_size or max_jobs is 0, but must be above that.");
+  LACUNA_REQUIRE(length > 0 && options.max_jobs() != 0U,
+                 "make_data_loader: batch_size or max_jobs is 0, but must be above that.");
   batches_ = samples_ / length + (!options.drop_last() && samples_ % length != 0 ? 1 : 0);
   fetches_.resize(std::max<size_t>(options.workers(), 1) - 1, fetch);
   fetches_.push_back(std::move(fetch));
@@ -89,9 +89,9 @@ std::shared_ptr<DataLoaderBase::Loop> DataLoaderBase::start() {
 }
 
 std::shared_ptr<void> DataLoaderBase::next(const std::shared_ptr<Loop>& loop) {
-  LACUNA_CHECK(loop == loop_.lock(),
-               "DataLoader: another loop over this loader has ended the epoch of this one. Give "
-               "the inner loop a loader of its own.");
+  LACUNA_REQUIRE(loop == loop_.lock(),
+                 "DataLoader: another loop over this loader has ended the epoch of this one. Give "
+                 "the inner loop a loader of its own.");
   if (position_ == batches_) {
     end_epoch();
     return nullptr;
@@ -118,12 +118,12 @@ OrderedDict<std::string, Tensor> DataLoaderBase::state_dict() const {
 void DataLoaderBase::load_state_dict(const OrderedDict<std::string, Tensor>& state) {
   const auto number = [&](const std::string& key) {
     const Tensor* found = state.find(key);
-    LACUNA_CHECK(found != nullptr && found->dtype() == kInt64 && found->dim() == 0,
-                 "DataLoader: the state lacks the int64 \"{}\". Pass a loader's state.", key);
+    LACUNA_REQUIRE(found != nullptr && found->dtype() == kInt64 && found->dim() == 0,
+                   "DataLoader: the state lacks the int64 \"{}\". Pass a loader's state.", key);
     return found->item<int64_t>();
   };
   for (const auto& [key, own] : settings()) {
-    LACUNA_CHECK(
+    LACUNA_REQUIRE(
         number(key) == own,
         "DataLoader: \"{}\" is {} in the state, but {} here. Make the loader as it was saved.", key,
         number(key), own);
@@ -131,10 +131,10 @@ void DataLoaderBase::load_state_dict(const OrderedDict<std::string, Tensor>& sta
   const int64_t seed = number("seed");
   const int64_t epoch = number("epoch");
   const int64_t position = number("position");
-  LACUNA_CHECK(epoch >= 0 && static_cast<size_t>(position) <= batches_,
-               "DataLoader: the state is at \"position\" {} of \"epoch\" {}, which lies outside "
-               "the {} batches.",
-               position, epoch, batches_);
+  LACUNA_REQUIRE(epoch >= 0 && static_cast<size_t>(position) <= batches_,
+                 "DataLoader: the state is at \"position\" {} of \"epoch\" {}, which lies outside "
+                 "the {} batches.",
+                 position, epoch, batches_);
   pass_.reset();
   seed_ = seed;
   epoch_ = epoch;

@@ -55,9 +55,9 @@ ProgressBar::ProgressBar(int64_t total, ProgressBarOptions options)
       interactive_(options_.interactive().value_or(can_redraw(stream_))),
       total_(total),
       done_(options_.initial()) {
-  LACUNA_CHECK(done_ >= 0 && done_ <= total,
-               "ProgressBar: initial is {} and total is {}, but must lie from 0 to total.", done_,
-               total);
+  LACUNA_REQUIRE(done_ >= 0 && done_ <= total,
+                 "ProgressBar: initial is {} and total is {}, but must lie from 0 to total.", done_,
+                 total);
   if (!options_.clock()) options_.clock(steady_seconds);
   started_ = reported_ = options_.clock()();
 }
@@ -84,8 +84,8 @@ void ProgressBar::step(double loss) {
 }
 
 void ProgressBar::step(const Tensor& loss) {
-  LACUNA_CHECK(loss.defined() && loss.numel() == 1,
-               "ProgressBar::step: the loss must have one element. Pass its mean().");
+  LACUNA_REQUIRE(loss.defined() && loss.numel() == 1,
+                 "ProgressBar::step: the loss must have one element. Pass its mean().");
   if (loss.is_cpu()) return step(loss.item<double>());
   const Tensor wide = loss.detach().to(kFloat64, false, true);
   device_loss_sum_ = device_loss_sum_.defined() ? device_loss_sum_ + wide : wide;

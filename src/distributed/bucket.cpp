@@ -13,7 +13,7 @@
 namespace lacuna::distributed {
 namespace {
 
-// A rank's facts are its weight, and then a form and a number of entries for each parameter. The
+// A rank's metadata are its weight, and then a form and a number of entries for each parameter. The
 // form of a sparse gradient of a dense parameter is its number of sparse dims.
 constexpr int64_t kNoGradient = -2;
 constexpr int64_t kDenseGradient = -1;
@@ -24,7 +24,7 @@ struct Term {
   Tensor like;
   /// Shaped as `like`: dense, COO or undefined.
   Tensor gradient;
-  Entries entries = {};
+  PackedSparse entries = {};
 };
 
 /// What `grad()` would become in one process, but widened where it is a sum: the mean may fit a
@@ -42,7 +42,7 @@ Term term_of(const Tensor& parameter, const Tensor& gradient) {
   if (is_dense(parameter)) {
     if (!gradient.defined() || is_dense(gradient)) return {parameter, gradient};
     const Tensor merged = widened_entries(gradient).coalesce();
-    return {parameter, merged, Entries::of(merged)};
+    return {parameter, merged, PackedSparse::of(merged)};
   }
   const Tensor unique = independent_entries(parameter);
   return {unique._values(),
@@ -65,7 +65,7 @@ int64_t common_form(const std::vector<int64_t>& forms) {
 }
 
 /// This rank's entries, weighted, or none in the right shape.
-Entries entries_to_send(const Term& term, int64_t sparse_dim, double share) {
+PackedSparse entries_to_send(const Term& term, int64_t sparse_dim, double share) {
   if (term.gradient.defined()) return {term.entries.indices, term.entries.values * share};
   std::vector<int64_t> sizes = term.like.sizes().slice(sparse_dim).vec();
   sizes.insert(sizes.begin(), 0);
@@ -81,21 +81,21 @@ Tensor standalone(const Tensor& view) {
 
 /// For each member: dense elements, the entries of all ranks, or neither.
 struct Bucket::Sums {
-  void gather(const std::vector<Term>& terms, const Facts& facts, Transport& transport) {
-    const std::vector<int64_t> weights = facts.column(0);
+  void gather(const std::vector<Term>& terms, const RankMetadata& metadata, Transport& transport) {
+    const std::vector<int64_t> weights = metadata.column(0);
     const double total = std::reduce(weights.begin(), weights.end(), 0.0);
     const double share = static_cast<double>(weights[transport.place().rank]) / total;
     std::vector<size_t> dense;
     std::vector<int64_t> lengths;
     all.resize(terms.size());
     for (size_t i = 0; i < terms.size(); ++i) {
-      const int64_t form = common_form(facts.column(1 + 2 * i));
+      const int64_t form = common_form(metadata.column(1 + 2 * i));
       if (form == kDenseGradient) {
         dense.push_back(i);
         lengths.push_back(terms[i].like.numel());
       } else if (form != kNoGradient) {
         const auto [indices, values] = entries_to_send(terms[i], form, share);
-        const std::vector<int64_t> counts = facts.column(2 + 2 * i);
+        const std::vector<int64_t> counts = metadata.column(2 + 2 * i);
         all[i] = {transport.gather(indices, counts), transport.gather(values, counts)};
       }
     }
@@ -117,7 +117,7 @@ struct Bucket::Sums {
     transport.sum(flat);
   }
 
-  std::vector<Entries> all;
+  std::vector<PackedSparse> all;
 };
 
 bool Bucket::is_closed_to(const Tensor& parameter, double capacity_bytes) const {
@@ -136,7 +136,7 @@ Exchange Bucket::exchange(const std::string& title, int64_t weight) {
   Exchange exchange = {
       .op = kDataParallel,
       .terms = title,
-      .facts = {weight},
+      .metadata = {weight},
       .device = members_[0].parameter.device(),
       .remedy =
           "Run as many backward passes on all ranks, and step, load and freeze their parameters "
@@ -148,14 +148,15 @@ Exchange Bucket::exchange(const std::string& title, int64_t weight) {
     const Term& term = terms.emplace_back(
         term_of(parameter.detach(), weight > 0 ? accumulated(parameter, staged) : Tensor()));
     const Tensor& indices = term.entries.indices;
-    exchange.facts.insert(exchange.facts.end(),
-                          {form_of(term), indices.defined() ? indices.size(0) : 0});
+    exchange.metadata.insert(exchange.metadata.end(),
+                             {form_of(term), indices.defined() ? indices.size(0) : 0});
     exchange.terms += message("\n{}: {}", name, describe(parameter));
     if (!is_dense(parameter)) exchange.terms += ", " + describe_pattern(parameter);
   }
   sums_ = std::make_shared<Sums>();
-  exchange.move = [sums = sums_, own = std::move(terms)](const Facts& facts, Transport& transport) {
-    sums->gather(own, facts, transport);
+  exchange.move = [sums = sums_, own = std::move(terms)](const RankMetadata& metadata,
+                                                         Transport& transport) {
+    sums->gather(own, metadata, transport);
   };
   return exchange;
 }
@@ -163,7 +164,7 @@ Exchange Bucket::exchange(const std::string& title, int64_t weight) {
 void Bucket::unpack() {
   for (size_t i = 0; i < members_.size(); ++i) {
     auto& [name, parameter, gradient] = members_[i];
-    const Entries sum = std::move(sums_->all[i]);
+    const PackedSparse sum = std::move(sums_->all[i]);
     if (!sum.values.defined()) continue;
     Channel::adopt(sum.values);
     if (sum.indices.defined()) {

@@ -28,12 +28,12 @@ Exchange BufferSync::survey(const std::string& title, const nn::Module::Tensors&
   const std::vector<Tensor> all = buffers.values();
   for (size_t i = 0; i < all.size(); ++i) {
     const bool is_known = i < marks_.size() && marks_[i].buffer.is_same(all[i]);
-    exchange.facts.push_back(is_known && marks_[i].version == all[i]._version() ? 0 : 1);
+    exchange.metadata.push_back(is_known && marks_[i].version == all[i]._version() ? 0 : 1);
   }
   return exchange;
 }
 
-void BufferSync::fetch(const ProcessGroup& group, const Facts& written,
+void BufferSync::fetch(const ProcessGroup& group, const RankMetadata& written,
                        const nn::Module::Tensors& buffers) {
   const std::vector<Tensor> all = buffers.values();
   // Dense ones of one dtype and device go as one array, since most are tiny.

@@ -19,8 +19,9 @@ class BufferSync {
   void mark(const nn::Module::Tensors& buffers);
   /// Compares the ranks' buffers. It has a fact for each: whether this rank has written it.
   Exchange survey(const std::string& title, const nn::Module::Tensors& buffers) const;
-  /// Gets rank 0's, by the facts of the survey, and changes none.
-  void fetch(const ProcessGroup& group, const Facts& written, const nn::Module::Tensors& buffers);
+  /// Gets rank 0's, by the metadata of the survey, and changes none.
+  void fetch(const ProcessGroup& group, const RankMetadata& written,
+             const nn::Module::Tensors& buffers);
   /// Writes what `fetch` got.
   void commit();
 

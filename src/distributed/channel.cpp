@@ -18,8 +18,8 @@ struct Channel::Note {
   enum Kind : int8_t { kExchange, kFailure, kExit };
 
   std::string encoded() const {
-    std::vector<int64_t> words = {kind, std::ssize(facts)};
-    words.insert(words.end(), facts.begin(), facts.end());
+    std::vector<int64_t> words = {kind, std::ssize(metadata)};
+    words.insert(words.end(), metadata.begin(), metadata.end());
     return std::string(reinterpret_cast<const char*>(words.data()), words.size() * kWord) + text;
   }
 
@@ -39,7 +39,7 @@ struct Channel::Note {
   Kind kind;
   /// The op and its terms, or the reason of a failure.
   std::string text = {};
-  std::vector<int64_t> facts = {};
+  std::vector<int64_t> metadata = {};
 };
 
 namespace {
@@ -60,26 +60,27 @@ std::pair<std::string, std::string> first_difference(const std::string& a, const
 
 }  // namespace
 
-std::vector<int64_t> Facts::column(size_t i) const {
+std::vector<int64_t> RankMetadata::column(size_t i) const {
   std::vector<int64_t> numbers;
   numbers.reserve(by_rank.size());
-  for (const std::vector<int64_t>& facts : by_rank) numbers.push_back(facts[i]);
+  for (const std::vector<int64_t>& metadata : by_rank) numbers.push_back(metadata[i]);
   return numbers;
 }
 
 void Channel::check_device(const char* op, Device device) const {
   if (device.is_cpu()) return;
-  LACUNA_CHECK(!cuda::is_capturing(),
-               "{}: a CUDAGraph cannot capture an exchange among ranks. Call it outside.", op);
-  LACUNA_CHECK(make_gpu_transport != nullptr,
-               "{}: a tensor is on {}, but lacuna was built without NCCL. Install it and build "
-               "again, or exchange a copy on the CPU.",
-               op, device);
+  LACUNA_REQUIRE(!cuda::is_capturing(),
+                 "{}: a CUDAGraph cannot capture an exchange among ranks. Call it outside.", op);
+  LACUNA_REQUIRE(make_gpu_transport != nullptr,
+                 "{}: a tensor is on {}, but lacuna was built without NCCL. Install it and build "
+                 "again, or exchange a copy on the CPU.",
+                 op, device);
   const int bound = gpu_index_;
-  LACUNA_CHECK(bound == -1 || bound == device.index(),
-               "{}: a tensor is on {}, but this rank has exchanged those of cuda:{}. Start a rank "
-               "for each GPU.",
-               op, device, bound);
+  LACUNA_REQUIRE(
+      bound == -1 || bound == device.index(),
+      "{}: a tensor is on {}, but this rank has exchanged those of cuda:{}. Start a rank "
+      "for each GPU.",
+      op, device, bound);
 }
 
 Transport& Channel::transport_for(Device device) {
@@ -129,43 +130,43 @@ std::vector<Channel::Note> Channel::meet(const char* op, const Note& own, world:
   return notes;
 }
 
-Facts Channel::perform(const Exchange& exchange, std::exception_ptr* failure) {
+RankMetadata Channel::perform(const Exchange& exchange, std::exception_ptr* failure) {
   if (failure != nullptr && *failure) std::rethrow_exception(*failure);
   const char* op = exchange.op;
-  Facts facts;
+  RankMetadata metadata;
   try {
-    LACUNA_CHECK(end_.empty(), "{}: {}", op, end_);
+    LACUNA_REQUIRE(end_.empty(), "{}: {}", op, end_);
     const std::string text = exchange.terms.empty() ? op : op + (" " + exchange.terms);
-    std::vector<Note> notes = meet(op, {Note::kExchange, text, exchange.facts}, timeout_);
+    std::vector<Note> notes = meet(op, {Note::kExchange, text, exchange.metadata}, timeout_);
     const auto failed = std::ranges::find(notes, Note::kFailure, &Note::kind);
-    LACUNA_CHECK(failed == notes.end(), "{}: rank {} failed: {}", op, failed - notes.begin(),
-                 failed->text);
-    LACUNA_CHECK(end_.empty(), "{}: {}", op, end_);
+    LACUNA_REQUIRE(failed == notes.end(), "{}: rank {} failed: {}", op, failed - notes.begin(),
+                   failed->text);
+    LACUNA_REQUIRE(end_.empty(), "{}: {}", op, end_);
     for (size_t rank = 0; rank < notes.size(); ++rank) {
       if (notes[rank].text != notes[0].text) {
         const auto [first, other] = first_difference(notes[0].text, notes[rank].text);
         fail("{}: the ranks disagree. Rank 0 has \"{}\", but rank {} has \"{}\". {}", op, first,
              rank, other, exchange.remedy);
       }
-      facts.by_rank.push_back(std::move(notes[rank].facts));
+      metadata.by_rank.push_back(std::move(notes[rank].metadata));
     }
   } catch (...) {
     if (failure != nullptr) *failure = std::current_exception();
     throw;
   }
-  if (!exchange.move) return facts;
+  if (!exchange.move) return metadata;
   try {
     const NoGradGuard no_grad;
-    exchange.move(facts, transport_for(exchange.device));
+    exchange.move(metadata, transport_for(exchange.device));
   } catch (...) {
     is_broken_ = true;
     end_ = message("{} failed halfway, so the job must end: {}", op, current_error());
     throw;
   }
-  return facts;
+  return metadata;
 }
 
-Facts Channel::run(const Exchange& exchange) {
+RankMetadata Channel::run(const Exchange& exchange) {
   const std::lock_guard lock(turn_);
   while (run_next()) {
   }

@@ -21,24 +21,24 @@
 namespace lacuna::distributed {
 
 /// The numbers that each rank brought to an exchange.
-struct Facts {
+struct RankMetadata {
   /// Number `i` of each rank.
   std::vector<int64_t> column(size_t i) const;
 
   std::vector<std::vector<int64_t>> by_rank;
 };
 
-/// One step that all ranks take together. They compare their terms and learn each other's facts,
+/// One step that all ranks take together. They compare their terms and learn each other's metadata,
 /// and only then move tensors.
 struct Exchange {
   /// What the user called.
   const char* op;
   /// Must be equal on all ranks. An error quotes the first line that differs.
   std::string terms = {};
-  std::vector<int64_t> facts = {};
+  std::vector<int64_t> metadata = {};
   Device device = kCPU;
   /// Runs outside the graph. If it raises, the others may be left waiting, so the channel breaks.
-  std::function<void(const Facts&, Transport&)> move = nullptr;
+  std::function<void(const RankMetadata&, Transport&)> move = nullptr;
   const char* remedy = "Make the same calls in the same order on all ranks, on tensors that match.";
 };
 
@@ -79,7 +79,7 @@ class Channel {
   void check_device(const char* op, Device device) const;
 
   /// After those that were posted, on this thread and its current stream.
-  Facts run(const Exchange& exchange);
+  RankMetadata run(const Exchange& exchange);
   /// In the background. On a GPU it runs on a stream of its own, after what this thread has queued;
   /// hand what it makes to `adopt`.
   std::future<void> post(Exchange exchange);
@@ -113,7 +113,7 @@ class Channel {
 
   Channel();
 
-  Facts perform(const Exchange& exchange, std::exception_ptr* failure);
+  RankMetadata perform(const Exchange& exchange, std::exception_ptr* failure);
   std::shared_ptr<std::exception_ptr> open_failure() const;
   Transport& transport_for(Device device);
   std::vector<Note> meet(const char* op, const Note& own, world::Seconds timeout);

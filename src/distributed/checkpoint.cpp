@@ -31,8 +31,8 @@ std::string own_part(int rank) { return message("distributed:{}", rank); }
 std::vector<int64_t> summarise(const io::NamedTensors& tensors) {
   std::vector<int64_t> sums;
   for (const auto& item : tensors) {
-    LACUNA_CHECK(item->defined(), "{}: \"{}\" is undefined. Give it a value first.", kSave,
-                 item.key());
+    LACUNA_REQUIRE(item->defined(), "{}: \"{}\" is undefined. Give it a value first.", kSave,
+                   item.key());
     const std::vector<int64_t> parts = {checksum(describe(*item)), fingerprint(*item).hash,
                                         checksum(stored(*item).detach().cpu())};
     sums.insert(sums.end(), {checksum(item.key()), checksum(parts)});
@@ -47,7 +47,8 @@ std::map<int64_t, int64_t> by_name(const std::vector<int64_t>& summary) {
 }
 
 /// Those of `tensors` that rank 0 lacks, or has other values for.
-io::NamedTensors unlike_rank_0(const io::NamedTensors& tensors, const Facts& summaries, int rank) {
+io::NamedTensors unlike_rank_0(const io::NamedTensors& tensors, const RankMetadata& summaries,
+                               int rank) {
   const std::map<int64_t, int64_t> first = by_name(summaries.by_rank[0]);
   const std::vector<int64_t>& summary = summaries.by_rank[rank];
   io::NamedTensors own;
@@ -96,10 +97,11 @@ void check_shareable(const io::Safetensors& file, const Checkpoint& checkpoint, 
   for (const auto& item : checkpoint.tensors()) parts.insert(part_of(item.key()));
   for (int rank = 1; rank < former; ++rank) {
     for (const auto& [name, tensor] : Difference(file, rank).tensors) {
-      LACUNA_CHECK(!parts.contains(part_of(name)),
-                   "\"{}\" differed among the {} ranks that saved it, but there are {} now. Resume "
-                   "on as many, leave that part out, or take rank 0's with Checkpoint::load.",
-                   name, former, ranks);
+      LACUNA_REQUIRE(
+          !parts.contains(part_of(name)),
+          "\"{}\" differed among the {} ranks that saved it, but there are {} now. Resume "
+          "on as many, leave that part out, or take rank 0's with Checkpoint::load.",
+          name, former, ranks);
     }
   }
 }
@@ -109,8 +111,8 @@ std::optional<RandomState> random_state_of(const io::Metadata& metadata, int ran
   if (own == metadata.end()) return std::nullopt;
   int64_t seed = 0;
   int64_t draws = 0;
-  LACUNA_CHECK(std::istringstream(own->second) >> seed >> draws,
-               "the metadata {} must be two integers.", own->first);
+  LACUNA_REQUIRE(std::istringstream(own->second) >> seed >> draws,
+                 "the metadata {} must be two integers.", own->first);
   return RandomState{static_cast<uint64_t>(seed), static_cast<uint64_t>(draws)};
 }
 
@@ -128,10 +130,11 @@ void save(const ProcessGroup& group, const Checkpoint& checkpoint,
           const std::filesystem::path& path) {
   group.together(kSave, [&] {
     const auto [seed, draws] = get_rng_state();
-    const Facts states = group.channel().run(
-        {.op = kSave, .facts = {static_cast<int64_t>(seed), static_cast<int64_t>(draws)}});
+    const RankMetadata states = group.channel().run(
+        {.op = kSave, .metadata = {static_cast<int64_t>(seed), static_cast<int64_t>(draws)}});
     io::NamedTensors tensors = checkpoint.tensors();
-    const Facts summaries = group.channel().run({.op = kSave, .facts = summarise(tensors)});
+    const RankMetadata summaries =
+        group.channel().run({.op = kSave, .metadata = summarise(tensors)});
     const std::vector<std::string> names = tensors.keys();
     tensors = unlike_rank_0(tensors, summaries, group.rank());
     const std::vector<io::NamedTensors> gathered = gather_on_rank_0(group, tensors);

@@ -41,10 +41,10 @@ class Reduction final : public autograd::Interception {
   bool take(const Tensor& leaf, const Tensor& gradient) override {
     const auto found = awaited_.find(&leaf.impl());
     if (found == awaited_.end()) return false;
-    LACUNA_CHECK(!gradient.requires_grad(),
-                 "{}: backward has create_graph, but the mean over ranks has no derivative. Use "
-                 "autograd::grad for the inner derivative, or no_sync().",
-                 kDataParallel);
+    LACUNA_REQUIRE(!gradient.requires_grad(),
+                   "{}: backward has create_graph, but the mean over ranks has no derivative. Use "
+                   "autograd::grad for the inner derivative, or no_sync().",
+                   kDataParallel);
     const auto [bucket, place] = found->second;
     awaited_.erase(found);
     buckets_[bucket].stage(place, gradient.detach());
@@ -83,7 +83,7 @@ class Reduction final : public autograd::Interception {
   void fail(std::string_view reason) override { channel_.report_failure(kDataParallel, reason); }
 
  private:
-  struct Seat {
+  struct BucketSlot {
     size_t bucket;
     size_t place;
   };
@@ -91,10 +91,10 @@ class Reduction final : public autograd::Interception {
   /// The last parameters come first, as their gradients usually do.
   void plan(const Leaves& reached) {
     const std::vector<Tensor> parameters = replica_->module->parameters();
-    LACUNA_CHECK(std::ranges::equal(parameters, replica_->parameters.values(), &Tensor::is_same),
-                 "{}: the module has gained, lost or replaced a parameter since it was wrapped. "
-                 "Drop the wrapper, and wrap the module again.",
-                 kDataParallel);
+    LACUNA_REQUIRE(std::ranges::equal(parameters, replica_->parameters.values(), &Tensor::is_same),
+                   "{}: the module has gained, lost or replaced a parameter since it was wrapped. "
+                   "Drop the wrapper, and wrap the module again.",
+                   kDataParallel);
     const double capacity = replica_->options.bucket_cap_mb() * (1 << 20);
     for (const auto& item : replica_->parameters | std::views::reverse) {
       const Tensor& parameter = *item;
@@ -115,26 +115,26 @@ class Reduction final : public autograd::Interception {
     const nn::Module::Tensors buffers = replica_->synced_buffers();
     Exchange exchange =
         replica_->buffers.survey(replica_->title + " at the end of backward", buffers);
-    const size_t first_checksum = exchange.facts.size();
+    const size_t first_checksum = exchange.metadata.size();
     const bool has_peers = replica_->group.size() > 1;
     if (has_peers) {
       std::ranges::copy(replica_->drift.checksums(replica_->parameters, gradients_),
-                        std::back_inserter(exchange.facts));
+                        std::back_inserter(exchange.metadata));
     }
-    const auto first_weight = std::ssize(exchange.facts);
-    std::ranges::copy(replica_->local_passes.take(), std::back_inserter(exchange.facts));
-    exchange.facts.push_back(replica_->weight);
-    const Facts facts = channel_.run(exchange);
-    if (has_peers) DriftCheck::compare(replica_->parameters, facts, first_checksum);
+    const auto first_weight = std::ssize(exchange.metadata);
+    std::ranges::copy(replica_->local_passes.take(), std::back_inserter(exchange.metadata));
+    exchange.metadata.push_back(replica_->weight);
+    const RankMetadata metadata = channel_.run(exchange);
+    if (has_peers) DriftCheck::compare(replica_->parameters, metadata, first_checksum);
 
     std::vector<std::vector<int64_t>> weights;
-    weights.reserve(facts.by_rank.size());
-    for (const std::vector<int64_t>& numbers : facts.by_rank)
+    weights.reserve(metadata.by_rank.size());
+    for (const std::vector<int64_t>& numbers : metadata.by_rank)
       weights.emplace_back(numbers.begin() + first_weight, numbers.end());
     check_steady_shares(weights);
     is_void_ =
         std::ranges::all_of(weights, [](auto& own) { return own == std::vector<int64_t>{0}; });
-    replica_->buffers.fetch(replica_->group, facts, buffers);
+    replica_->buffers.fetch(replica_->group, metadata, buffers);
   }
 
   /// This rank's gradients are then partly those of the others' losses.
@@ -159,7 +159,7 @@ class Reduction final : public autograd::Interception {
   std::vector<Bucket> buckets_;
   DriftCheck::Gradients gradients_;
   /// The parameters that the pass reaches, until their gradients come.
-  std::unordered_map<const TensorImpl*, Seat> awaited_;
+  std::unordered_map<const TensorImpl*, BucketSlot> awaited_;
   /// How many of them each bucket has.
   std::vector<int> missing_;
   /// For the first few buckets.
@@ -170,10 +170,11 @@ class Reduction final : public autograd::Interception {
 
 std::unique_ptr<Reduction> start_reduction(const std::shared_ptr<Replica>& replica,
                                            const Leaves& reached) {
-  LACUNA_CHECK(!replica->is_in_pass,
-               "{}: a backward pass reaches the parameters while another is running. Run one at a "
-               "time, and within one use autograd::grad.",
-               kDataParallel);
+  LACUNA_REQUIRE(
+      !replica->is_in_pass,
+      "{}: a backward pass reaches the parameters while another is running. Run one at a "
+      "time, and within one use autograd::grad.",
+      kDataParallel);
   return std::make_unique<Reduction>(replica, reached);
 }
 
@@ -211,7 +212,7 @@ DataParallelBase::DataParallelBase(std::shared_ptr<nn::Module> module, const Pro
           })) {}
 
 void DataParallelBase::set_weight(int64_t weight) const {
-  LACUNA_CHECK(weight >= 0, "set_weight: weight is {}, but must be 0 or more.", weight);
+  LACUNA_REQUIRE(weight >= 0, "set_weight: weight is {}, but must be 0 or more.", weight);
   replica_->weight = weight;
 }
 

@@ -60,15 +60,17 @@ std::vector<int64_t> DriftCheck::checksums(const nn::Module::Tensors& parameters
   return all;
 }
 
-void DriftCheck::compare(const nn::Module::Tensors& parameters, const Facts& facts, size_t first) {
+void DriftCheck::compare(const nn::Module::Tensors& parameters, const RankMetadata& metadata,
+                         size_t first) {
   for (size_t i = 0; i < parameters.size(); ++i) {
-    const std::vector<int64_t> sums = facts.column(first + i);
+    const std::vector<int64_t> sums = metadata.column(first + i);
     const auto other = std::ranges::find_if(sums, [&](int64_t sum) { return sum != sums[0]; });
-    LACUNA_CHECK(other == sums.end(),
-                 "{}: rank 0 and rank {} have written \"{}\" differently. Step, load and write it "
-                 "alike on all ranks, with the same rates and not by a rank's own samples as "
-                 "max_norm does. To go on from rank 0's values, broadcast it.",
-                 kDataParallel, other - sums.begin(), parameters[i].key());
+    LACUNA_REQUIRE(
+        other == sums.end(),
+        "{}: rank 0 and rank {} have written \"{}\" differently. Step, load and write it "
+        "alike on all ranks, with the same rates and not by a rank's own samples as "
+        "max_norm does. To go on from rank 0's values, broadcast it.",
+        kDataParallel, other - sums.begin(), parameters[i].key());
   }
 }
 

@@ -27,7 +27,8 @@ class DriftCheck {
   std::vector<int64_t> checksums(const nn::Module::Tensors& parameters,
                                  const Gradients& gradients) const;
   /// Raises unless they match. Each rank's start at its fact number `first`.
-  static void compare(const nn::Module::Tensors& parameters, const Facts& facts, size_t first);
+  static void compare(const nn::Module::Tensors& parameters, const RankMetadata& metadata,
+                      size_t first);
 
  private:
   struct Mark {

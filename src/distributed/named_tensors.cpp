@@ -30,7 +30,7 @@ class ByteWriter {
       number(static_cast<int64_t>(packed.dtype()));
       return append(packed.data_ptr(), bytes_of(packed));
     }
-    const auto [indices, values] = Entries::of(value);
+    const auto [indices, values] = PackedSparse::of(value);
     numbers(blocksize_of(value));
     number(value.is_coalesced());
     tensor(indices);
@@ -80,7 +80,7 @@ class ByteReader {
     }
     const std::vector<int64_t> blocksize = numbers();
     const bool is_coalesced = number() != 0;
-    return Entries{tensor(), tensor()}.to_layout(sizes, layout, blocksize, is_coalesced);
+    return PackedSparse{tensor(), tensor()}.to_layout(sizes, layout, blocksize, is_coalesced);
   }
 
  private:

@@ -77,7 +77,8 @@ Fingerprint fingerprint(const Tensor& tensor) {
   if (is_dense(tensor)) return {};
   static std::mutex mutex;
   // Never freed, since the destructor of a global may still come here.
-  static auto& known = *new std::map<std::weak_ptr<const Pattern>, Fingerprint, std::owner_less<>>;
+  static auto& known =
+      *new std::map<std::weak_ptr<const PatternImpl>, Fingerprint, std::owner_less<>>;
   const std::lock_guard lock(mutex);
   const PatternPtr& pattern = tensor.impl().pattern();
   if (const auto found = known.find(pattern); found != known.end()) return found->second;
@@ -92,22 +93,22 @@ std::string describe_pattern(const Tensor& tensor) {
   return message("pattern {:016x} of {} entries", static_cast<uint64_t>(hash), entries);
 }
 
-Entries Entries::of(const Tensor& tensor) {
+PackedSparse PackedSparse::of(const Tensor& tensor) {
   const Tensor coo = as_coo(tensor);
   return {coo._indices().t().contiguous(), coo._values()};
 }
 
-Tensor Entries::to_coo(IntArrayRef sizes) const {
+Tensor PackedSparse::to_coo(IntArrayRef sizes) const {
   return sparse_coo_tensor(indices.t(), values, sizes).coalesce();
 }
 
-Tensor Entries::to_layout(IntArrayRef sizes, Layout layout, IntArrayRef blocksize,
-                          bool is_coalesced) const {
+Tensor PackedSparse::to_layout(IntArrayRef sizes, Layout layout, IntArrayRef blocksize,
+                               bool is_coalesced) const {
   if (!is_coalesced) return sparse_coo_tensor(indices.t(), values, sizes);
   return to_coo(sizes).to_sparse(layout, blocksize);
 }
 
-Tensor Entries::to_layout_of(const Tensor& like, int64_t rows, bool is_coalesced) const {
+Tensor PackedSparse::to_layout_of(const Tensor& like, int64_t rows, bool is_coalesced) const {
   std::vector<int64_t> sizes = like.sizes().vec();
   if (!sizes.empty()) sizes[0] = rows;
   return to_layout(sizes, like.layout(), blocksize_of(like), is_coalesced);

@@ -42,7 +42,7 @@ int64_t checksum(const Tensor& tensor);
 /// Tells the patterns of tensors with one description apart. The order of entries counts.
 struct Fingerprint {
   int64_t hash = 0;
-  /// As `Entries` counts them.
+  /// As `PackedSparse` counts them.
   int64_t entries = 0;
 };
 
@@ -52,9 +52,9 @@ Fingerprint fingerprint(const Tensor& tensor);
 std::string describe_pattern(const Tensor& tensor);
 
 /// A sparse tensor as dense ones with a row for each entry. Blocks are spelled out.
-struct Entries {
+struct PackedSparse {
   /// Those of a COO tensor keep their order and their duplicates.
-  static Entries of(const Tensor& tensor);
+  static PackedSparse of(const Tensor& tensor);
 
   /// Sums duplicates in their order.
   Tensor to_coo(IntArrayRef sizes) const;

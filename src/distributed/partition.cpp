@@ -41,16 +41,16 @@ Partition::Part part_at(const Tensor& places, const Tensor& rows, const Tensor& 
 
 Partition::Partition(const ProcessGroup& group, const Tensor& rows, int64_t its_own_columns)
     : pattern(rows.impl().pattern()), own_columns(its_own_columns) {
-  const Facts runs =
+  const RankMetadata runs =
       group.channel().run({route.op, "of " + describe_rows(rows), {rows.size(0), own_columns}});
   const std::vector<int64_t> bounds = bounds_of(runs.column(1));
-  LACUNA_CHECK(bounds.back() == rows.size(1),
-               "{}: the ranks hold {} feature rows in all, but the matrix has {} columns. Pass "
-               "own_columns that add up to that.",
-               route.op, bounds.back(), rows.size(1));
+  LACUNA_REQUIRE(bounds.back() == rows.size(1),
+                 "{}: the ranks hold {} feature rows in all, but the matrix has {} columns. Pass "
+                 "own_columns that add up to that.",
+                 route.op, bounds.back(), rows.size(1));
   first_row = bounds_of(runs.column(0))[group.rank()];
   first_column = bounds[group.rank()];
-  route.cargo = message("the features of matrix {}", group.channel().next_number());
+  route.payload = message("the features of matrix {}", group.channel().next_number());
 
   const Tensor halo = divide(rows.detach().to_sparse().coalesce().indices(), rows.size(0));
   route.receives = count_in_runs(halo, bounds);

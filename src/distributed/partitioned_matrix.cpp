@@ -16,10 +16,10 @@ namespace {
 constexpr const char* kName = "PartitionedMatrix";
 
 void check_matrix(const char* op, const char* name, const Tensor& matrix) {
-  LACUNA_CHECK(matrix.defined() && !is_dense(matrix) && matrix.sparse_dim() == 2 &&
-                   matrix.dim() == 2 + matrix.dense_dim() && matrix.dense_dim() <= 1,
-               "{}: {} must be a sparse matrix, with one dense dim at most. Use to_sparse_csr().",
-               op, name);
+  LACUNA_REQUIRE(matrix.defined() && !is_dense(matrix) && matrix.sparse_dim() == 2 &&
+                     matrix.dim() == 2 + matrix.dense_dim() && matrix.dense_dim() <= 1,
+                 "{}: {} must be a sparse matrix, with one dense dim at most. Use to_sparse_csr().",
+                 op, name);
   Channel::instance().check_device(op, matrix.device());
 }
 
@@ -27,10 +27,10 @@ std::shared_ptr<Partition> make_plan(const ProcessGroup& group, const Tensor& ro
                                      std::optional<int64_t> own_columns) {
   check_matrix(kName, "rows", rows);
   const int64_t columns = own_columns.value_or(rows.size(0));
-  LACUNA_CHECK(columns >= 0 && columns <= rows.size(1),
-               "{}: this rank is to hold {} feature rows, but the matrix has {} columns. Pass "
-               "own_columns, from 0 to that.",
-               kName, columns, rows.size(1));
+  LACUNA_REQUIRE(columns >= 0 && columns <= rows.size(1),
+                 "{}: this rank is to hold {} feature rows, but the matrix has {} columns. Pass "
+                 "own_columns, from 0 to that.",
+                 kName, columns, rows.size(1));
   return std::make_shared<Partition>(group, rows, columns);
 }
 
@@ -77,9 +77,9 @@ PartitionedMatrix PartitionedMatrix::split(const ProcessGroup& group, const Tens
   return group.channel().reporting(kOp, [&] {
     check_matrix(kOp, "whole", whole);
     const int64_t n = whole.size(0);
-    LACUNA_CHECK(whole.size(1) == n,
-                 "{}: whole has sizes {}, but must be square. Construct from each rank's rows.",
-                 kOp, whole.sizes());
+    LACUNA_REQUIRE(whole.size(1) == n,
+                   "{}: whole has sizes {}, but must be square. Construct from each rank's rows.",
+                   kOp, whole.sizes());
     const bool keeps_order = has_repeats(whole);
     const Tensor by_rows = (is_uncoalesced(whole) ? whole.coalesce() : whole).to_sparse_csr();
     group.channel().run({kOp, message("of {}, {}", describe(by_rows), describe_pattern(by_rows))});
@@ -105,20 +105,21 @@ PartitionedMatrix PartitionedMatrix::with_values(const Tensor& values) const {
 }
 
 void PartitionedMatrix::check_pattern(const char* op) const {
-  LACUNA_CHECK(rows_.impl().pattern() == plan_->pattern,
-               "{}: rows has changed its pattern or device since the plan was made. Construct the "
-               "matrix again, on all ranks.",
-               op);
+  LACUNA_REQUIRE(
+      rows_.impl().pattern() == plan_->pattern,
+      "{}: rows has changed its pattern or device since the plan was made. Construct the "
+      "matrix again, on all ranks.",
+      op);
 }
 
 void PartitionedMatrix::check_features(const char* op, const Tensor& x) const {
-  LACUNA_CHECK(x.defined() && is_dense(x), "{}: x must be a dense tensor. Use to_dense().", op);
-  LACUNA_CHECK(x.dim() > 0 && x.size(0) == plan_->own_columns,
-               "{}: x has sizes {}, but this rank holds {} feature rows. Pass only those.", op,
-               x.sizes(), plan_->own_columns);
-  LACUNA_CHECK(x.device() == plan_->requested.device(),
-               "{}: x is on {}, but the matrix on {}. Move it with to(device).", op, x.device(),
-               plan_->requested.device());
+  LACUNA_REQUIRE(x.defined() && is_dense(x), "{}: x must be a dense tensor. Use to_dense().", op);
+  LACUNA_REQUIRE(x.dim() > 0 && x.size(0) == plan_->own_columns,
+                 "{}: x has sizes {}, but this rank holds {} feature rows. Pass only those.", op,
+                 x.sizes(), plan_->own_columns);
+  LACUNA_REQUIRE(x.device() == plan_->requested.device(),
+                 "{}: x is on {}, but the matrix on {}. Move it with to(device).", op, x.device(),
+                 plan_->requested.device());
   Channel::instance().check_device(op, x.device());
 }
 
@@ -127,11 +128,12 @@ Tensor PartitionedMatrix::mm(const Tensor& x) const {
   return Channel::instance().reporting(kOp, [&] {
     check_pattern(kOp);
     check_features(kOp, x);
-    LACUNA_CHECK(x.dtype() == rows_.dtype() && x.dim() == rows_.dim() &&
-                     (x.dim() == 2 || x.size(1) == rows_.size(2)),
-                 "{}: rows is {} and x {}. Give them one dtype, and x the sizes [rows, k], or with "
-                 "heads [rows, heads, k].",
-                 kOp, describe(rows_), describe(x));
+    LACUNA_REQUIRE(
+        x.dtype() == rows_.dtype() && x.dim() == rows_.dim() &&
+            (x.dim() == 2 || x.size(1) == rows_.size(2)),
+        "{}: rows is {} and x {}. Give them one dtype, and x the sizes [rows, k], or with "
+        "heads [rows, heads, k].",
+        kOp, describe(rows_), describe(x));
     // The shares of the ranks may overflow a narrow dtype where their sum does not.
     const bool widens = x.is_floating_point();
     const auto [inner, outer] = divide_values(*plan_, widens ? widened_entries(rows_) : rows_);

@@ -16,11 +16,12 @@ namespace {
 
 /// Checks an argument, and returns it outside the graph.
 Tensor admit(const char* op, const Tensor& tensor) {
-  LACUNA_CHECK(tensor.defined(), "{}: a tensor is undefined. Give it a value first.", op);
-  LACUNA_CHECK(!is_recorded(tensor) && !is_dual(tensor),
-               "{}: a tensor requires grad or is a dual, but this call has no derivative. Pass its "
-               "detach().",
-               op);
+  LACUNA_REQUIRE(tensor.defined(), "{}: a tensor is undefined. Give it a value first.", op);
+  LACUNA_REQUIRE(
+      !is_recorded(tensor) && !is_dual(tensor),
+      "{}: a tensor requires grad or is a dual, but this call has no derivative. Pass its "
+      "detach().",
+      op);
   Channel::instance().check_device(op, tensor.device());
   return tensor.detach();
 }
@@ -28,8 +29,8 @@ Tensor admit(const char* op, const Tensor& tensor) {
 /// As `admit`, for a tensor that the call overwrites.
 Tensor admit_target(const char* op, const Tensor& tensor) {
   Tensor admitted = admit(op, tensor);
-  LACUNA_CHECK(!is_dense(tensor) || !tensor.impl().geometry().repeats_elements(),
-               "{}: elements of the tensor share memory, as after expand. Pass a clone().", op);
+  LACUNA_REQUIRE(!is_dense(tensor) || !tensor.impl().geometry().repeats_elements(),
+                 "{}: elements of the tensor share memory, as after expand. Pass a clone().", op);
   return admitted;
 }
 
@@ -45,21 +46,21 @@ void write_stored(const Tensor& tensor, const Tensor& admitted, const Tensor& el
   }
 }
 
-/// The facts of a tensor that is sent whole.
+/// The metadata of a tensor that is sent whole.
 enum Fact : uint8_t { kRows, kHash, kEntries, kIsCoalesced, kFactCount };
 
-void append_facts(std::vector<int64_t>& facts, const Tensor& tensor) {
+void append_metadata(std::vector<int64_t>& metadata, const Tensor& tensor) {
   const auto [hash, entries] = fingerprint(tensor);
-  facts.insert(facts.end(),
-               {tensor.dim() > 0 ? tensor.size(0) : 1, hash, entries, !is_uncoalesced(tensor)});
+  metadata.insert(metadata.end(),
+                  {tensor.dim() > 0 ? tensor.size(0) : 1, hash, entries, !is_uncoalesced(tensor)});
 }
 
-/// Sends `outgoing[r]` to rank r. The facts of what each rank sends here start at its `first`.
+/// Sends `outgoing[r]` to rank r. The metadata of what each rank sends here start at its `first`.
 /// With `one_pattern`, all ranks know that all the tensors have the same.
 std::vector<Tensor> deliver(Transport& transport, const std::vector<Tensor>& outgoing,
-                            const Facts& facts, size_t first, bool one_pattern) {
+                            const RankMetadata& metadata, size_t first, bool one_pattern) {
   const Tensor& like = outgoing[0];
-  const std::vector<int64_t> rows = facts.column(first + kRows);
+  const std::vector<int64_t> rows = metadata.column(first + kRows);
   // One tensor that goes to all is prepared once.
   const auto each = [&](const auto& prepare) {
     std::vector<decltype(prepare(like))> prepared;
@@ -69,37 +70,38 @@ std::vector<Tensor> deliver(Transport& transport, const std::vector<Tensor>& out
     return prepared;
   };
   if (is_dense(like) && like.dim() > 0)
-    return transport.trade(each([](const Tensor& t) { return t.contiguous(); }), rows).split(rows);
+    return transport.all_to_all_v(each([](const Tensor& t) { return t.contiguous(); }), rows)
+        .split(rows);
 
   std::vector<Tensor> results;
   if (one_pattern) {
     const auto as_row = [](const Tensor& t) { return stored(t).contiguous().unsqueeze(0); };
-    results = transport.trade(each(as_row), std::vector<int64_t>(rows.size(), 1)).unbind();
+    results = transport.all_to_all_v(each(as_row), std::vector<int64_t>(rows.size(), 1)).unbind();
     if (!is_dense(like)) {
       for (Tensor& result : results) result = like.with_values(result);
     }
     return results;
   }
-  const std::vector<int64_t> counts = facts.column(first + kEntries);
-  const std::vector<Entries> entries = each(Entries::of);
-  const auto traded = [&](Tensor Entries::*part) {
+  const std::vector<int64_t> counts = metadata.column(first + kEntries);
+  const std::vector<PackedSparse> entries = each(PackedSparse::of);
+  const auto traded = [&](Tensor PackedSparse::*part) {
     std::vector<Tensor> parts(entries.size());
     std::ranges::transform(entries, parts.begin(), part);
-    return transport.trade(parts, counts).split(counts);
+    return transport.all_to_all_v(parts, counts).split(counts);
   };
-  const std::vector<Tensor> indices = traded(&Entries::indices);
-  const std::vector<Tensor> values = traded(&Entries::values);
+  const std::vector<Tensor> indices = traded(&PackedSparse::indices);
+  const std::vector<Tensor> values = traded(&PackedSparse::values);
   for (size_t i = 0; i < rows.size(); ++i) {
-    results.push_back(Entries{indices[i], values[i]}.to_layout_of(
-        like, rows[i], facts.by_rank[i][first + kIsCoalesced] != 0));
+    results.push_back(PackedSparse{indices[i], values[i]}.to_layout_of(
+        like, rows[i], metadata.by_rank[i][first + kIsCoalesced] != 0));
   }
   return results;
 }
 
-/// Whether all the tensors that the facts tell of have one `size(0)` and pattern.
-bool has_one_pattern(const Facts& facts) {
-  const std::vector<int64_t>& first = facts.by_rank[0];
-  return std::ranges::all_of(facts.by_rank, [&](const std::vector<int64_t>& numbers) {
+/// Whether all the tensors that the metadata tell of have one `size(0)` and pattern.
+bool has_one_pattern(const RankMetadata& metadata) {
+  const std::vector<int64_t>& first = metadata.by_rank[0];
+  return std::ranges::all_of(metadata.by_rank, [&](const std::vector<int64_t>& numbers) {
     for (size_t i = 0; i < numbers.size(); ++i) {
       if (numbers[i] != first[i % kFactCount]) return false;
     }
@@ -107,10 +109,10 @@ bool has_one_pattern(const Facts& facts) {
   });
 }
 
-/// An exchange of one admitted tensor, with its facts.
+/// An exchange of one admitted tensor, with its metadata.
 Exchange exchange_of(const char* op, const std::string& terms, const Tensor& tensor) {
   Exchange exchange = {op, terms, {}, tensor.device()};
-  append_facts(exchange.facts, tensor);
+  append_metadata(exchange.metadata, tensor);
   return exchange;
 }
 
@@ -118,7 +120,7 @@ const char* name_of(ReduceOp op) {
   return std::array{"SUM", "AVG", "PRODUCT", "MIN", "MAX"}.at(static_cast<size_t>(op));
 }
 
-Tensor fold(const std::vector<Tensor>& terms, ReduceOp op) {
+Tensor reduce(const std::vector<Tensor>& terms, ReduceOp op) {
   const auto wide = [](const Tensor& term) {
     return term.is_floating_point() ? widened_entries(term) : term;
   };
@@ -147,8 +149,8 @@ Device ProcessGroup::local_device(Device device) const {
 }
 
 void ProcessGroup::set_timeout(std::chrono::duration<double> timeout) const {
-  LACUNA_CHECK(timeout.count() > 0, "set_timeout: timeout is {} s, but must be above 0.",
-               timeout.count());
+  LACUNA_REQUIRE(timeout.count() > 0, "set_timeout: timeout is {} s, but must be above 0.",
+                 timeout.count());
   channel_->set_timeout(timeout);
 }
 
@@ -166,16 +168,16 @@ void ProcessGroup::broadcast(const Tensor& tensor, int src) const {
   Tensor own;
   Exchange exchange = channel_->reporting(kOp, [&] {
     own = admit_target(kOp, tensor);
-    LACUNA_CHECK(src >= 0 && src < size(), "{}: src is {}, but the ranks are 0 to {}.", kOp, src,
-                 size() - 1);
+    LACUNA_REQUIRE(src >= 0 && src < size(), "{}: src is {}, but the ranks are 0 to {}.", kOp, src,
+                   size() - 1);
     return exchange_of(kOp, message("from rank {} of {}", src, describe(own)), own);
   });
-  Entries entries;
-  exchange.move = [&](const Facts& told, Transport& transport) {
+  PackedSparse entries;
+  exchange.move = [&](const RankMetadata& told, Transport& transport) {
     if (has_one_pattern(told)) {
       entries.values = stored(own).contiguous();
     } else {
-      entries = Entries::of(own);
+      entries = PackedSparse::of(own);
       for (Tensor* part : {&entries.indices, &entries.values}) {
         std::vector<int64_t> sizes = part->sizes().vec();
         sizes[0] = told.by_rank[src][kEntries];
@@ -185,13 +187,13 @@ void ProcessGroup::broadcast(const Tensor& tensor, int src) const {
     }
     transport.broadcast(entries.values, src);
   };
-  const Facts facts = channel_->run(exchange);
+  const RankMetadata metadata = channel_->run(exchange);
   // It counts as a write on all ranks, so that none finds it unwritten where another does not.
   tensor.impl().version_counter().bump();
   if (rank() == src) return;
   if (!entries.indices.defined()) return write_stored(tensor, own, entries.values);
   const NoGradGuard no_grad;
-  tensor.set_data(entries.to_layout_of(own, own.size(0), facts.by_rank[src][kIsCoalesced] != 0));
+  tensor.set_data(entries.to_layout_of(own, own.size(0), metadata.by_rank[src][kIsCoalesced] != 0));
 }
 
 void ProcessGroup::all_reduce(const Tensor& tensor, ReduceOp op) const {
@@ -199,9 +201,9 @@ void ProcessGroup::all_reduce(const Tensor& tensor, ReduceOp op) const {
   Tensor own;
   Exchange exchange = channel_->reporting(kOp, [&] {
     own = admit_target(kOp, tensor);
-    LACUNA_CHECK(op != ReduceOp::AVG || own.is_floating_point(),
-                 "{}: AVG needs a floating tensor, but it is {}. Convert it with to(dtype).", kOp,
-                 own.dtype());
+    LACUNA_REQUIRE(op != ReduceOp::AVG || own.is_floating_point(),
+                   "{}: AVG needs a floating tensor, but it is {}. Convert it with to(dtype).", kOp,
+                   own.dtype());
     if (is_uncoalesced(own)) own = own.coalesce();
     return exchange_of(kOp, message("{} of {}", name_of(op), describe(own)), own);
   });
@@ -213,17 +215,17 @@ void ProcessGroup::all_reduce(const Tensor& tensor, ReduceOp op) const {
     return op == ReduceOp::AVG ? values.to(wide) * shrinkage : values.to(wide);
   };
   std::vector<Tensor> terms;
-  Entries sum;
-  exchange.move = [&](const Facts& facts, Transport& transport) {
+  PackedSparse sum;
+  exchange.move = [&](const RankMetadata& metadata, Transport& transport) {
     if (!sums) {
       // MPI leaves open what its own minimum and maximum make of NaN.
-      terms = deliver(transport, std::vector(size(), own), facts, 0, has_one_pattern(facts));
-    } else if (has_one_pattern(facts)) {
+      terms = deliver(transport, std::vector(size(), own), metadata, 0, has_one_pattern(metadata));
+    } else if (has_one_pattern(metadata)) {
       sum.values = as_term(stored(own)).contiguous();
       transport.sum(sum.values);
     } else {
-      const auto [indices, values] = Entries::of(own);
-      const std::vector<int64_t> counts = facts.column(kEntries);
+      const auto [indices, values] = PackedSparse::of(own);
+      const std::vector<int64_t> counts = metadata.column(kEntries);
       sum = {transport.gather(indices, counts), as_term(transport.gather(values, counts))};
     }
   };
@@ -234,7 +236,7 @@ void ProcessGroup::all_reduce(const Tensor& tensor, ReduceOp op) const {
     if (op == ReduceOp::AVG) sum.values.div_(size() * shrinkage);
     return write_stored(tensor, own, sum.values);
   }
-  const Tensor result = sums ? sum.to_coo(own.sizes()) : fold(terms, op);
+  const Tensor result = sums ? sum.to_coo(own.sizes()) : reduce(terms, op);
   tensor.copy_(op == ReduceOp::AVG ? result / (size() * shrinkage) : result);
 }
 
@@ -246,8 +248,8 @@ std::vector<Tensor> ProcessGroup::all_gather(const Tensor& tensor) const {
     return exchange_of(kOp, "of " + describe_rows(own), own);
   });
   std::vector<Tensor> results;
-  exchange.move = [&](const Facts& facts, Transport& transport) {
-    results = deliver(transport, std::vector(size(), own), facts, 0, has_one_pattern(facts));
+  exchange.move = [&](const RankMetadata& metadata, Transport& transport) {
+    results = deliver(transport, std::vector(size(), own), metadata, 0, has_one_pattern(metadata));
   };
   channel_->run(exchange);
   return results;
@@ -258,12 +260,12 @@ std::vector<Tensor> ProcessGroup::all_to_all(TensorList tensors) const {
   std::vector<Tensor> outgoing;
   Exchange exchange = {kOp};
   channel_->reporting(kOp, [&] {
-    LACUNA_CHECK(std::ssize(tensors) == size(),
-                 "{}: there are {} tensors for {} ranks. Pass one for each, which may be empty.",
-                 kOp, tensors.size(), size());
+    LACUNA_REQUIRE(std::ssize(tensors) == size(),
+                   "{}: there are {} tensors for {} ranks. Pass one for each, which may be empty.",
+                   kOp, tensors.size(), size());
     for (const Tensor& tensor : tensors) {
-      append_facts(exchange.facts, outgoing.emplace_back(admit(kOp, tensor)));
-      LACUNA_CHECK(
+      append_metadata(exchange.metadata, outgoing.emplace_back(admit(kOp, tensor)));
+      LACUNA_REQUIRE(
           describe_rows(tensor) == describe_rows(tensors[0]) &&
               tensor.device() == tensors[0].device(),
           "{}: one tensor is {} and another {}, but they may differ only in size(0) and pattern.",
@@ -273,8 +275,9 @@ std::vector<Tensor> ProcessGroup::all_to_all(TensorList tensors) const {
     exchange.device = tensors[0].device();
   });
   std::vector<Tensor> results;
-  exchange.move = [&](const Facts& facts, Transport& transport) {
-    results = deliver(transport, outgoing, facts, rank() * kFactCount, has_one_pattern(facts));
+  exchange.move = [&](const RankMetadata& metadata, Transport& transport) {
+    results =
+        deliver(transport, outgoing, metadata, rank() * kFactCount, has_one_pattern(metadata));
   };
   channel_->run(exchange);
   return results;

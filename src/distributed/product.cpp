@@ -87,7 +87,8 @@ struct PartitionedProduct : autograd::Function<PartitionedProduct> {
 
 Tensor multiply(const std::shared_ptr<const Partition>& partition, Route route, const Tensor& inner,
                 const Tensor& outer, const Tensor& x) {
-  route.cargo += message(", for values{} and x{}", describe_tracking(inner), describe_tracking(x));
+  route.payload +=
+      message(", for values{} and x{}", describe_tracking(inner), describe_tracking(x));
   const bool keeps_features = is_recorded(inner) || is_dual(inner) || is_dual(x);
   return PartitionedProduct::apply(inner, outer, x,
                                    Call{partition, std::move(route), keeps_features});

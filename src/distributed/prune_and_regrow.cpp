@@ -20,10 +20,11 @@ Uses gather_uses(const DataParallelBase& model, const Tensor& weight, const Uses
   const ProcessGroup& group = model.process_group();
   const Uses own = model.weight() > 0 ? recorded : Uses();
   const bool has_sparse = std::ranges::any_of(own, [](auto& use) { return !is_dense(use.input); });
-  const Facts facts = group.channel().run({.op = kOp, .facts = {model.weight(), has_sparse}});
-  const std::vector<int64_t> weights = facts.column(0);
+  const RankMetadata metadata =
+      group.channel().run({.op = kOp, .metadata = {model.weight(), has_sparse}});
+  const std::vector<int64_t> weights = metadata.column(0);
   const auto total = std::reduce(weights.begin(), weights.end(), 0.0);
-  const bool sends_sparse = std::ranges::max(facts.column(1)) != 0;
+  const bool sends_sparse = std::ranges::max(metadata.column(1)) != 0;
 
   const auto as_sent = [&](const Tensor& input) {
     return (sends_sparse ? input.to_sparse() : input).to(weight.dtype());

@@ -22,7 +22,7 @@ bool has_max_norm(const nn::Module& module) {
 }
 
 void check_no_max_norm(const nn::Module& module) {
-  LACUNA_CHECK(
+  LACUNA_REQUIRE(
       !has_max_norm<nn::EmbeddingImpl>(module) && !has_max_norm<nn::EmbeddingBagImpl>(module),
       "{}: an embedding has max_norm, so each rank would rewrite other rows of it. Leave that "
       "out, and call embedding_renorm_ on all ranks with the indices of the whole batch.",
@@ -62,13 +62,13 @@ class LiveReplicas {
 double mean_over_ranks(const char* op, TensorList parameters, double value, RankWeights weighing) {
   const std::shared_ptr<Replica> replica = LiveReplicas::instance().owner_of(parameters);
   if (!replica || replica->no_syncs > 0) return value;
-  const Facts facts = replica->group.channel().run(
+  const RankMetadata metadata = replica->group.channel().run(
       {.op = op,
        .terms = replica->title,
-       .facts = {std::bit_cast<int64_t>(value),
-                 weighing == RankWeights::Equal ? 1 : replica->weight}});
-  const std::vector<int64_t> bits = facts.column(0);
-  const std::vector<int64_t> weights = facts.column(1);
+       .metadata = {std::bit_cast<int64_t>(value),
+                    weighing == RankWeights::Equal ? 1 : replica->weight}});
+  const std::vector<int64_t> bits = metadata.column(0);
+  const std::vector<int64_t> weights = metadata.column(1);
   const double total = std::reduce(weights.begin(), weights.end(), 0.0);
   // A value that the program has averaged itself stays as it is.
   if (total == 0 || std::ranges::min(bits) == std::ranges::max(bits))
@@ -104,9 +104,9 @@ void Replica::mark(const DriftCheck::Gradients& gradients) {
 }
 
 void Replica::start_from_rank_0() {
-  LACUNA_CHECK(module, "{}: the module is null. Construct it first.", kDataParallel);
-  LACUNA_CHECK(options.bucket_cap_mb() >= 0, "{}: bucket_cap_mb is {}, but must be 0 or more.",
-               kDataParallel, options.bucket_cap_mb());
+  LACUNA_REQUIRE(module, "{}: the module is null. Construct it first.", kDataParallel);
+  LACUNA_REQUIRE(options.bucket_cap_mb() >= 0, "{}: bucket_cap_mb is {}, but must be 0 or more.",
+                 kDataParallel, options.bucket_cap_mb());
   module->apply([](nn::Module& part) { check_no_max_norm(part); });
   parameters = module->named_parameters();
   const nn::Module::Tensors state = synced_buffers();

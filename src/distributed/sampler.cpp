@@ -24,11 +24,11 @@ data::DataLoaderOptions DistributedSampler::agree_on(data::DataLoaderOptions opt
                                                      std::optional<size_t> samples) const {
   // Each rank draws, as a loader of one process would, so that their sequences stay in step.
   const int64_t seed = options.seed() ? *options.seed() : randint(INT64_MAX, {}).item<int64_t>();
-  const Facts seeds = group_.channel().run(
+  const RankMetadata seeds = group_.channel().run(
       {.op = "make_data_loader",
        .terms = message("of {} samples, with batch_size {}, drop_last {} and shuffle {}",
                         samples.value_or(0), options.batch_size(), options.drop_last(), shuffle_),
-       .facts = {seed},
+       .metadata = {seed},
        .remedy = "Give all ranks the whole dataset, and the same options."});
   return options.seed(seeds.by_rank[0][0]);
 }

@@ -35,7 +35,7 @@ struct Transfer::Arrival : autograd::Function<Arrival> {
 
 Route Route::reversed() const {
   ++reversals;
-  return {op, "the gradients of " + cargo, receives, sends};
+  return {op, "the gradients of " + payload, receives, sends};
 }
 
 std::string describe_tracking(const Tensor& tensor) {
@@ -46,11 +46,11 @@ std::string describe_tracking(const Tensor& tensor) {
 Transfer::Transfer(Tensor rows, Route route) : rows_(std::move(rows)), route_(std::move(route)) {
   const auto move = [outgoing = rows_.detach().contiguous().split(route_.sends),
                      counts = route_.receives,
-                     arrived = arrived_](const Facts&, Transport& transport) {
-    *arrived = transport.trade(outgoing, counts);
+                     arrived = arrived_](const RankMetadata&, Transport& transport) {
+    *arrived = transport.all_to_all_v(outgoing, counts);
   };
   const std::string terms =
-      message("of {}: {}{}", route_.cargo, describe_rows(rows_), describe_tracking(rows_));
+      message("of {}: {}{}", route_.payload, describe_rows(rows_), describe_tracking(rows_));
   posted_ = Channel::instance().post({route_.op, terms, {}, rows_.device(), move});
 }
 

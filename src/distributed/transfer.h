@@ -14,14 +14,14 @@ namespace lacuna::distributed {
 struct Route {
   /// The way back, for gradients. Each call adds to `reversals`.
   Route reversed() const;
-  Route for_tangents() const { return {op, "the tangents of " + cargo, sends, receives}; }
+  Route for_tangents() const { return {op, "the tangents of " + payload, sends, receives}; }
 
   /// Shows whether gradients have crossed between the ranks.
   static inline std::atomic<int64_t> reversals = 0;
 
   /// What the user called, and what travels. Both must be the same on all ranks.
   const char* op;
-  std::string cargo;
+  std::string payload;
   std::vector<int64_t> sends;
   std::vector<int64_t> receives;
   /// Graphs hold their routes.

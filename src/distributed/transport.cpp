@@ -17,7 +17,7 @@ void Transport::broadcast(const Tensor& tensor, int root) {
   if (place_.rank != root) received_bytes += bytes_of(tensor);
 }
 
-Tensor Transport::trade(TensorList outgoing, IntArrayRef rows) {
+Tensor Transport::all_to_all_v(TensorList outgoing, IntArrayRef rows) {
   const Tensor& own = outgoing[place_.rank];
   std::vector<int64_t> sizes = own.sizes().vec();
   sizes[0] = std::reduce(rows.begin(), rows.end());
@@ -39,7 +39,7 @@ Tensor Transport::trade(TensorList outgoing, IntArrayRef rows) {
 }
 
 Tensor Transport::gather(const Tensor& tensor, IntArrayRef rows) {
-  return trade(std::vector<Tensor>(place_.size, tensor.contiguous()), rows);
+  return all_to_all_v(std::vector<Tensor>(place_.size, tensor.contiguous()), rows);
 }
 
 }  // namespace lacuna::distributed

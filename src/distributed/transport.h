@@ -36,8 +36,8 @@ class Transport {
   void broadcast(const Tensor& tensor, int root);
   /// Sends `outgoing[r]` to each rank r, receives `rows[r]` rows from it, and returns them all in
   /// the order of the ranks.
-  Tensor trade(TensorList outgoing, IntArrayRef rows);
-  /// As `trade`, sending all ranks the same.
+  Tensor all_to_all_v(TensorList outgoing, IntArrayRef rows);
+  /// As `all_to_all_v`, sending all ranks the same.
   Tensor gather(const Tensor& tensor, IntArrayRef rows);
 
   // What each kind of device supplies. No tensor is empty.

@@ -17,7 +17,7 @@ namespace {
 /// The sum of the weights into each node. It is float64, as it or the derivative of its inverse may
 /// leave float32 although the normalised weights and their gradients do not.
 Tensor degrees_of(const Edges& edges, const Tensor& weights) {
-  return sparse::sum_by_target(weights.to(kFloat64), edges.targets());
+  return sparse::segment_sum(weights.to(kFloat64), edges.targets());
 }
 
 /// With infinity for 0, which makes those weights and their gradients 0.
@@ -42,7 +42,7 @@ Tensor symmetrically_normalized(const char* op, const Edges& edges, const Tensor
 Tensor from_edge_index(const Tensor& edge_index, int64_t nodes, const Tensor& values) {
   constexpr const char* kOp = "graph::from_edge_index";
   check_index_type(kOp, "edge_index", edge_index);
-  LACUNA_CHECK(
+  LACUNA_REQUIRE(
       edge_index.dim() == 2 && edge_index.size(0) == 2,
       "{}: edge_index has sizes {}, but must be [2, edges]. If it has an edge a row, pass its t().",
       kOp, edge_index.sizes());
@@ -53,15 +53,15 @@ Tensor from_edge_index(const Tensor& edge_index, int64_t nodes, const Tensor& va
   const int64_t edges = edge_index.size(1);
   const Tensor given = values.defined() ? values : ones(edges, edge_index.device());
   check_dense(kOp, "values", given);
-  LACUNA_CHECK(given.dim() > 0 && given.size(0) == edges,
-               "{}: values has sizes {}, but must have a row for each of the {} edges.", kOp,
-               given.sizes(), edges);
+  LACUNA_REQUIRE(given.dim() > 0 && given.size(0) == edges,
+                 "{}: values has sizes {}, but must have a row for each of the {} edges.", kOp,
+                 given.sizes(), edges);
   check_same_device(kOp, "edge_index", edge_index, "values", given);
   sparse::check_sizes(kOp, joined({nodes, nodes}, given.sizes().slice(1)));
   const auto ends = [&](int64_t row) {
     return raw::copy_of(edge_index[row], raw::index_type(nodes), given.device());
   };
-  const PatternPtr pattern = Pattern::of_edges({nodes, nodes}, {ends(1), ends(0)});
+  const PatternPtr pattern = PatternImpl::of_edges({nodes, nodes}, {ends(1), ends(0)});
   // Sorted now, so that no later use waits for a GPU to find the repeats.
   pattern->coalescing();
   return sparse::from_values(pattern, kSparse, given);

@@ -30,12 +30,12 @@ class Heads {
         concat_(options.concat()),
         edge_dim_(options.edge_dim()) {
     check_channels(layer, in_, width_);
-    LACUNA_CHECK(count_ > 0 && edge_dim_.value_or(1) > 0,
-                 "{}: heads is {} and edge_dim {}, but both must be positive.", layer, count_,
-                 edge_dim_.value_or(1));
-    LACUNA_CHECK(options.dropout() >= 0 && options.dropout() <= 1,
-                 "{}: dropout is {}, but a probability must be from 0 to 1.", layer,
-                 options.dropout());
+    LACUNA_REQUIRE(count_ > 0 && edge_dim_.value_or(1) > 0,
+                   "{}: heads is {} and edge_dim {}, but both must be positive.", layer, count_,
+                   edge_dim_.value_or(1));
+    LACUNA_REQUIRE(options.dropout() >= 0 && options.dropout() <= 1,
+                   "{}: dropout is {}, but a probability must be from 0 to 1.", layer,
+                   options.dropout());
   }
 
   const char* layer() const { return layer_; }
@@ -54,11 +54,12 @@ class Heads {
 
   /// [edges, edge_dim].
   Tensor edge_features(const Tensor& adjacency, const Edges& edges, ScalarType dtype) const {
-    LACUNA_CHECK(adjacency.dim() == 2 ? edge_dim_ == 1
-                                      : adjacency.dim() == 3 && adjacency.size(2) == edge_dim_,
-                 "{}: adjacency has sizes {}, but edge_dim is {}. Give it a dense dim of that size "
-                 "with with_values().",
-                 layer_, adjacency.sizes(), *edge_dim_);
+    LACUNA_REQUIRE(
+        adjacency.dim() == 2 ? edge_dim_ == 1
+                             : adjacency.dim() == 3 && adjacency.size(2) == edge_dim_,
+        "{}: adjacency has sizes {}, but edge_dim is {}. Give it a dense dim of that size "
+        "with with_values().",
+        layer_, adjacency.sizes(), *edge_dim_);
     return edges.values(dtype).reshape({edges.pattern()->nnz(), *edge_dim_});
   }
 
@@ -77,7 +78,7 @@ class Heads {
 
 /// The softmax of `scores` [edges, heads] over the edges into each target.
 Tensor softmax_at_targets(const Edges& edges, const Tensor& scores) {
-  return sparse::softmax_by_target(scores, edges.pattern()->grouped_by(only_dim(0)).map, false);
+  return sparse::segment_softmax(scores, edges.pattern()->grouped_by(only_dim(0)).map, false);
 }
 
 /// Replaces the features of every self loop with the mean of those of its target's other edges.
@@ -85,7 +86,7 @@ Tensor with_mean_loops(const Edges& edges, const Tensor& features) {
   const Tensor is_loop = edges.is_self_loop().unsqueeze(1);
   const Tensor others = features.masked_fill(is_loop, 0);
   const Tensor counts = (run_lengths(edges.pattern()->compressed(0).offsets) - 1).clamp_min(1);
-  const Tensor means = sparse::sum_by_target(others, edges.targets()) / counts.unsqueeze(1);
+  const Tensor means = sparse::segment_sum(others, edges.targets()) / counts.unsqueeze(1);
   return where(is_loop, sparse::gather(means, edges.targets()), others);
 }
 
@@ -210,7 +211,7 @@ struct DotProducts {
   Tensor attend(const Tensor& value, double probability) const {
     if (!features.defined()) return sparse::attend(heads.layer(), scoring, value, probability);
     const Tensor kept = dropout(weights(), probability, true);
-    const Tensor seen = sparse::sum_by_target(kept.unsqueeze(2) * features, edges.targets());
+    const Tensor seen = sparse::segment_sum(kept.unsqueeze(2) * features, edges.targets());
     return sparse::spmm(edges.pattern(), false, kept, value) +
            einsum("ihe,hce->ihc", {seen, edge_weight});
   }

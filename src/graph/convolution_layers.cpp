@@ -18,10 +18,11 @@ namespace lacuna::nn {
 namespace {
 
 void check_weights(const char* layer, const Tensor& adjacency) {
-  LACUNA_CHECK(adjacency.dim() == 2,
-               "{}: adjacency has sizes {}, but this layer takes one weight for each edge. Reduce "
-               "the edge features with with_values().",
-               layer, adjacency.sizes());
+  LACUNA_REQUIRE(
+      adjacency.dim() == 2,
+      "{}: adjacency has sizes {}, but this layer takes one weight for each edge. Reduce "
+      "the edge features with with_values().",
+      layer, adjacency.sizes());
 }
 
 /// Sorted edges with a weight each.
@@ -124,10 +125,10 @@ void GCNConvImpl::pretty_print(std::ostream& stream) const {
 Tensor GCNConvImpl::forward(const Tensor& x, const Tensor& adjacency) const {
   check_graph("GCNConv", x, adjacency, lin->weight);
   check_weights("GCNConv", adjacency);
-  LACUNA_CHECK(!options.normalize() || adjacency.size(0) == adjacency.size(1),
-               "GCNConv: adjacency has sizes {}, and only a square one can be normalised. "
-               "Normalise the whole graph before sampling it, and set normalize(false).",
-               adjacency.sizes());
+  LACUNA_REQUIRE(!options.normalize() || adjacency.size(0) == adjacency.size(1),
+                 "GCNConv: adjacency has sizes {}, and only a square one can be normalised. "
+                 "Normalise the whole graph before sampling it, and set normalize(false).",
+                 adjacency.sizes());
   const Tensor features = in_compute_type(x);
   const GcnSettings settings(options, features.dtype());
   const bool caches =
@@ -146,8 +147,8 @@ void SAGEConvImpl::reset() {
   const int64_t out = options.out_channels();
   const std::string& aggr = options.aggr();
   check_channels("SAGEConv", in, out);
-  LACUNA_CHECK(aggr == "mean" || aggr == "sum" || aggr == "max" || aggr == "min",
-               R"(SAGEConv: aggr is "{}". Pass "mean", "sum", "max" or "min".)", aggr);
+  LACUNA_REQUIRE(aggr == "mean" || aggr == "sum" || aggr == "max" || aggr == "min",
+                 R"(SAGEConv: aggr is "{}". Pass "mean", "sum", "max" or "min".)", aggr);
   if (options.project()) lin = register_module("lin", Linear(in, in));
   lin_l = register_module("lin_l", Linear(LinearOptions(in, out).bias(options.bias())));
   if (options.root_weight())

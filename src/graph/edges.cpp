@@ -15,13 +15,13 @@ namespace lacuna::graph {
 namespace {
 
 /// Other edges between the nodes of `model`. They are sorted and unique unless it is an edge list.
-PatternPtr edges_like(const Pattern& model, std::vector<Tensor> ends) {
-  if (model.is_edge_list()) return Pattern::of_edges(model.sizes(), std::move(ends));
+PatternPtr edges_like(const PatternImpl& model, std::vector<Tensor> ends) {
+  if (model.is_edge_list()) return PatternImpl::of_edges(model.sizes(), std::move(ends));
   const int64_t count = ends[0].numel();
-  return std::make_shared<Pattern>(model.sizes(), count, std::move(ends), model.device(), true);
+  return std::make_shared<PatternImpl>(model.sizes(), count, std::move(ends), model.device(), true);
 }
 
-int64_t loop_count(const Pattern& pattern) {
+int64_t loop_count(const PatternImpl& pattern) {
   return std::min(pattern.sizes()[0], pattern.sizes()[1]);
 }
 
@@ -29,16 +29,16 @@ int64_t loop_count(const Pattern& pattern) {
 
 void check_adjacency(const char* op, const Tensor& adjacency) {
   check_defined(op, "adjacency", adjacency);
-  LACUNA_CHECK(pattern_dim(adjacency) == 2,
-               "{}: adjacency is {} with sizes {}, but must be a sparse matrix. Use to_sparse(), "
-               "or for an edge list graph::from_edge_index.",
-               op, adjacency.layout(), adjacency.sizes());
+  LACUNA_REQUIRE(pattern_dim(adjacency) == 2,
+                 "{}: adjacency is {} with sizes {}, but must be a sparse matrix. Use to_sparse(), "
+                 "or for an edge list graph::from_edge_index.",
+                 op, adjacency.layout(), adjacency.sizes());
 }
 
 void check_square(const char* op, const Tensor& adjacency) {
   check_adjacency(op, adjacency);
-  LACUNA_CHECK(adjacency.size(0) == adjacency.size(1),
-               "{}: adjacency has sizes {}, but must be square.", op, adjacency.sizes());
+  LACUNA_REQUIRE(adjacency.size(0) == adjacency.size(1),
+                 "{}: adjacency has sizes {}, but must be square.", op, adjacency.sizes());
 }
 
 Edges::Edges(const char* op, const Tensor& adjacency, Order order)
@@ -71,7 +71,7 @@ void Edges::drop_zeros() {
   pattern_ = kept->choice.pattern;
 }
 
-Edges::Choice Edges::flagged(const Pattern& pattern, const Tensor& flags) {
+Edges::Choice Edges::flagged(const PatternImpl& pattern, const Tensor& flags) {
   const IndexMapPtr picks = sparse::picks_where(raw::packed(flags));
   if (picks->count() == pattern.nnz()) return {};
   return {edges_like(pattern, {picks->gather(pattern.coordinates(0), 0),
@@ -79,18 +79,18 @@ Edges::Choice Edges::flagged(const Pattern& pattern, const Tensor& flags) {
           picks};
 }
 
-Edges::Choice Edges::looped(const Pattern& pattern, bool sorts) {
+Edges::Choice Edges::looped(const PatternImpl& pattern, bool sorts) {
   const int64_t nodes = loop_count(pattern);
   const Tensor& rows = pattern.coordinates(0);
   const Tensor is_loop = rows == pattern.coordinates(1);
-  Pattern::check_entry_count(nodes);
-  Pattern::check_entry_count(pattern.nnz() + nodes);
+  PatternImpl::check_entry_count(nodes);
+  PatternImpl::check_entry_count(pattern.nnz() + nodes);
   const Tensor others = raw::find_flags(~is_loop, kInt32);
   const Tensor loops = raw::find_flags(is_loop, kInt32);
   const Tensor ids = raw::iota(nodes, kInt32, pattern.device());
   // Counted from 1, since a node without a loop gets 0.
   const Tensor last = IndexMap(raw::gather(rows, loops), nodes, false)
-                          .fold_by_target(kernels::Fold::Max, loops + 1, 0);
+                          .segment_reduce(kernels::ReduceKind::Max, loops + 1, 0);
   if (sorts && loops.numel() == nodes && last.all().item<bool>()) return {};
 
   Tensor picks = cat({others, where(last == 0, ids + pattern.nnz(), last - 1)});
@@ -98,7 +98,7 @@ Edges::Choice Edges::looped(const Pattern& pattern, bool sorts) {
   for (const Tensor& along : pattern.coordinates())
     ends.push_back(cat({raw::gather(along, others), ids.to(along.dtype())}));
   if (sorts) {
-    const IndexMapPtr order = Pattern::of_edges(pattern.sizes(), ends)->coalescing().map;
+    const IndexMapPtr order = PatternImpl::of_edges(pattern.sizes(), ends)->coalescing().map;
     for (Tensor& along : ends) along = sparse::to_group_order(along, order);
     picks = sparse::to_group_order(picks, order);
   }
@@ -130,7 +130,7 @@ Tensor Edges::values(ScalarType dtype) const {
 
 Tensor Edges::stored_places(const Tensor& edges) const {
   Tensor entries = nonzero_ ? raw::gather(nonzero_->targets(), edges) : edges;
-  const Pattern& stored = *adjacency_.impl().pattern();
+  const PatternImpl& stored = *adjacency_.impl().pattern();
   if (!sorts_ || stored.is_coalesced()) return entries;
   const Tensor& order = stored.coalescing().map->groups().order;
   return order.defined() ? raw::gather(order, entries) : entries;
@@ -141,17 +141,18 @@ const IndexMapPtr& Edges::sources() const { return sparse::coordinate_map(*patte
 
 Tensor Edges::is_self_loop() const { return pattern_->coordinates(0) == pattern_->coordinates(1); }
 
-Tensor Edges::present(const PatternPtr& pattern, const Tensor& values) const {
-  return pattern->is_edge_list() ? sparse::from_values(pattern, kSparse, values)
-                                 : sparse::Form(op_, "adjacency", adjacency_).with(pattern, values);
+Tensor Edges::to_format(const PatternPtr& pattern, const Tensor& values) const {
+  return pattern->is_edge_list()
+             ? sparse::from_values(pattern, kSparse, values)
+             : sparse::CoalescedPattern(op_, "adjacency", adjacency_).with(pattern, values);
 }
 
-Tensor Edges::adjacency_with(const Tensor& values) const { return present(pattern_, values); }
+Tensor Edges::adjacency_with(const Tensor& values) const { return to_format(pattern_, values); }
 
 Tensor Edges::adjacency_where(const Tensor& flags) const {
   const Choice choice = flagged(*pattern_, flags);
   const Tensor all = values(adjacency_.dtype());
-  return choice.pattern ? present(choice.pattern, sparse::gather(all, choice.picks))
+  return choice.pattern ? to_format(choice.pattern, sparse::gather(all, choice.picks))
                         : adjacency_with(all.clone());
 }
 

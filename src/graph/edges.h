@@ -47,10 +47,10 @@ class Edges {
     PatternPtr pattern;
     IndexMapPtr picks;
   };
-  static Choice flagged(const Pattern& pattern, const Tensor& flags);
-  static Choice looped(const Pattern& pattern, bool sorts);
+  static Choice flagged(const PatternImpl& pattern, const Tensor& flags);
+  static Choice looped(const PatternImpl& pattern, bool sorts);
   void drop_zeros();
-  Tensor present(const PatternPtr& pattern, const Tensor& values) const;
+  Tensor to_format(const PatternPtr& pattern, const Tensor& values) const;
 
   const char* op_;
   Tensor adjacency_;

@@ -8,35 +8,35 @@
 namespace lacuna::nn {
 
 void check_channels(const char* layer, int64_t in_channels, int64_t out_channels) {
-  LACUNA_CHECK(in_channels > 0 && out_channels > 0,
-               "{}: in_channels is {} and out_channels {}, but both must be positive.", layer,
-               in_channels, out_channels);
+  LACUNA_REQUIRE(in_channels > 0 && out_channels > 0,
+                 "{}: in_channels is {} and out_channels {}, but both must be positive.", layer,
+                 in_channels, out_channels);
 }
 
 void check_graph(const char* layer, const Tensor& x, const Tensor& adjacency,
                  const Tensor& weight) {
-  LACUNA_CHECK(x.defined() && adjacency.defined(),
-               "{}: x or adjacency is an undefined tensor. Give it a value first.", layer);
+  LACUNA_REQUIRE(x.defined() && adjacency.defined(),
+                 "{}: x or adjacency is an undefined tensor. Give it a value first.", layer);
   graph::check_adjacency(layer, adjacency);
   sparse::check_format(layer, adjacency.sizes().slice(0, 2), {kSparseCsr});
-  LACUNA_CHECK(
+  LACUNA_REQUIRE(
       x.dim() == 2 && x.size(0) == adjacency.size(1) && x.size(1) == weight.size(1),
       "{}: x has sizes {}, but must be [{}, {}]: in_channels for each column of the adjacency.",
       layer, x.sizes(), adjacency.size(1), weight.size(1));
-  LACUNA_CHECK(x.device() == weight.device() && adjacency.device() == weight.device(),
-               "{}: the layer is on {}, x on {} and adjacency on {}. Move them with to(device).",
-               layer, weight.device(), x.device(), adjacency.device());
-  LACUNA_CHECK(x.dtype() == weight.dtype(),
-               "{}: x is {}, but the layer is {}. Convert one with to(dtype).", layer, x.dtype(),
-               weight.dtype());
+  LACUNA_REQUIRE(x.device() == weight.device() && adjacency.device() == weight.device(),
+                 "{}: the layer is on {}, x on {} and adjacency on {}. Move them with to(device).",
+                 layer, weight.device(), x.device(), adjacency.device());
+  LACUNA_REQUIRE(x.dtype() == weight.dtype(),
+                 "{}: x is {}, but the layer is {}. Convert one with to(dtype).", layer, x.dtype(),
+                 weight.dtype());
 }
 
 Tensor rows_of_targets(const char* layer, const Tensor& per_source, const Tensor& adjacency) {
   const int64_t targets = adjacency.size(0);
-  LACUNA_CHECK(targets <= per_source.size(0),
-               "{}: adjacency has sizes {}, but its targets (rows) must be its leading sources "
-               "(columns). Pass its t() if its rows are sources.",
-               layer, adjacency.sizes());
+  LACUNA_REQUIRE(targets <= per_source.size(0),
+                 "{}: adjacency has sizes {}, but its targets (rows) must be its leading sources "
+                 "(columns). Pass its t() if its rows are sources.",
+                 layer, adjacency.sizes());
   return targets == per_source.size(0) ? per_source : per_source.narrow(0, 0, targets);
 }
 

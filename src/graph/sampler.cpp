@@ -40,17 +40,17 @@ struct Picks {
   Tensor entries;
 };
 
-Picks pick_edges(const Pattern& graph, const Tensor& targets, int64_t fanout, uint64_t seed,
+Picks pick_edges(const PatternImpl& graph, const Tensor& targets, int64_t fanout, uint64_t seed,
                  uint64_t stream) {
   constexpr int64_t kTargetsPerTask = 256;
   const Tensor& rows = graph.compressed(0).offsets;
   const Tensor starts = raw::gather(rows, targets);
   const Tensor degrees = raw::gather(rows.slice(0, 1), targets) - starts;
   const Tensor counts =
-      fanout < 0 ? degrees : degrees.clamp_max(std::min(fanout, Pattern::kMaxEntries));
+      fanout < 0 ? degrees : degrees.clamp_max(std::min(fanout, PatternImpl::kMaxEntries));
   const Tensor wide_offsets = constant_pad_nd(counts.cumsum(0), {1, 0});
   const auto total = wide_offsets[-1].item<int64_t>();
-  Pattern::check_entry_count(total);
+  PatternImpl::check_entry_count(total);
   Picks picks = {wide_offsets.to(kInt32), raw::empty(total, kInt32, kCPU)};
   if (total == 0) return picks;
 
@@ -132,20 +132,20 @@ struct NeighborSampler::Source {
 NeighborSampler::NeighborSampler(const Tensor& adjacency, std::vector<int64_t> fanouts)
     : source_(std::make_shared<Source>()), fanouts_(std::move(fanouts)) {
   check_square(kSampler, adjacency);
-  LACUNA_CHECK(!fanouts_.empty() && std::ranges::min(fanouts_) >= -1,
-               "{}: fanouts is {}. Give one count for each layer, or -1 for all neighbours.",
-               kSampler, IntArrayRef(fanouts_));
+  LACUNA_REQUIRE(!fanouts_.empty() && std::ranges::min(fanouts_) >= -1,
+                 "{}: fanouts is {}. Give one count for each layer, or -1 for all neighbours.",
+                 kSampler, IntArrayRef(fanouts_));
   source_->adjacency = adjacency;
   source_->current();
 }
 
 Sample NeighborSampler::sample(const Tensor& seeds, std::optional<uint64_t> random_seed) const {
   const std::shared_ptr<const SampledGraph> whole = source_->current();
-  const Pattern& graph = *whole->on_cpu;
+  const PatternImpl& graph = *whole->on_cpu;
   const int64_t node_count = graph.sizes()[0];
   check_index_type(kSampler, "seeds", seeds);
-  LACUNA_CHECK(seeds.dim() == 1, "{}: seeds has sizes {}, but must be a vector of nodes.", kSampler,
-               seeds.sizes());
+  LACUNA_REQUIRE(seeds.dim() == 1, "{}: seeds has sizes {}, but must be a vector of nodes.",
+                 kSampler, seeds.sizes());
   if (const auto bad = find_out_of_range(seeds, node_count)) {
     fail("{}: seeds[{}] is {}, but the graph has {} nodes, numbered from 0.", kSampler,
          bad->position, bad->value, node_count);
@@ -162,7 +162,7 @@ Sample NeighborSampler::sample(const Tensor& seeds, std::optional<uint64_t> rand
     const Numbering numbering =
         number_nodes(targets, rows, raw::gather(graph.coordinates(1), picks.entries), node_count);
     PatternPtr pattern =
-        Pattern::of_edges({targets.numel(), numbering.nodes.numel()}, {rows, numbering.places});
+        PatternImpl::of_edges({targets.numel(), numbering.nodes.numel()}, {rows, numbering.places});
     Tensor edges = picks.entries;
     // CSR cannot hold repeats.
     if (!graph.is_edge_list()) {

@@ -93,16 +93,16 @@ Libsvm load_libsvm(const fs::path& path, const LibsvmOptions& options) {
 
 void save(const Tensor& tensor, const fs::path& path, const SaveOptions& options) {
   naming_file("io::save", path, [&] {
-    LACUNA_CHECK(tensor.defined(), "the tensor is undefined. Give it a value.");
+    LACUNA_REQUIRE(tensor.defined(), "the tensor is undefined. Give it a value.");
     const std::string compression = compression_of(path);
     const bool gzips = !compression.empty();
     const Format& format =
         format_named(lower_case((gzips ? path.stem() : path).extension().string()));
-    LACUNA_CHECK(!gzips || (compression == ".gz" && format.packing == Packing::Gzip),
-                 "only text formats are compressed by name, and only with gzip. Leave out {}.",
-                 compression);
-    LACUNA_CHECK(!options.compress() || format.packing == Packing::Zip || gzips,
-                 "compress is for .npz files. To compress a text format, add .gz to its name.");
+    LACUNA_REQUIRE(!gzips || (compression == ".gz" && format.packing == Packing::Gzip),
+                   "only text formats are compressed by name, and only with gzip. Leave out {}.",
+                   compression);
+    LACUNA_REQUIRE(!options.compress() || format.packing == Packing::Zip || gzips,
+                   "compress is for .npz files. To compress a text format, add .gz to its name.");
     format.write(tensor.detach().cpu(), path, options.compress() || gzips);
   });
 }

@@ -31,9 +31,9 @@ Tensor from_listed(Tensor indices, const Tensor& values, IntArrayRef sizes) {
 
 Tensor lines_of_entries(const Tensor& offsets, int64_t entries) {
   const std::span<const int64_t> starts = span_of(offsets);
-  LACUNA_CHECK(!starts.empty() && starts.front() == 0 && starts.back() == entries &&
-                   std::ranges::is_sorted(starts),
-               "the offsets must ascend from 0 to the number of entries, {}.", entries);
+  LACUNA_REQUIRE(!starts.empty() && starts.front() == 0 && starts.back() == entries &&
+                     std::ranges::is_sorted(starts),
+                 "the offsets must ascend from 0 to the number of entries, {}.", entries);
   Tensor lines = empty(entries, kInt64);
   auto* const out = lines.data_ptr<int64_t>();
   for (size_t line = 0; line + 1 < starts.size(); ++line)
@@ -57,11 +57,12 @@ Tensor from_compressed(const Tensor& offsets, const Tensor& indices, const Tenso
 }
 
 void check_plain_matrix(const Tensor& tensor, const char* format) {
-  LACUNA_CHECK(tensor.dim() == 2,
-               "{} holds a matrix, but the sizes are {}. Reshape the tensor, or use .safetensors.",
-               format, tensor.sizes());
-  LACUNA_CHECK(tensor.layout() == kStrided || tensor.dense_dim() == 0,
-               "{} has no place for the dense dim of a sparse tensor. Use .safetensors.", format);
+  LACUNA_REQUIRE(
+      tensor.dim() == 2,
+      "{} holds a matrix, but the sizes are {}. Reshape the tensor, or use .safetensors.", format,
+      tensor.sizes());
+  LACUNA_REQUIRE(tensor.layout() == kStrided || tensor.dense_dim() == 0,
+                 "{} has no place for the dense dim of a sparse tensor. Use .safetensors.", format);
 }
 
 }  // namespace lacuna::io

@@ -64,7 +64,7 @@ struct Random {
 
 /// Consecutive runs of the rows of an array. None is empty unless stated, except in a sum or
 /// softmax.
-struct Segments {
+struct SegmentBounds {
   int64_t count;
   /// The number of rows in all segments.
   int64_t rows;
@@ -78,16 +78,16 @@ struct Segments {
 };
 
 /// `Max` and `Min` give NaN if any element is NaN.
-enum class Fold : uint8_t { Sum, Max, Min };
+enum class ReduceKind : uint8_t { Sum, Max, Min };
 
-/// Folds the rows of each segment of input [rows, width] into output [count, width].
+/// Reduces the rows of each segment of input [rows, width] into output [count, width].
 ///
 /// Here and in every kernel, a sum's order depends on the arguments alone, never on threads or
 /// timing, and long sums are blocked so that a million float32 terms lose under 1e-5.
 struct Reduce {
-  Fold fold;
+  ReduceKind reduction;
   ScalarType dtype;  ///< float32, float64 or int64
-  Segments segments;
+  SegmentBounds segments;
   int64_t width;
   const void* input;
   void* output;
@@ -95,9 +95,9 @@ struct Reduce {
 
 /// For each segment and column of input [rows, width], the first row, counted from the segment's
 /// start, that equals targets [count, width] or is NaN. One always exists.
-struct Locate {
+struct ArgReduce {
   ScalarType dtype;  ///< float32, float64 or int64
-  Segments segments;
+  SegmentBounds segments;
   int64_t width;
   const void* input;
   const void* targets;
@@ -118,7 +118,7 @@ struct Scan {
 
 /// The positions of the first `kept` elements of each row of input [rows, length] in the stable
 /// order of their `order_key`: order [rows, kept].
-struct Rank {
+struct Argsort {
   ScalarType dtype;  ///< one of the four compute types
   bool descending;
   int64_t rows;
@@ -135,7 +135,7 @@ struct Softmax {
   bool log;
   /// A column that is all -inf gives 0 (with `log`: -inf) rather than NaN.
   bool masked;
-  Segments segments;
+  SegmentBounds segments;
   int64_t width;
   const void* input;
   void* output;
@@ -146,7 +146,7 @@ struct Softmax {
 struct SoftmaxBackward {
   ScalarType dtype;  ///< float32 or float64
   bool log;
-  Segments segments;
+  SegmentBounds segments;
   int64_t width;
   const void* y;
   const void* grad;
@@ -172,7 +172,7 @@ struct MoveRows {
 /// Moves elements between a listed array [groups, length, width] and an indexed array
 /// [groups, range, width]. Gather: listed[g, i, j] = indexed[g, index[g, i, j], j]. Scatter: the
 /// reverse, in the order of i, and other elements stay as they are.
-struct MoveLines {
+struct MoveAlongDim {
   ScalarType dtype;  ///< one of the four compute types
   int64_t groups;
   int64_t length;
@@ -215,7 +215,7 @@ struct Gemm {
 struct Spmm {
   ScalarType dtype;  ///< float32 or float64
   /// The entries of each output row. It has offsets and at least one entry; an empty row gives 0.
-  Segments rows;
+  SegmentBounds rows;
   const int32_t* columns;
   int64_t dense_rows;
   int64_t heads;
@@ -234,7 +234,7 @@ struct Spmm {
 };
 
 /// The rows of a matrix, within each of which `indices` ascends.
-struct Lines {
+struct Csr {
   int64_t entries;
   const int32_t* offsets;
   const int32_t* indices;
@@ -246,7 +246,7 @@ struct SpmmSelect {
   ScalarType dtype;  ///< float32 or float64
   bool largest;
   int64_t row_count;
-  Lines rows;
+  Csr rows;
   int64_t dense_rows;
   int64_t width;
   const void* values;
@@ -265,10 +265,10 @@ struct Spgemm {
   /// Of the product.
   int64_t rows;
   int64_t columns;
-  Lines left;
-  Lines right;
+  Csr left;
+  Csr right;
   /// It has exactly the entries that the other two give rise to, and at least one.
-  Lines product;
+  Csr product;
   const void* given;
   const void* right_values;
   void* output;
@@ -279,7 +279,7 @@ struct TriangularSolve {
   ScalarType dtype;  ///< float32 or float64
   bool upper;
   int64_t size;
-  Lines rows;
+  Csr rows;
   int64_t width;
   const void* values;
   const void* diagonal;
@@ -329,7 +329,7 @@ struct FindFlags {
 
 /// ids[row] = the segment that holds the row. `segments` has offsets, and some may be empty.
 struct ExpandOffsets {
-  Segments segments;
+  SegmentBounds segments;
   int32_t* ids;
 };
 

@@ -36,27 +36,27 @@ bool copy_indices_on_cpu(const CopyIndices& args);
 /// As `Sort`, for keys that ascend up to `second_run`, and again from there.
 void merge_on_cpu(const Sort& args, int64_t second_run);
 
-/// output[t] = the sum of input[i] over the i with targets[i] = t, or with `peak` their maximum,
-/// which ignores NaN and is -inf for none. Threads fold into copies of the output, so it should be
-/// short beside the input.
-struct FoldByTarget {
+/// output[t] = the sum of input[i] over the i with targets[i] = t, or with `largest` their maximum,
+/// which ignores NaN and is -inf for none. Threads reduce into copies of the output, so it should
+/// be short beside the input.
+struct ScatterReduce {
   ScalarType dtype;  ///< float32 or float64
-  bool peak;
+  bool largest;
   int64_t count;
   const int32_t* targets;
   int64_t range;
   const void* input;
   void* output;
 };
-void fold_by_target_on_cpu(const FoldByTarget& args);
+void scatter_reduce_on_cpu(const ScatterReduce& args);
 
 /// The pattern of left times right, where the product has `rows` and `columns`. It takes a bit for
 /// each column in each of a few dozen tasks.
 struct ProductPattern {
   int64_t rows;
   int64_t columns;
-  Lines left;
-  Lines right;
+  Csr left;
+  Csr right;
 };
 int64_t count_product_on_cpu(const ProductPattern& args);
 /// For fewer than 2^31 entries. Writes the rows' `offsets`, and their ascending columns to the

@@ -9,8 +9,8 @@ namespace lacuna::kernels {
 
 /// Places the values of some neighbouring lines, in order.
 template <class T>
-LACUNA_PORTABLE void scatter_lines(MoveLines args, int64_t group, int64_t first_column,
-                                   int64_t columns) {
+LACUNA_PORTABLE void scatter_along_dim(MoveAlongDim args, int64_t group, int64_t first_column,
+                                       int64_t columns) {
   const T* values = static_cast<const T*>(args.input);
   T* lines = static_cast<T*>(args.output) + group * args.range * args.width;
   for (int64_t row = group * args.length; row < (group + 1) * args.length; ++row) {

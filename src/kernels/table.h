@@ -22,16 +22,16 @@ struct Table {
   void (*update)(const Update&);
 
   void (*reduce)(const Reduce&);
-  void (*locate)(const Locate&);
+  void (*arg_reduce)(const ArgReduce&);
   void (*scan)(const Scan&);
-  void (*rank)(const Rank&);
+  void (*argsort)(const Argsort&);
   void (*softmax)(const Softmax&);
   void (*softmax_backward)(const SoftmaxBackward&);
 
   void (*gather)(const MoveRows&);
   void (*scatter)(const MoveRows&);
-  void (*gather_lines)(const MoveLines&);
-  void (*scatter_lines)(const MoveLines&);
+  void (*gather_along_dim)(const MoveAlongDim&);
+  void (*scatter_along_dim)(const MoveAlongDim&);
 
   void (*gemm)(const Gemm&);
   void (*spmm)(const Spmm&);

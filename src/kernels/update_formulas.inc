@@ -38,12 +38,14 @@ LACUNA_PORTABLE void step(const kernels::SgdRule& rule, V& parameter, V grad,
 template <class T, class V>
 LACUNA_PORTABLE void step(const kernels::AdamRule& rule, V& parameter, V grad,
                           UpdateState<V>& state) {
-  auto& [mean, mean_square, peak] = state;
+  auto& [mean, mean_square, max_mean_square] = state;
   if (rule.weight_decay != 0) grad = grad + V(rule.weight_decay) * parameter;
   mean = running_average<T>(rule.beta1, mean, 1 - rule.beta1, grad);
   mean_square = running_square<T>(rule.beta2, mean_square, 1 - rule.beta2, grad);
-  peak = rule.amsgrad ? math::select(mean_square < peak, peak, mean_square) : mean_square;
-  const V spread = math::sqrt(peak) * V(rule.spread_correction) + V(rule.eps);
+  max_mean_square = rule.amsgrad
+                        ? math::select(mean_square < max_mean_square, max_mean_square, mean_square)
+                        : mean_square;
+  const V spread = math::sqrt(max_mean_square) * V(rule.spread_correction) + V(rule.eps);
   parameter = V(rule.shrinkage) * parameter - V(rule.step_size) * mean / spread;
 }
 

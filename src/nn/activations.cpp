@@ -113,8 +113,8 @@ PReLUImpl::PReLUImpl(const PReLUOptions& prelu_options) : options(prelu_options)
 }
 
 void PReLUImpl::reset() {
-  LACUNA_CHECK(options.num_parameters() > 0, "PReLU: num_parameters is {}, but must be above 0.",
-               options.num_parameters());
+  LACUNA_REQUIRE(options.num_parameters() > 0, "PReLU: num_parameters is {}, but must be above 0.",
+                 options.num_parameters());
   weight = register_parameter("weight", full(options.num_parameters(), options.init()));
 }
 

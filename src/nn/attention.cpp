@@ -82,7 +82,7 @@ Attention::Result Attention::operator()(const Tensor& query, const Tensor& key,
 }
 
 Tensor as_bias(const char* op, const Tensor& mask, bool hides, const Tensor& query) {
-  LACUNA_CHECK(
+  LACUNA_REQUIRE(
       (mask.dtype() == kBool || mask.is_floating_point()) && mask.device() == query.device(),
       "{}: a mask is {} on {}, but must be bool or floating, on {}.", op, mask.dtype(),
       mask.device(), query.device());
@@ -92,22 +92,23 @@ Tensor as_bias(const char* op, const Tensor& mask, bool hides, const Tensor& que
 }
 
 void check_sparse_mask(const char* op, const Tensor& mask, int64_t queries, int64_t keys) {
-  LACUNA_CHECK(mask.sizes() == IntArrayRef({queries, keys}) && mask.dense_dim() == 0,
-               "{}: the sparse attn_mask has sizes {}, but must be [{}, {}], without dense dims.",
-               op, mask.sizes(), queries, keys);
+  LACUNA_REQUIRE(mask.sizes() == IntArrayRef({queries, keys}) && mask.dense_dim() == 0,
+                 "{}: the sparse attn_mask has sizes {}, but must be [{}, {}], without dense dims.",
+                 op, mask.sizes(), queries, keys);
   if (!mask.is_floating_point() || (mask.layout() != kSparseBsr && mask.layout() != kSparseBsc))
     return;
-  LACUNA_CHECK(!(mask._values() == 0).any().item<bool>(),
-               "{}: attn_mask is floating and has a 0 in a block, which may be a bias or only pad "
-               "the block. Pass a bool mask, or COO or CSR with just the pairs that may attend.",
-               op);
+  LACUNA_REQUIRE(
+      !(mask._values() == 0).any().item<bool>(),
+      "{}: attn_mask is floating and has a 0 in a block, which may be a bias or only pad "
+      "the block. Pass a bool mask, or COO or CSR with just the pairs that may attend.",
+      op);
 }
 
 Tensor causal_window_mask(int64_t length, int64_t window, Device device) {
-  LACUNA_CHECK(length >= 0 && window > 0,
-               "causal_window_mask: length is {} and window is {}. Pass a length from 0 and a "
-               "window from 1.",
-               length, window);
+  LACUNA_REQUIRE(length >= 0 && window > 0,
+                 "causal_window_mask: length is {} and window is {}. Pass a length from 0 and a "
+                 "window from 1.",
+                 length, window);
   const int64_t width = std::min(window, length);
   const Tensor columns = arange(length, device).unsqueeze(1) + arange(1 - width, 1, device);
   const Tensor inside = columns >= 0;
@@ -129,9 +130,9 @@ void join_batch(std::vector<int64_t>& batch, const char* name, const Tensor& inp
   for (int64_t back = 1; back <= input.dim() - 2; ++back) {
     int64_t& size = batch[batch.size() - back];
     const int64_t own = input.size(-2 - back);
-    LACUNA_CHECK(own == 1 || size == 1 || own == size,
-                 "{}: {} has sizes {}, which do not broadcast to the batch {}.", kOp, name,
-                 input.sizes(), IntArrayRef(batch));
+    LACUNA_REQUIRE(own == 1 || size == 1 || own == size,
+                   "{}: {} has sizes {}, which do not broadcast to the batch {}.", kOp, name,
+                   input.sizes(), IntArrayRef(batch));
     if (own != 1) size = own;
   }
 }
@@ -142,10 +143,11 @@ Tensor with_batch(const Tensor& input, std::vector<int64_t> batch) {
 }
 
 Tensor shared_by_heads(const Tensor& input, const Tensor& query) {
-  LACUNA_CHECK(input.dim() > 2 && query.dim() > 2 && input.size(-3) > 0 &&
-                   query.size(-3) % input.size(-3) == 0,
-               "{}: with enable_gqa, the heads of key and value {} must divide those of query {}.",
-               kOp, input.sizes(), query.sizes());
+  LACUNA_REQUIRE(
+      input.dim() > 2 && query.dim() > 2 && input.size(-3) > 0 &&
+          query.size(-3) % input.size(-3) == 0,
+      "{}: with enable_gqa, the heads of key and value {} must divide those of query {}.", kOp,
+      input.sizes(), query.sizes());
   return input.repeat_interleave(query.size(-3) / input.size(-3), -3);
 }
 
@@ -155,19 +157,20 @@ Tensor scaled_dot_product_attention(const Tensor& query, const Tensor& key, cons
                                     const std::optional<Tensor>& attn_mask, double dropout_p,
                                     bool is_causal, std::optional<double> scale, bool enable_gqa) {
   for (const Tensor& input : {query, key, value}) {
-    LACUNA_CHECK(input.defined() && input.layout() == kStrided && input.is_floating_point() &&
-                     input.dim() >= 2 && input.dtype() == query.dtype() &&
-                     input.device() == query.device(),
-                 "{}: query, key and value must be dense and floating, with 2 dims or more, and "
-                 "share a dtype and a device.",
-                 kOp);
+    LACUNA_REQUIRE(input.defined() && input.layout() == kStrided && input.is_floating_point() &&
+                       input.dim() >= 2 && input.dtype() == query.dtype() &&
+                       input.device() == query.device(),
+                   "{}: query, key and value must be dense and floating, with 2 dims or more, and "
+                   "share a dtype and a device.",
+                   kOp);
   }
-  LACUNA_CHECK(query.size(-1) == key.size(-1) && key.size(-2) == value.size(-2),
-               "{}: query has sizes {}, key {} and value {}. The first two need equal widths, and "
-               "the last two equal lengths.",
-               kOp, query.sizes(), key.sizes(), value.sizes());
-  LACUNA_CHECK(dropout_p >= 0 && dropout_p <= 1, "{}: dropout_p is {}, but must be from 0 to 1.",
-               kOp, dropout_p);
+  LACUNA_REQUIRE(
+      query.size(-1) == key.size(-1) && key.size(-2) == value.size(-2),
+      "{}: query has sizes {}, key {} and value {}. The first two need equal widths, and "
+      "the last two equal lengths.",
+      kOp, query.sizes(), key.sizes(), value.sizes());
+  LACUNA_REQUIRE(dropout_p >= 0 && dropout_p <= 1, "{}: dropout_p is {}, but must be from 0 to 1.",
+                 kOp, dropout_p);
   const Tensor keys = enable_gqa ? shared_by_heads(key, query) : key;
   const Tensor values = enable_gqa ? shared_by_heads(value, query) : value;
   std::vector<int64_t> batch;
@@ -187,10 +190,10 @@ Tensor scaled_dot_product_attention(const Tensor& query, const Tensor& key, cons
     if (mask.defined()) {
       bias = nn::as_bias(kOp, mask, false, query);
       while (bias.dim() < 2) bias = bias.unsqueeze(0);
-      LACUNA_CHECK((bias.size(-2) == 1 || bias.size(-2) == rows) &&
-                       (bias.size(-1) == 1 || bias.size(-1) == columns),
-                   "{}: attn_mask has sizes {}, but must broadcast to {} queries by {} keys.", kOp,
-                   mask.sizes(), rows, columns);
+      LACUNA_REQUIRE((bias.size(-2) == 1 || bias.size(-2) == rows) &&
+                         (bias.size(-1) == 1 || bias.size(-1) == columns),
+                     "{}: attn_mask has sizes {}, but must broadcast to {} queries by {} keys.",
+                     kOp, mask.sizes(), rows, columns);
       join_batch(batch, "attn_mask", bias);
     }
     if (is_causal) {

@@ -10,8 +10,8 @@ namespace lacuna::nn {
 namespace {
 
 void check_index(const char* container, size_t index, size_t size) {
-  LACUNA_CHECK(index < size, "{}: index {} is out of range for {} members.", container, index,
-               size);
+  LACUNA_REQUIRE(index < size, "{}: index {} is out of range for {} members.", container, index,
+                 size);
 }
 
 }  // namespace
@@ -58,8 +58,8 @@ void SequentialImpl::append(std::string name, AnyModule module) {
 
 void SequentialImpl::replace(const std::string& name, const AnyModule& module) {
   const auto place = std::ranges::find(names_, name);
-  LACUNA_CHECK(place != names_.end(), "replace_module: there is no member \"{}\". Use push_back.",
-               name);
+  LACUNA_REQUIRE(place != names_.end(), "replace_module: there is no member \"{}\". Use push_back.",
+                 name);
   AnyModule& step = steps_[place - names_.begin()];
   const AnyModule old = std::exchange(step, module);
   try {
@@ -81,10 +81,10 @@ void SequentialImpl::child_changed(const std::string& name, const std::shared_pt
   }
   const Module& before = *step->module_;
   const Module& after = *module;
-  LACUNA_CHECK(typeid(before) == typeid(after),
-               "replace_module: \"{}\" is a {}, and a plain Module cannot learn to call a {}. Go "
-               "through as<Sequential>().",
-               name, before.name(), after.name());
+  LACUNA_REQUIRE(typeid(before) == typeid(after),
+                 "replace_module: \"{}\" is a {}, and a plain Module cannot learn to call a {}. Go "
+                 "through as<Sequential>().",
+                 name, before.name(), after.name());
   step->module_ = module;
 }
 
@@ -108,8 +108,8 @@ std::shared_ptr<Module> ModuleListImpl::ptr(size_t index) const {
 }
 
 void ModuleListImpl::insert_at(size_t index, const std::shared_ptr<Module>& module) {
-  LACUNA_CHECK(index <= size(), "ModuleList: index {} is past the end of {} members.", index,
-               size());
+  LACUNA_REQUIRE(index <= size(), "ModuleList: index {} is past the end of {} members.", index,
+                 size());
   members_.push_back(register_module(std::to_string(size()), module));
   for (size_t place = size() - 1; place > index; --place)
     replace_module(std::to_string(place), members_[place - 1]);
@@ -124,10 +124,10 @@ void ModuleListImpl::child_changed(const std::string& name, const std::shared_pt
     members_[place - 1] = module;
     return;
   }
-  LACUNA_CHECK(place == size(),
-               "unregister_module: \"{}\" is not the last of a ModuleList, whose names are "
-               "positions. Build a new list.",
-               name);
+  LACUNA_REQUIRE(place == size(),
+                 "unregister_module: \"{}\" is not the last of a ModuleList, whose names are "
+                 "positions. Build a new list.",
+                 name);
   members_.pop_back();
 }
 

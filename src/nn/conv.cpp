@@ -46,8 +46,8 @@ std::vector<int64_t> pad_amounts(const ConvOptions<kDims>& options) {
 template <size_t kDims>
 void check_options(const std::string& name, const ConvOptions<kDims>& options) {
   const auto check_least = [&](const char* option, IntArrayRef values, int64_t least) {
-    LACUNA_CHECK(std::ranges::min(values) >= least, "{}: {} is {}, but must be at least {}.", name,
-                 option, values, least);
+    LACUNA_REQUIRE(std::ranges::min(values) >= least, "{}: {} is {}, but must be at least {}.",
+                   name, option, values, least);
   };
   check_least("in_channels", options.in_channels(), 0);
   check_least("out_channels", options.out_channels(), 0);
@@ -55,14 +55,14 @@ void check_options(const std::string& name, const ConvOptions<kDims>& options) {
   check_least("stride", options.stride(), 1);
   check_least("dilation", options.dilation(), 1);
   const int64_t groups = options.groups();
-  LACUNA_CHECK(
+  LACUNA_REQUIRE(
       groups > 0 && options.in_channels() % groups == 0 && options.out_channels() % groups == 0,
       "{}: groups is {}, but must divide in_channels, {}, and out_channels, {}.", name, groups,
       options.in_channels(), options.out_channels());
   if (const auto* given = std::get_if<0>(&options.padding())) {
     check_least("padding", *given, 0);
   } else {
-    LACUNA_CHECK(
+    LACUNA_REQUIRE(
         get<PaddingRule>(options.padding()) == kValid || std::ranges::max(*options.stride()) == 1,
         "{}: stride is {}, but padding kSame needs 1. Give the padding in numbers.", name,
         IntArrayRef(options.stride()));

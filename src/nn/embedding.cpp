@@ -16,15 +16,15 @@ template <class Options>
 int64_t padding_row(const char* op, const Options& options, int64_t rows) {
   const std::optional<int64_t> row = options.padding_idx();
   if (!row) return -1;
-  LACUNA_CHECK(*row >= -rows && *row < rows,
-               "{}: padding_idx is {}, but the table has {} rows. Pass one of them.", op, *row,
-               rows);
+  LACUNA_REQUIRE(*row >= -rows && *row < rows,
+                 "{}: padding_idx is {}, but the table has {} rows. Pass one of them.", op, *row,
+                 rows);
   return *row < 0 ? *row + rows : *row;
 }
 
 void check_table(const char* op, const Tensor& table) {
-  LACUNA_CHECK(table.defined() && table.dim() == 2 && table.layout() == kStrided,
-               "{}: the weight must be a dense matrix [num_embeddings, embedding_dim].", op);
+  LACUNA_REQUIRE(table.defined() && table.dim() == 2 && table.layout() == kStrided,
+                 "{}: the weight must be a dense matrix [num_embeddings, embedding_dim].", op);
 }
 
 template <class Options>
@@ -39,8 +39,8 @@ Tensor look_up(const Tensor& input, const Tensor& weight, const Options& options
 const char* name_of(const EmbeddingBagMode& mode) {
   const Reduction* reduction = std::get_if<Reduction>(&mode);
   if (reduction == nullptr) return "max";
-  LACUNA_CHECK(*reduction == kSum || *reduction == kMean,
-               "embedding_bag: mode does not reduce. Pass kSum, kMean or kMax.");
+  LACUNA_REQUIRE(*reduction == kSum || *reduction == kMean,
+                 "embedding_bag: mode does not reduce. Pass kSum, kMean or kMax.");
   return *reduction == kSum ? "sum" : "mean";
 }
 
@@ -71,9 +71,9 @@ void randomise(const char* op, const Tensor& table, const Options& options) {
 template <class Options>
 Tensor new_table(const char* op, const Options& options) {
   const DimVector sizes = {options.num_embeddings(), options.embedding_dim()};
-  LACUNA_CHECK(sizes[0] >= 0 && sizes[1] >= 0,
-               "{}: num_embeddings is {} and embedding_dim is {}, but neither may be negative.", op,
-               sizes[0], sizes[1]);
+  LACUNA_REQUIRE(sizes[0] >= 0 && sizes[1] >= 0,
+                 "{}: num_embeddings is {} and embedding_dim is {}, but neither may be negative.",
+                 op, sizes[0], sizes[1]);
   const Tensor& given = options._weight();
   if (!given.defined()) {
     Tensor table = empty(sizes);
@@ -81,8 +81,8 @@ Tensor new_table(const char* op, const Options& options) {
     return table;
   }
   check_table(op, given);
-  LACUNA_CHECK(given.sizes() == sizes, "{}: _weight has sizes {}, but the options say {}.", op,
-               given.sizes(), sizes);
+  LACUNA_REQUIRE(given.sizes() == sizes, "{}: _weight has sizes {}, but the options say {}.", op,
+                 given.sizes(), sizes);
   padding_row(op, options, sizes[0]);
   return given.detach();
 }

@@ -12,9 +12,9 @@ Tensor with_inplace_option(const char* op, bool inplace, const Tensor& input,
                            const Function& function) {
   if (!inplace || !input.defined()) return function(input);
   const bool is_recorded = GradMode::is_enabled() && input.requires_grad();
-  LACUNA_CHECK(!is_recorded || !input.is_leaf(),
-               "{}: inplace is set, but input is a leaf that requires grad. Leave the option out.",
-               op);
+  LACUNA_REQUIRE(
+      !is_recorded || !input.is_leaf(),
+      "{}: inplace is set, but input is a leaf that requires grad. Leave the option out.", op);
   // The derivative may need the elements that are about to be overwritten.
   return input.copy_(function(is_recorded ? input.clone() : input));
 }

@@ -15,7 +15,7 @@ namespace {
 
 /// Has `write` fill the elements that `tensor` stores.
 Tensor fill(const char* op, const Tensor& tensor, FunctionRef<void(const Tensor&)> write) {
-  LACUNA_CHECK(tensor.defined(), "{}: the tensor is undefined. Give it a value first.", op);
+  LACUNA_REQUIRE(tensor.defined(), "{}: the tensor is undefined. Give it a value first.", op);
   const NoGradGuard no_grad;
   if (tensor.layout() == kStrided) {
     write(tensor);
@@ -31,18 +31,19 @@ Tensor fill(const char* op, const Tensor& tensor, FunctionRef<void(const Tensor&
 constexpr int64_t kElementsAtOnce = 1 << 16;
 
 void check_dense(const char* op, const Tensor& tensor, int64_t fewest_dims, int64_t most_dims) {
-  LACUNA_CHECK(tensor.defined() && tensor.layout() == kStrided,
-               "{}: the tensor must be dense. Fill a dense one, and convert that with to_sparse().",
-               op);
-  LACUNA_CHECK(tensor.dim() >= fewest_dims && tensor.dim() <= most_dims,
-               "{}: the tensor has sizes {}, but needs {} dims{}.", op, tensor.sizes(), fewest_dims,
-               most_dims > fewest_dims ? " or more" : "");
+  LACUNA_REQUIRE(
+      tensor.defined() && tensor.layout() == kStrided,
+      "{}: the tensor must be dense. Fill a dense one, and convert that with to_sparse().", op);
+  LACUNA_REQUIRE(tensor.dim() >= fewest_dims && tensor.dim() <= most_dims,
+                 "{}: the tensor has sizes {}, but needs {} dims{}.", op, tensor.sizes(),
+                 fewest_dims, most_dims > fewest_dims ? " or more" : "");
 }
 
 struct Fans {
   Fans(const char* op, const Tensor& weight) {
-    LACUNA_CHECK(weight.defined() && weight.dim() >= 2,
-                 "{}: the tensor needs 2 dims or more to have fans. Use uniform_ or normal_.", op);
+    LACUNA_REQUIRE(weight.defined() && weight.dim() >= 2,
+                   "{}: the tensor needs 2 dims or more to have fans. Use uniform_ or normal_.",
+                   op);
     const Tensor stored =
         weight.layout() == kStrided ? weight : weight.detach().coalesce()._values();
     if (stored.numel() == 0) return;
@@ -123,10 +124,11 @@ Tensor normal_(const Tensor& tensor, double mean, double std) {
 Tensor trunc_normal_(const Tensor& tensor, double mean, double std, double a, double b) {
   const double low = (a - mean) / std;
   const double high = (b - mean) / std;
-  LACUNA_CHECK(std > 0 && low < high,
-               "trunc_normal_: mean is {}, std {}, a {} and b {}. Pass finite moments, a std above "
-               "0, and a below b.",
-               mean, std, a, b);
+  LACUNA_REQUIRE(
+      std > 0 && low < high,
+      "trunc_normal_: mean is {}, std {}, a {} and b {}. Pass finite moments, a std above "
+      "0, and a below b.",
+      mean, std, a, b);
   return fill("trunc_normal_", tensor, [&](const Tensor& stored) {
     const int64_t count = stored.numel();
     const Tensor values = empty(count, stored.dtype());
@@ -176,9 +178,9 @@ Tensor eye_(const Tensor& matrix) {
 
 Tensor dirac_(const Tensor& tensor, int64_t groups) {
   check_dense("dirac_", tensor, 3, INT64_MAX);
-  LACUNA_CHECK(groups > 0 && tensor.size(0) % groups == 0,
-               "dirac_: groups is {}, but must divide the {} output channels.", groups,
-               tensor.size(0));
+  LACUNA_REQUIRE(groups > 0 && tensor.size(0) % groups == 0,
+                 "dirac_: groups is {}, but must divide the {} output channels.", groups,
+                 tensor.size(0));
   if (tensor.numel() == 0) return tensor;
   const NoGradGuard no_grad;
   Tensor centre = tensor.zero_();
@@ -189,8 +191,8 @@ Tensor dirac_(const Tensor& tensor, int64_t groups) {
 
 Tensor sparse_(const Tensor& matrix, double sparsity, double std) {
   check_dense("sparse_", matrix, 2, 2);
-  LACUNA_CHECK(sparsity >= 0 && sparsity <= 1, "sparse_: sparsity is {}, but must be from 0 to 1.",
-               sparsity);
+  LACUNA_REQUIRE(sparsity >= 0 && sparsity <= 1,
+                 "sparse_: sparsity is {}, but must be from 0 to 1.", sparsity);
   const NoGradGuard no_grad;
   const int64_t rows = matrix.size(0);
   const auto zeros = static_cast<int64_t>(std::ceil(sparsity * static_cast<double>(rows)));

@@ -13,7 +13,7 @@ namespace lacuna::nn {
 namespace {
 
 void check_probability(const char* layer, double p) {
-  LACUNA_CHECK(p >= 0 && p <= 1, "{}: p is {}, but a probability must be from 0 to 1.", layer, p);
+  LACUNA_REQUIRE(p >= 0 && p <= 1, "{}: p is {}, but a probability must be from 0 to 1.", layer, p);
 }
 
 }  // namespace
@@ -23,9 +23,9 @@ LinearImpl::LinearImpl(const LinearOptions& linear_options) : options(linear_opt
 }
 
 void LinearImpl::reset() {
-  LACUNA_CHECK(options.in_features() >= 0 && options.out_features() >= 0,
-               "Linear: in_features is {} and out_features is {}, but neither may be negative.",
-               options.in_features(), options.out_features());
+  LACUNA_REQUIRE(options.in_features() >= 0 && options.out_features() >= 0,
+                 "Linear: in_features is {} and out_features is {}, but neither may be negative.",
+                 options.in_features(), options.out_features());
   weight = register_parameter("weight", empty({options.out_features(), options.in_features()}));
   if (options.bias()) bias = register_parameter("bias", empty(options.out_features()));
   reset_parameters();
@@ -73,9 +73,9 @@ void Dropout2dImpl::pretty_print(std::ostream& stream) const {
 }
 
 Tensor Dropout2dImpl::forward(const Tensor& input) const {
-  LACUNA_CHECK(input.defined() && input.layout() == kStrided && input.dim() == 4,
-               "Dropout2d: input must be dense, [batch, channels, height, width]. For single "
-               "elements use Dropout.");
+  LACUNA_REQUIRE(input.defined() && input.layout() == kStrided && input.dim() == 4,
+                 "Dropout2d: input must be dense, [batch, channels, height, width]. For single "
+                 "elements use Dropout.");
   if (!is_training() || options.p() == 0) return input;
   return with_inplace_option("Dropout2d", options.inplace(), input, [&](const Tensor& x) {
     return x * dropout(x.new_ones({x.size(0), x.size(1), 1, 1}), options.p(), true);

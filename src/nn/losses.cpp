@@ -21,26 +21,26 @@ namespace functional {
 namespace {
 
 void check_pair(const char* op, const Tensor& input, const Tensor& target) {
-  LACUNA_CHECK(input.defined() && target.defined(),
-               "{}: input or target is an undefined tensor. Give it a value first.", op);
-  LACUNA_CHECK(
+  LACUNA_REQUIRE(input.defined() && target.defined(),
+                 "{}: input or target is an undefined tensor. Give it a value first.", op);
+  LACUNA_REQUIRE(
       input.layout() == kStrided && target.layout() == kStrided,
       "{}: input is {} and target is {}, but both must be dense. Use values() or to_dense().", op,
       input.layout(), target.layout());
-  LACUNA_CHECK(input.device() == target.device(),
-               "{}: input is on {}, but target is on {}. Move one with to(device).", op,
-               input.device(), target.device());
-  LACUNA_CHECK(input.is_floating_point(),
-               "{}: input is {}, but must be floating. Convert it with to(kFloat32).", op,
-               input.dtype());
+  LACUNA_REQUIRE(input.device() == target.device(),
+                 "{}: input is on {}, but target is on {}. Move one with to(device).", op,
+                 input.device(), target.device());
+  LACUNA_REQUIRE(input.is_floating_point(),
+                 "{}: input is {}, but must be floating. Convert it with to(kFloat32).", op,
+                 input.dtype());
 }
 
 void check_alike(const char* op, const Tensor& input, const Tensor& target) {
   check_pair(op, input, target);
-  LACUNA_CHECK(input.sizes() == target.sizes(),
-               "{}: input has sizes {}, but target has {}. Broadcasting here is nearly always a "
-               "mistake: reshape or expand one.",
-               op, input.sizes(), target.sizes());
+  LACUNA_REQUIRE(input.sizes() == target.sizes(),
+                 "{}: input has sizes {}, but target has {}. Broadcasting here is nearly always a "
+                 "mistake: reshape or expand one.",
+                 op, input.sizes(), target.sizes());
 }
 
 Tensor reduced(const Tensor& terms, Reduction reduction) {
@@ -70,8 +70,8 @@ Tensor weighted(const char* op, const Tensor& terms, const Tensor& weight) {
   bool fits = weight.dim() <= terms.dim() && weight.device() == terms.device();
   for (int64_t dim = -weight.dim(); fits && dim < 0; ++dim)
     fits = weight.size(dim) == 1 || weight.size(dim) == terms.size(dim);
-  LACUNA_CHECK(fits, "{}: a weight has sizes {} on {}, but must broadcast to {} on {}.", op,
-               weight.sizes(), weight.device(), terms.sizes(), terms.device());
+  LACUNA_REQUIRE(fits, "{}: a weight has sizes {} on {}, but must broadcast to {} on {}.", op,
+                 weight.sizes(), weight.device(), terms.sizes(), terms.device());
   return terms * weight.to(terms.dtype());
 }
 
@@ -94,11 +94,11 @@ class Scores {
   Scores(const char* op, const Tensor& input, const Tensor& target, const Tensor& weight)
       : op_(op), input_(input) {
     check_pair(op, input, target);
-    LACUNA_CHECK(input.dim() > 0, "{}: input has no dims, but needs one for the classes.", op);
-    LACUNA_CHECK(classes() > 0 || target.numel() == 0,
-                 "{}: input has sizes {}, and so no classes. Give it a score for each.", op,
-                 input.sizes());
-    LACUNA_CHECK(
+    LACUNA_REQUIRE(input.dim() > 0, "{}: input has no dims, but needs one for the classes.", op);
+    LACUNA_REQUIRE(classes() > 0 || target.numel() == 0,
+                   "{}: input has sizes {}, and so no classes. Give it a score for each.", op,
+                   input.sizes());
+    LACUNA_REQUIRE(
         !weight.defined() || (weight.sizes() == classes() && weight.device() == input.device()),
         "{}: weight has sizes {} on {}, but input has {} classes on {}. Give one weight per class "
         "there.",
@@ -118,12 +118,12 @@ class Scores {
 
   /// The integer classes, as [samples].
   Tensor as_column(const Tensor& target) const {
-    LACUNA_CHECK(isIntegralType(target.dtype(), false),
-                 "{}: target is {}, but must hold integer classes. Convert it with to(kInt64).",
-                 op_, target.dtype());
-    LACUNA_CHECK(target.sizes() == sample_sizes_,
-                 "{}: input has sizes {}, so target must have {}, but it has {}.", op_,
-                 input_.sizes(), sample_sizes_, target.sizes());
+    LACUNA_REQUIRE(isIntegralType(target.dtype(), false),
+                   "{}: target is {}, but must hold integer classes. Convert it with to(kInt64).",
+                   op_, target.dtype());
+    LACUNA_REQUIRE(target.sizes() == sample_sizes_,
+                   "{}: input has sizes {}, so target must have {}, but it has {}.", op_,
+                   input_.sizes(), sample_sizes_, target.sizes());
     return (target.dim() == 1 ? target : target.flatten()).to(kInt64);
   }
 
@@ -173,8 +173,8 @@ Tensor cross_entropy(const Tensor& input, const Tensor& target,
   const char* op = "cross_entropy";
   const Scores scores(op, input, target, options.weight());
   const double smoothing = options.label_smoothing();
-  LACUNA_CHECK(smoothing >= 0 && smoothing <= 1,
-               "{}: label_smoothing is {}, but must be from 0 to 1.", op, smoothing);
+  LACUNA_REQUIRE(smoothing >= 0 && smoothing <= 1,
+                 "{}: label_smoothing is {}, but must be from 0 to 1.", op, smoothing);
   const double even_share = smoothing / static_cast<double>(scores.classes());
   const Tensor logits = scores.as_rows(input);
 
@@ -218,8 +218,8 @@ Tensor l1_loss(const Tensor& input, const Tensor& target, const L1LossFuncOption
 Tensor smooth_l1_loss(const Tensor& input, const Tensor& target,
                       const SmoothL1LossFuncOptions& options) {
   check_alike("smooth_l1_loss", input, target);
-  LACUNA_CHECK(options.beta() >= 0, "smooth_l1_loss: beta is {}, but must not be negative.",
-               options.beta());
+  LACUNA_REQUIRE(options.beta() >= 0, "smooth_l1_loss: beta is {}, but must not be negative.",
+                 options.beta());
   if (options.beta() == 0) return l1_loss(input, target, options.reduction());
   return without_overflow(promote_types(input.dtype(), target.dtype()), [&](ScalarType wide) {
     return reduced(loss_terms::huber(input.to(wide), target, options.beta()), options.reduction()) /
@@ -297,7 +297,7 @@ Tensor hinge_embedding_loss(const Tensor& input, const Tensor& target,
 Tensor margin_ranking_loss(const Tensor& input1, const Tensor& input2, const Tensor& target,
                            const MarginRankingLossFuncOptions& options) {
   check_pair("margin_ranking_loss", input1, target);
-  LACUNA_CHECK(
+  LACUNA_REQUIRE(
       input2.defined() && input1.dim() == input2.dim() && input1.dim() == target.dim(),
       "margin_ranking_loss: the two inputs and target must have equally many dims. Reshape them.");
   return loss_of(input1.to(promote_types(input1.dtype(), input2.dtype())), target,
@@ -310,7 +310,7 @@ Tensor cosine_embedding_loss(const Tensor& input1, const Tensor& input2, const T
                              const CosineEmbeddingLossFuncOptions& options) {
   check_pair("cosine_embedding_loss", input1, target);
   check_pair("cosine_embedding_loss", input1, input2);
-  LACUNA_CHECK(
+  LACUNA_REQUIRE(
       target.dim() == input1.dim() - 1,
       "cosine_embedding_loss: input1 has sizes {} and target {}. Give one target per vector.",
       input1.sizes(), target.sizes());
@@ -362,8 +362,8 @@ Tensor pairwise_distance(const Tensor& x1, const Tensor& x2,
 }
 
 Tensor normalize(const Tensor& input, const NormalizeFuncOptions& options) {
-  LACUNA_CHECK(input.defined() && input.is_floating_point(),
-               "normalize: input must be a floating tensor. Convert it with to(kFloat32).");
+  LACUNA_REQUIRE(input.defined() && input.is_floating_point(),
+                 "normalize: input must be a floating tensor. Convert it with to(kFloat32).");
   const Tensor wide = widened(input);
   const Tensor lengths = wide.norm(options.p(), options.dim(), true).to_dense();
   if (has_overflowed(lengths)) return normalize(wide.to(kFloat64), options).to(input.dtype());

@@ -34,17 +34,17 @@ Tensor converted(const Tensor& tensor, const TensorOptions& options) {
 }
 
 void check_leaf(const char* op, const std::string& name, const Tensor& tensor) {
-  LACUNA_CHECK(tensor.is_leaf(),
-               "{}: \"{}\" is computed from tensors that require grad, so it would never get a "
-               "gradient. Pass its detach().",
-               op, name);
+  LACUNA_REQUIRE(tensor.is_leaf(),
+                 "{}: \"{}\" is computed from tensors that require grad, so it would never get a "
+                 "gradient. Pass its detach().",
+                 op, name);
 }
 
 /// A class derived from a Cloneable one would be copied as its base.
 void check_cloneable(const Module& module, const Module* shallow_copy) {
-  LACUNA_CHECK(shallow_copy != nullptr && typeid(*shallow_copy) == typeid(module),
-               "clone: {0} does not know how to copy itself. Derive it from nn::Cloneable<{0}>.",
-               module.name());
+  LACUNA_REQUIRE(shallow_copy != nullptr && typeid(*shallow_copy) == typeid(module),
+                 "clone: {0} does not know how to copy itself. Derive it from nn::Cloneable<{0}>.",
+                 module.name());
 }
 
 bool has_aliases(const Tensor& tensor) { return tensor.impl().storage().use_count() > 1; }
@@ -66,10 +66,10 @@ struct detail::Cloning {
   std::unordered_map<const Module*, std::shared_ptr<Module>> modules = {};
 
   static void check_new(const Module& owner, const std::string& key, bool is_new) {
-    LACUNA_CHECK(is_new,
-                 "clone: reset() of {} does not make \"{}\" anew, as the original has it. "
-                 "Construct it there.",
-                 owner.name(), key);
+    LACUNA_REQUIRE(is_new,
+                   "clone: reset() of {} does not make \"{}\" anew, as the original has it. "
+                   "Construct it there.",
+                   owner.name(), key);
   }
 
   /// The tensor that will stand for `source`: the first that was offered for it.
@@ -100,7 +100,7 @@ struct detail::Cloning {
   /// In place if `reset` has made views of `fresh`, such as a sparse tensor, so that they follow.
   static void copy_into(const Tensor& fresh, const Tensor& source) {
     if (!has_aliases(fresh)) return fresh.set_data(source.clone());
-    LACUNA_CHECK(
+    LACUNA_REQUIRE(
         fresh.dtype() == source.dtype() && fresh.device() == source.device() &&
             fresh.sizes() == source.sizes() && fresh.layout() == source.layout() &&
             (fresh.layout() == kStrided ||
@@ -141,12 +141,12 @@ struct detail::Cloning {
       copy.make_members();
     }
     copy.cloning_ = nullptr;
-    LACUNA_CHECK(copy.parameters_.keys() == source.parameters_.keys() &&
-                     copy.buffers_.keys() == source.buffers_.keys() &&
-                     copy.children_.keys() == source.children_.keys(),
-                 "clone: reset() of {} registers other members than the module has. Register all "
-                 "of them there, and none in the constructor.",
-                 source.name());
+    LACUNA_REQUIRE(copy.parameters_.keys() == source.parameters_.keys() &&
+                       copy.buffers_.keys() == source.buffers_.keys() &&
+                       copy.children_.keys() == source.children_.keys(),
+                   "clone: reset() of {} registers other members than the module has. Register all "
+                   "of them there, and none in the constructor.",
+                   source.name());
     for (const auto& child : copy.children_) {
       Module& fresh = **child;
       const Module& original = *source.children_[child.key()];
@@ -165,10 +165,10 @@ void detail::raise_empty_holder() {
 }
 
 void detail::check_not_replaced(const Module& module) {
-  LACUNA_CHECK(!module.replaced_,
-               "This {} was replaced in its parent, whose member may still hold it. Assign the "
-               "result of replace_module to that member, or use a clone() made beforehand.",
-               module.name());
+  LACUNA_REQUIRE(!module.replaced_,
+                 "This {} was replaced in its parent, whose member may still hold it. Assign the "
+                 "result of replace_module to that member, or use a clone() made beforehand.",
+                 module.name());
 }
 
 void detail::note_let_go(Module& module) {
@@ -176,12 +176,13 @@ void detail::note_let_go(Module& module) {
 }
 
 void Module::check_name(const char* op, const std::string& name) const {
-  LACUNA_CHECK(
+  LACUNA_REQUIRE(
       !name.empty() && name.find('.') == std::string::npos,
       "{}: the name \"{}\" is empty or has a dot, which separates modules. Choose another.", op,
       name);
-  LACUNA_CHECK(!parameters_.contains(name) && !buffers_.contains(name) && !children_.contains(name),
-               "{}: the name \"{}\" is already taken in this module. Choose another.", op, name);
+  LACUNA_REQUIRE(
+      !parameters_.contains(name) && !buffers_.contains(name) && !children_.contains(name),
+      "{}: the name \"{}\" is already taken in this module. Choose another.", op, name);
 }
 
 Tensor Module::add_tensor(Tensors Module::*kind, std::string name, Tensor tensor) {
@@ -209,10 +210,10 @@ Tensor Module::register_buffer(std::string name, Tensor tensor) {
 }
 
 Tensor Module::replace_parameter(const std::string& name, Tensor tensor) {
-  LACUNA_CHECK(parameters_.contains(name) && tensor.defined(),
-               "replace_parameter: there is no parameter \"{}\", or the tensor is undefined. Use "
-               "register_parameter for a new name.",
-               name);
+  LACUNA_REQUIRE(parameters_.contains(name) && tensor.defined(),
+                 "replace_parameter: there is no parameter \"{}\", or the tensor is undefined. Use "
+                 "register_parameter for a new name.",
+                 name);
   check_leaf("replace_parameter", name, tensor);
   const Tensor& old = parameters_[name];
   if (!old.defined() || old.requires_grad()) tensor.requires_grad_();
@@ -220,10 +221,10 @@ Tensor Module::replace_parameter(const std::string& name, Tensor tensor) {
 }
 
 void Module::check_child(const char* op, const std::string& name, Module* module) const {
-  LACUNA_CHECK(module != nullptr, "{}: \"{}\" is null. Pass a module.", op, name);
+  LACUNA_REQUIRE(module != nullptr, "{}: \"{}\" is null. Pass a module.", op, name);
   module->apply([&](Module& below) {
-    LACUNA_CHECK(&below != this,
-                 "{}: \"{}\" is or contains the module itself. Pass another module.", op, name);
+    LACUNA_REQUIRE(&below != this,
+                   "{}: \"{}\" is or contains the module itself. Pass another module.", op, name);
   });
 }
 
@@ -235,18 +236,19 @@ void Module::add_child(std::string name, std::shared_ptr<Module> module) {
 }
 
 void Module::replace_child(const std::string& name, std::shared_ptr<Module> module) {
-  LACUNA_CHECK(children_.contains(name),
-               "replace_module: there is no submodule \"{}\". Use register_module.", name);
+  LACUNA_REQUIRE(children_.contains(name),
+                 "replace_module: there is no submodule \"{}\". Use register_module.", name);
   check_child("replace_module", name, module.get());
   std::shared_ptr<Module>& listed = children_[name];
   Module& old = *listed;
   const Module& replacement = *module;
   const bool may_be_member = !is_container() && listed != module && listed.use_count() > 1;
-  LACUNA_CHECK(!may_be_member || typeid(old) == typeid(replacement),
-               "replace_module: \"{}\" is a {} that something else holds too, such as a member of "
-               "{}, which would go on computing with it. Declare the member as a {}, or keep the "
-               "layer in a Sequential.",
-               name, old.name(), this->name(), replacement.name());
+  LACUNA_REQUIRE(
+      !may_be_member || typeid(old) == typeid(replacement),
+      "replace_module: \"{}\" is a {} that something else holds too, such as a member of "
+      "{}, which would go on computing with it. Declare the member as a {}, or keep the "
+      "layer in a Sequential.",
+      name, old.name(), this->name(), replacement.name());
   child_changed(name, module);
   old.replaced_ = may_be_member;
   module->replaced_ = false;
@@ -254,9 +256,9 @@ void Module::replace_child(const std::string& name, std::shared_ptr<Module> modu
 }
 
 void Module::unregister_module(const std::string& name) {
-  LACUNA_CHECK(children_.contains(name),
-               "unregister_module: there is no submodule \"{}\". named_children() lists them.",
-               name);
+  LACUNA_REQUIRE(children_.contains(name),
+                 "unregister_module: there is no submodule \"{}\". named_children() lists them.",
+                 name);
   child_changed(name, nullptr);
   children_.erase(name);
 }
@@ -305,9 +307,9 @@ Module::Modules Module::named_modules(const std::string& prefix, bool include_se
   Modules found;
   if (include_self) {
     const std::shared_ptr<const Module> self = weak_from_this().lock();
-    LACUNA_CHECK(self,
-                 "modules: no shared_ptr owns this module, so it cannot list itself. Pass "
-                 "include_self = false, or use apply().");
+    LACUNA_REQUIRE(self,
+                   "modules: no shared_ptr owns this module, so it cannot list itself. Pass "
+                   "include_self = false, or use apply().");
     found.insert(prefix, std::const_pointer_cast<Module>(self));
   }
   for (const auto& child : children_) {
@@ -347,8 +349,8 @@ void Module::train(bool on) {
 }
 
 void Module::convert(const TensorOptions& options) const {
-  LACUNA_CHECK(isFloatingType(options.dtype()),
-               "Module::to: dtype is {}, but parameters must be floating.", options.dtype());
+  LACUNA_REQUIRE(isFloatingType(options.dtype()),
+                 "Module::to: dtype is {}, but parameters must be floating.", options.dtype());
   const NoGradGuard no_grad;
   std::vector<Tensor> tensors = parameters();
   std::ranges::copy(buffers(), std::back_inserter(tensors));

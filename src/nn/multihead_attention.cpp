@@ -33,12 +33,13 @@ void set_masks(Attention& attention, const Tensor& attn_mask, const Tensor& padd
   const auto [batch, heads, queries, keys, extra] = extent;
   Tensor& bias = attention.bias;
   if (padding.defined()) {
-    LACUNA_CHECK(padding.layout() == kStrided &&
-                     (query.dim() == 3 ? padding.sizes() == IntArrayRef({batch, keys})
-                                       : padding.sizes() == keys),
-                 "{}: key_padding_mask has sizes {}, but must be dense, with {} keys for each of a "
-                 "batch of {}.",
-                 kOp, padding.sizes(), keys, batch);
+    LACUNA_REQUIRE(
+        padding.layout() == kStrided &&
+            (query.dim() == 3 ? padding.sizes() == IntArrayRef({batch, keys})
+                              : padding.sizes() == keys),
+        "{}: key_padding_mask has sizes {}, but must be dense, with {} keys for each of a "
+        "batch of {}.",
+        kOp, padding.sizes(), keys, batch);
     bias = as_bias(kOp, padding, true, query).reshape({batch, 1, 1, keys});
   }
   if (attn_mask.defined() && attn_mask.layout() != kStrided) {
@@ -47,9 +48,9 @@ void set_masks(Attention& attention, const Tensor& attn_mask, const Tensor& padd
     if (bias.defined()) bias = bias.expand({batch, heads, 1, keys});
   } else if (attn_mask.defined()) {
     const bool is_shared = attn_mask.sizes() == IntArrayRef({queries, keys});
-    LACUNA_CHECK(is_shared || attn_mask.sizes() == IntArrayRef({batch * heads, queries, keys}),
-                 "{0}: attn_mask has sizes {1}, but must be [{2}, {3}] or [{4}, {2}, {3}].", kOp,
-                 attn_mask.sizes(), queries, keys, batch * heads);
+    LACUNA_REQUIRE(is_shared || attn_mask.sizes() == IntArrayRef({batch * heads, queries, keys}),
+                   "{0}: attn_mask has sizes {1}, but must be [{2}, {3}] or [{4}, {2}, {3}].", kOp,
+                   attn_mask.sizes(), queries, keys, batch * heads);
     Tensor own = as_bias(kOp, attn_mask, true, query);
     if (!is_shared) own = own.unflatten(0, {batch, heads});
     bias = bias.defined() ? bias + own : own;
@@ -75,15 +76,15 @@ MultiheadAttentionImpl::MultiheadAttentionImpl(const MultiheadAttentionOptions& 
 
 void MultiheadAttentionImpl::reset() {
   const int64_t width = options.embed_dim();
-  LACUNA_CHECK(width > 0 && options.num_heads() > 0 && width % options.num_heads() == 0,
-               "{}: embed_dim is {} and num_heads is {}, but both must be above 0, and the heads "
-               "must divide the width.",
-               kOp, width, options.num_heads());
-  LACUNA_CHECK(options.kdim() > 0 && options.vdim() > 0,
-               "{}: kdim is {} and vdim is {}, but both must be above 0.", kOp, options.kdim(),
-               options.vdim());
-  LACUNA_CHECK(options.dropout() >= 0 && options.dropout() <= 1,
-               "{}: dropout is {}, but must be from 0 to 1.", kOp, options.dropout());
+  LACUNA_REQUIRE(width > 0 && options.num_heads() > 0 && width % options.num_heads() == 0,
+                 "{}: embed_dim is {} and num_heads is {}, but both must be above 0, and the heads "
+                 "must divide the width.",
+                 kOp, width, options.num_heads());
+  LACUNA_REQUIRE(options.kdim() > 0 && options.vdim() > 0,
+                 "{}: kdim is {} and vdim is {}, but both must be above 0.", kOp, options.kdim(),
+                 options.vdim());
+  LACUNA_REQUIRE(options.dropout() >= 0 && options.dropout() <= 1,
+                 "{}: dropout is {}, but must be from 0 to 1.", kOp, options.dropout());
   const auto weight = [&](const char* key, int64_t rows, int64_t columns) {
     return register_parameter(key, init::xavier_uniform_(empty({rows, columns})));
   };
@@ -111,20 +112,20 @@ void MultiheadAttentionImpl::pretty_print(std::ostream& stream) const {
 void MultiheadAttentionImpl::check_inputs(const Tensor& query, const Tensor& key,
                                           const Tensor& value) const {
   for (const Tensor& input : {query, key, value}) {
-    LACUNA_CHECK(
+    LACUNA_REQUIRE(
         input.defined() && input.layout() == kStrided && input.dim() == query.dim() &&
             (input.dim() == 2 || input.dim() == 3),
         "{}: query, key and value must be dense, and all have 3 dims, or 2 without a batch.", kOp);
   }
   const int64_t batch_dim = options.batch_first() ? 0 : 1;
-  LACUNA_CHECK(query.size(-1) == options.embed_dim() && key.size(-1) == options.kdim() &&
-                   value.size(-1) == options.vdim() && key.size(0) == value.size(0) &&
-                   key.size(-2) == value.size(-2) &&
-                   (query.dim() == 2 || query.size(batch_dim) == key.size(batch_dim)),
-               "{}: query has sizes {}, key {} and value {}. They need the widths {}, {} and {} "
-               "and one batch along dim {}, and the last two one length.",
-               kOp, query.sizes(), key.sizes(), value.sizes(), options.embed_dim(), options.kdim(),
-               options.vdim(), batch_dim);
+  LACUNA_REQUIRE(query.size(-1) == options.embed_dim() && key.size(-1) == options.kdim() &&
+                     value.size(-1) == options.vdim() && key.size(0) == value.size(0) &&
+                     key.size(-2) == value.size(-2) &&
+                     (query.dim() == 2 || query.size(batch_dim) == key.size(batch_dim)),
+                 "{}: query has sizes {}, key {} and value {}. They need the widths {}, {} and {} "
+                 "and one batch along dim {}, and the last two one length.",
+                 kOp, query.sizes(), key.sizes(), value.sizes(), options.embed_dim(),
+                 options.kdim(), options.vdim(), batch_dim);
 }
 
 Tensor MultiheadAttentionImpl::project(const Tensor& input, int64_t role) const {

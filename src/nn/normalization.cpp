@@ -25,8 +25,8 @@ LayerNormImpl::LayerNormImpl(LayerNormOptions layer_options)
 
 void LayerNormImpl::reset() {
   const IntArrayRef sizes = options.normalized_shape();
-  LACUNA_CHECK(!sizes.empty() && std::ranges::min(sizes) >= 0,
-               "LayerNorm: normalized_shape is {}, but must be one or more sizes.", sizes);
+  LACUNA_REQUIRE(!sizes.empty() && std::ranges::min(sizes) >= 0,
+                 "LayerNorm: normalized_shape is {}, but must be one or more sizes.", sizes);
   if (!options.elementwise_affine()) return;
   weight = register_parameter("weight", ones(sizes));
   bias = register_parameter("bias", zeros(sizes));
@@ -53,8 +53,8 @@ BatchNormImpl<kDims>::BatchNormImpl(const BatchNormOptions& batch_options)
 template <size_t kDims>
 void BatchNormImpl<kDims>::reset() {
   const int64_t channels = options.num_features();
-  LACUNA_CHECK(channels >= 0, "{}: num_features is {}, but may not be negative.", this->name(),
-               channels);
+  LACUNA_REQUIRE(channels >= 0, "{}: num_features is {}, but may not be negative.", this->name(),
+                 channels);
   if (options.affine()) {
     weight = this->register_parameter("weight", ones(channels));
     bias = this->register_parameter("bias", zeros(channels));
@@ -88,13 +88,13 @@ void BatchNormImpl<kDims>::pretty_print(std::ostream& stream) const {
 
 template <size_t kDims>
 Tensor BatchNormImpl<kDims>::forward(const Tensor& input) const {
-  LACUNA_CHECK(input.defined(), "{}: input is an undefined tensor. Give it a value first.",
-               this->name());
+  LACUNA_REQUIRE(input.defined(), "{}: input is an undefined tensor. Give it a value first.",
+                 this->name());
   const bool rank_fits = input.dim() == kDims + 2 || (kDims == 1 && input.dim() == 2);
-  LACUNA_CHECK(rank_fits && input.size(1) == options.num_features(),
-               "{}: input has sizes {}, but must be [batch, {}, {}.", this->name(), input.sizes(),
-               options.num_features(),
-               kDims == 1 ? "length], or that without the length" : "height, width]");
+  LACUNA_REQUIRE(rank_fits && input.size(1) == options.num_features(),
+                 "{}: input has sizes {}, but must be [batch, {}, {}.", this->name(), input.sizes(),
+                 options.num_features(),
+                 kDims == 1 ? "length], or that without the length" : "height, width]");
   const bool tracks = running_mean.defined();
   const bool updates = tracks && this->is_training();
   double momentum = options.momentum().value_or(0);

@@ -59,8 +59,8 @@ std::tuple<Tensor, Tensor> max_pool2d_with_indices(const Tensor& input,
 }
 
 Tensor avg_pool1d(const Tensor& input, const AvgPool1dFuncOptions& options) {
-  LACUNA_CHECK(!options.divisor_override(),
-               "avg_pool1d: divisor_override is for two dims only. Scale the result instead.");
+  LACUNA_REQUIRE(!options.divisor_override(),
+                 "avg_pool1d: divisor_override is for two dims only. Scale the result instead.");
   return lacuna::avg_pool1d(input, options.kernel_size(), options.stride(), options.padding(),
                             options.ceil_mode(), options.count_include_pad());
 }

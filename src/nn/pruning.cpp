@@ -17,8 +17,8 @@ namespace {
 bool is_blocked(Layout layout) { return layout == kSparseBsr || layout == kSparseBsc; }
 
 int64_t share(const char* op, const char* name, double fraction, int64_t count) {
-  LACUNA_CHECK(fraction >= 0 && fraction <= 1, "{}: {} is {}, but must be from 0 to 1.", op, name,
-               fraction);
+  LACUNA_REQUIRE(fraction >= 0 && fraction <= 1, "{}: {} is {}, but must be from 0 to 1.", op, name,
+                 fraction);
   return std::llround(fraction * static_cast<double>(count));
 }
 
@@ -55,11 +55,11 @@ class Grid {
  public:
   Grid(const char* op, IntArrayRef sizes, Layout layout, IntArrayRef blocksize)
       : sizes_(sizes), layout_(layout), blocksize_(blocksize) {
-    LACUNA_CHECK(sizes.size() == 2 && std::min(sizes[0], sizes[1]) >= 0 &&
-                     std::max(sizes[0], sizes[1]) <= INT32_MAX,
-                 "{}: the sizes are {}, but must be those of a matrix, each below 2^31.", op,
-                 sizes);
-    LACUNA_CHECK(
+    LACUNA_REQUIRE(sizes.size() == 2 && std::min(sizes[0], sizes[1]) >= 0 &&
+                       std::max(sizes[0], sizes[1]) <= INT32_MAX,
+                   "{}: the sizes are {}, but must be those of a matrix, each below 2^31.", op,
+                   sizes);
+    LACUNA_REQUIRE(
         layout != kStrided && blocksize.size() == (is_blocked(layout) ? 2U : 0U),
         "{}: the layout is {} and blocksize {}. Pass a sparse layout, with [rows, columns] "
         "if it is kSparseBsr or kSparseBsc.",
@@ -67,15 +67,15 @@ class Grid {
     if (blocksize.empty()) return;
     height_ = blocksize[0];
     width_ = blocksize[1];
-    LACUNA_CHECK(height_ > 0 && width_ > 0 && sizes[0] % height_ == 0 && sizes[1] % width_ == 0,
-                 "{}: blocksize {} does not divide the sizes {}. Pass one that does.", op,
-                 blocksize, sizes);
+    LACUNA_REQUIRE(height_ > 0 && width_ > 0 && sizes[0] % height_ == 0 && sizes[1] % width_ == 0,
+                   "{}: blocksize {} does not divide the sizes {}. Pass one that does.", op,
+                   blocksize, sizes);
   }
 
   static Grid of(const char* op, const Tensor& weight) {
-    LACUNA_CHECK(weight.defined() && weight.layout() != kStrided && weight.dim() == 2 &&
-                     weight.dense_dim() == 0 && weight.is_floating_point(),
-                 "{}: weight must be a floating sparse matrix without dense dims.", op);
+    LACUNA_REQUIRE(weight.defined() && weight.layout() != kStrided && weight.dim() == 2 &&
+                       weight.dense_dim() == 0 && weight.is_floating_point(),
+                   "{}: weight must be a floating sparse matrix without dense dims.", op);
     const Tensor values = weight._values();
     return {op, weight.sizes(), weight.layout(), values.sizes().slice(1)};
   }
@@ -276,8 +276,8 @@ Tensor random_pattern(int64_t rows, int64_t columns, double density, Layout layo
 
 Tensor by_magnitude(const Tensor& weight, double density, Layout layout, IntArrayRef blocksize) {
   const NoGradGuard no_grad;
-  LACUNA_CHECK(weight.defined() && weight.layout() == kStrided,
-               "by_magnitude: weight must be a dense matrix. Use its to_dense().");
+  LACUNA_REQUIRE(weight.defined() && weight.layout() == kStrided,
+                 "by_magnitude: weight must be a dense matrix. Use its to_dense().");
   const Grid grid("by_magnitude", weight.sizes(), layout, blocksize);
   const int64_t count = share("by_magnitude", "density", density, grid.size());
   Tensor cells = largest(grid.dense_scores(weight), count);
@@ -295,9 +295,9 @@ Tensor regrow_by_gradient(const Tensor& weight, double fraction,
                           const std::vector<GradientFactors>& uses) {
   constexpr const char* kOp = "regrow_by_gradient";
   Grid::of(kOp, weight);
-  LACUNA_CHECK(!uses.empty(), "{}: uses is empty. Pass the factors of at least one batch.", kOp);
+  LACUNA_REQUIRE(!uses.empty(), "{}: uses is empty. Pass the factors of at least one batch.", kOp);
   for (const auto& [input, grad_output] : uses) {
-    LACUNA_CHECK(
+    LACUNA_REQUIRE(
         input.dim() == 2 && input.size(1) == weight.size(1) &&
             grad_output.sizes() == IntArrayRef({input.size(0), weight.size(0)}),
         "{}: weight has sizes {}, input {} and grad_output {}, but they must be [out, in], "

@@ -18,15 +18,15 @@ double density_of(const Tensor& weight) {
 }
 
 SparseLinearOptions options_of(const Tensor& weight, const Tensor& bias) {
-  LACUNA_CHECK(
+  LACUNA_REQUIRE(
       weight.defined() && weight.layout() != kStrided && weight.dim() == 2 &&
           weight.dense_dim() == 0,
       "SparseLinear: the weight must be a sparse matrix [out, in]. Use to_sparse_csr(), or "
       "SparseLinear::from_dense.");
-  LACUNA_CHECK(!bias.defined() ||
-                   (bias.layout() == kStrided && bias.dim() == 1 && bias.size(0) == weight.size(0)),
-               "SparseLinear: bias has sizes {}, but must be a dense vector for {} outputs.",
-               bias.sizes(), weight.size(0));
+  LACUNA_REQUIRE(!bias.defined() || (bias.layout() == kStrided && bias.dim() == 1 &&
+                                     bias.size(0) == weight.size(0)),
+                 "SparseLinear: bias has sizes {}, but must be a dense vector for {} outputs.",
+                 bias.sizes(), weight.size(0));
   const Tensor merged = weight.detach().coalesce();
   const Tensor values = merged._values();
   return SparseLinearOptions(weight.size(1), weight.size(0), density_of(merged))

@@ -107,17 +107,18 @@ double clip_grad_norm_(TensorList parameters, double max_norm, double norm_type,
   // PyTorch's margin, but not where it would outweigh the norm.
   constexpr double kMargin = 1e-6;
   constexpr double kLargestRelativeMargin = 1e-3;
-  LACUNA_CHECK(max_norm >= 0 && norm_type > 0,
-               "clip_grad_norm_: max_norm is {} and norm_type {}, but the first must be 0 or more "
-               "and the second above 0.",
-               max_norm, norm_type);
+  LACUNA_REQUIRE(
+      max_norm >= 0 && norm_type > 0,
+      "clip_grad_norm_: max_norm is {} and norm_type {}, but the first must be 0 or more "
+      "and the second above 0.",
+      max_norm, norm_type);
   const NoGradGuard no_grad;
   const Gradients gradients(parameters);
   if (gradients.elements().empty()) return 0;
   const FactoredNorm norm = norm_of_all(gradients.elements(), norm_type);
   const double total = norm.unit * norm.in_units;
   if (!std::isfinite(norm.in_units)) {
-    LACUNA_CHECK(
+    LACUNA_REQUIRE(
         !error_if_nonfinite,
         "clip_grad_norm_: the norm of the gradients is {}. Skip this step, or lower the rate.",
         total);
@@ -138,8 +139,8 @@ double clip_grad_norm_(TensorList parameters, double max_norm, double norm_type,
 }
 
 void clip_grad_value_(TensorList parameters, double clip_value) {
-  LACUNA_CHECK(clip_value >= 0, "clip_grad_value_: clip_value is {}, but must be 0 or more.",
-               clip_value);
+  LACUNA_REQUIRE(clip_value >= 0, "clip_grad_value_: clip_value is {}, but must be 0 or more.",
+                 clip_value);
   const NoGradGuard no_grad;
   Gradients(parameters).write([&](const Tensor& grad) { grad.clamp_(-clip_value, clip_value); });
 }
@@ -154,10 +155,10 @@ void vector_to_parameters(const Tensor& vector, TensorList parameters) {
   const NoGradGuard no_grad;
   int64_t count = 0;
   for (const Tensor& parameter : parameters) count += elements_of(parameter).numel();
-  LACUNA_CHECK(vector.layout() == kStrided && vector.dim() == 1 && vector.size(0) == count,
-               "vector_to_parameters: vector is {} of sizes {}, but the parameters store {} "
-               "elements. Pass a dense vector of that many.",
-               vector.layout(), vector.sizes(), count);
+  LACUNA_REQUIRE(vector.layout() == kStrided && vector.dim() == 1 && vector.size(0) == count,
+                 "vector_to_parameters: vector is {} of sizes {}, but the parameters store {} "
+                 "elements. Pass a dense vector of that many.",
+                 vector.layout(), vector.sizes(), count);
   int64_t start = 0;
   for (const Tensor& parameter : parameters) {
     const Tensor elements = elements_of(parameter);

@@ -45,15 +45,15 @@ Tensor copy_any(const Copy& copy, const Tensor& input) {
 
 MemoryFormat chosen_format(const char* op, const TensorOptions& options,
                            std::optional<MemoryFormat> format, MemoryFormat otherwise) {
-  LACUNA_CHECK(!format || !options.has_memory_format(),
-               "{}: a memory format is given both in options and as an argument. Give it once.",
-               op);
+  LACUNA_REQUIRE(!format || !options.has_memory_format(),
+                 "{}: a memory format is given both in options and as an argument. Give it once.",
+                 op);
   return format.value_or(options.memory_format_opt().value_or(otherwise));
 }
 
 void check_sparse_format(const char* op, MemoryFormat format) {
-  LACUNA_CHECK(format == MemoryFormat::Preserve,
-               "{}: a sparse tensor has no memory format. Leave it out, or pass Preserve.", op);
+  LACUNA_REQUIRE(format == MemoryFormat::Preserve,
+                 "{}: a sparse tensor has no memory format. Leave it out, or pass Preserve.", op);
 }
 
 Tensor Tensor::clone(std::optional<MemoryFormat> format) const {
@@ -65,8 +65,8 @@ Tensor Tensor::clone(std::optional<MemoryFormat> format) const {
 
 Tensor Tensor::contiguous(MemoryFormat format) const {
   check_dense("contiguous", "self", *this);
-  LACUNA_CHECK(format != MemoryFormat::Preserve,
-               "contiguous: Preserve names no format. Pass Contiguous or a channels-last one.");
+  LACUNA_REQUIRE(format != MemoryFormat::Preserve,
+                 "contiguous: Preserve names no format. Pass Contiguous or a channels-last one.");
   return impl_->geometry().is_contiguous(format)
              ? *this
              : copy_any({"contiguous", dtype(), device(), format}, *this);
@@ -74,7 +74,7 @@ Tensor Tensor::contiguous(MemoryFormat format) const {
 
 Tensor Tensor::pin_memory() const {
   check_dense("pin_memory", "self", *this);
-  LACUNA_CHECK(is_cpu(), "pin_memory: self is on {}, but only CPU memory is pinned.", device());
+  LACUNA_REQUIRE(is_cpu(), "pin_memory: self is on {}, but only CPU memory is pinned.", device());
   if (is_pinned()) return *this;
   return copy_any({"pin_memory", dtype(), kCPU, MemoryFormat::Preserve, false, true}, *this);
 }
@@ -82,14 +82,14 @@ Tensor Tensor::pin_memory() const {
 Tensor Tensor::to(const TensorOptions& options, bool non_blocking, bool copy,
                   std::optional<MemoryFormat> format) const {
   check_defined("to", "self", *this);
-  LACUNA_CHECK(
+  LACUNA_REQUIRE(
       options.layout_opt().value_or(layout()) == layout(),
       "to: self is {}, but options ask for {}. Use to_dense(), to_sparse() or to_sparse_csr().",
       layout(), options.layout());
-  LACUNA_CHECK(!options.requires_grad(),
-               "to: options ask for requires_grad. Call requires_grad_() on the result.");
-  LACUNA_CHECK(!options.pinned_memory(),
-               "to: options ask for pinned memory. Call pin_memory() on the result.");
+  LACUNA_REQUIRE(!options.requires_grad(),
+                 "to: options ask for requires_grad. Call requires_grad_() on the result.");
+  LACUNA_REQUIRE(!options.pinned_memory(),
+                 "to: options ask for pinned memory. Call pin_memory() on the result.");
   const Device target = options.has_device() ? resolve(options.device()) : device();
   const bool overlaps = non_blocking && is_dense(*this);
   const Copy op = {"to",     options.dtype_opt().value_or(dtype()),

@@ -8,7 +8,7 @@ namespace lacuna::cuda {
 std::vector<Tensor> scatter(const Tensor& tensor, IntArrayRef devices,
                             const std::optional<std::vector<int64_t>>& chunk_sizes, int64_t dim) {
   check_dense("cuda::scatter", "tensor", tensor);
-  LACUNA_CHECK(
+  LACUNA_REQUIRE(
       !devices.empty() && (!chunk_sizes || chunk_sizes->size() == devices.size()),
       "cuda::scatter: devices is {}. List at least one, and a chunk size for each or none.",
       devices);

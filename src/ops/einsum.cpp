@@ -30,7 +30,7 @@ struct Term {
     has_ellipsis = dots != std::string_view::npos;
     before = text.substr(0, dots);
     if (has_ellipsis) after = text.substr(dots + 3);
-    LACUNA_CHECK(
+    LACUNA_REQUIRE(
         std::ranges::all_of(before + after,
                             [](unsigned char c) { return c < 128 && std::isalpha(c) != 0; }),
         R"(einsum: "{}" in the equation "{}" is not a list of subscripts. Use letters and at most one "...".)",
@@ -74,9 +74,9 @@ struct Factor {
         ++first;
         continue;
       }
-      LACUNA_CHECK(tensor.size(first) == tensor.size(second),
-                   "einsum: subscript {} repeats over sizes {} and {}, which must be equal.", label,
-                   tensor.size(first), tensor.size(second));
+      LACUNA_REQUIRE(tensor.size(first) == tensor.size(second),
+                     "einsum: subscript {} repeats over sizes {} and {}, which must be equal.",
+                     label, tensor.size(first), tensor.size(second));
       tensor = tensor.diagonal(0, first, second);
       labels.erase(second, 1).erase(first, 1) += label;
     }
@@ -120,9 +120,9 @@ Factor contract(Factor a, Factor b, const Labels& needed) {
 std::vector<Factor> parse_operands(std::string_view equation, std::string_view terms,
                                    TensorList operands) {
   const auto count = static_cast<size_t>(std::ranges::count(terms, ',') + 1);
-  LACUNA_CHECK(count == operands.size(),
-               R"(einsum: the equation "{}" has {} terms, but there are {} operands.)", equation,
-               count, operands.size());
+  LACUNA_REQUIRE(count == operands.size(),
+                 R"(einsum: the equation "{}" has {} terms, but there are {} operands.)", equation,
+                 count, operands.size());
   std::vector<Factor> factors;
   for (const Tensor& operand : operands) {
     check_dense("einsum", "an operand", operand);
@@ -131,7 +131,7 @@ std::vector<Factor> parse_operands(std::string_view equation, std::string_view t
     const std::string_view text = terms.substr(0, terms.find(','));
     terms.remove_prefix(std::min(terms.size(), text.size() + 1));
     const Term term(equation, text);
-    LACUNA_CHECK(
+    LACUNA_REQUIRE(
         term.has_ellipsis ? term.letters() <= operand.dim() : term.letters() == operand.dim(),
         R"(einsum: the subscripts "{}" do not fit operand {}, which has sizes {}.)", text,
         factors.size(), operand.sizes());
@@ -147,9 +147,9 @@ void broadcast(std::vector<Factor>& factors) {
     for (const char label : factor.labels) {
       const int64_t size = factor.tensor.size(factor.dim_of(label));
       int64_t& known = size_of.try_emplace(label, 1).first->second;
-      LACUNA_CHECK(known == size || known == 1 || size == 1,
-                   "einsum: subscript {} has size {} in one operand and {} in another.",
-                   std::isalpha(label) != 0 ? std::string(1, label) : "...", known, size);
+      LACUNA_REQUIRE(known == size || known == 1 || size == 1,
+                     "einsum: subscript {} has size {} in one operand and {} in another.",
+                     std::isalpha(label) != 0 ? std::string(1, label) : "...", known, size);
       if (known == 1) known = size;
     }
   }
@@ -175,9 +175,9 @@ Labels parse_output(std::string_view equation, std::optional<std::string_view> t
   }
   Labels output = Term(equation, *text).with_ellipsis_of(ellipsis_dims);
   for (const char label : output) {
-    LACUNA_CHECK(has(all, label) && std::ranges::count(output, label) == 1,
-                 R"(einsum: the output of "{}" must use {} once, and only if an operand has it.)",
-                 equation, label);
+    LACUNA_REQUIRE(has(all, label) && std::ranges::count(output, label) == 1,
+                   R"(einsum: the output of "{}" must use {} once, and only if an operand has it.)",
+                   equation, label);
   }
   return output;
 }

@@ -17,17 +17,18 @@ TensorOptions for_kind(ScalarType kind, const TensorOptions& options) {
 }
 
 void check_strided(const char* op, const TensorOptions& options) {
-  LACUNA_CHECK(options.layout() == kStrided,
-               "{}: makes dense tensors only, not {} ones. Ask for kStrided, or use with_values on "
-               "a sparse tensor.",
-               op, options.layout());
+  LACUNA_REQUIRE(
+      options.layout() == kStrided,
+      "{}: makes dense tensors only, not {} ones. Ask for kStrided, or use with_values on "
+      "a sparse tensor.",
+      op, options.layout());
 }
 
 Tensor allocate_as(const char* op, const Geometry& geometry, const TensorOptions& options) {
   if (!options.pinned_memory())
     return raw::allocate(geometry, options.dtype(), options.device(), op);
-  LACUNA_CHECK(options.device().is_cpu(), "{}: device is {}, but only CPU memory is pinned.", op,
-               options.device());
+  LACUNA_REQUIRE(options.device().is_cpu(), "{}: device is {}, but only CPU memory is pinned.", op,
+                 options.device());
   return raw::allocate_pinned(geometry, options.dtype(), op);
 }
 
@@ -60,11 +61,11 @@ Tensor borrow(void* data, const Geometry& geometry, std::function<void(void*)> d
   check_strided("from_blob", options);
   const auto element_size = static_cast<int64_t>(elementSize(options.dtype()));
   geometry.check_within("from_blob", INT64_MAX / element_size);
-  LACUNA_CHECK(data != nullptr || geometry.numel() == 0,
-               "from_blob: data is null, but sizes {} need elements.", geometry.sizes);
-  LACUNA_CHECK(reinterpret_cast<uintptr_t>(data) % element_size == 0,
-               "from_blob: data is not aligned for {}. Copy it to an aligned buffer.",
-               options.dtype());
+  LACUNA_REQUIRE(data != nullptr || geometry.numel() == 0,
+                 "from_blob: data is null, but sizes {} need elements.", geometry.sizes);
+  LACUNA_REQUIRE(reinterpret_cast<uintptr_t>(data) % element_size == 0,
+                 "from_blob: data is not aligned for {}. Copy it to an aligned buffer.",
+                 options.dtype());
   // Everything that can raise comes first, so that after an error the memory is still the caller's.
   const Device device = resolve(options.device());
   finish(raw::empty(0, options.dtype(), kCPU), options);
@@ -83,10 +84,10 @@ TensorOptions like(const Tensor& tensor, const TensorOptions& options) {
 
 int64_t arange_length(Scalar start, Scalar end, Scalar step, bool integral) {
   const double steps = (end.toDouble() - start.toDouble()) / step.toDouble();
-  LACUNA_CHECK(step.toDouble() != 0 && steps >= 0 && steps < 0x1p62,
-               "arange: steps of {} do not lead from {} to {}. Pass finite bounds, and a nonzero "
-               "step with the sign of their difference.",
-               step.toDouble(), start.toDouble(), end.toDouble());
+  LACUNA_REQUIRE(step.toDouble() != 0 && steps >= 0 && steps < 0x1p62,
+                 "arange: steps of {} do not lead from {} to {}. Pass finite bounds, and a nonzero "
+                 "step with the sign of their difference.",
+                 step.toDouble(), start.toDouble(), end.toDouble());
   if (!integral) return static_cast<int64_t>(std::ceil(steps));
   const int64_t distance = end.toLong() - start.toLong();
   return std::max<int64_t>(
@@ -116,9 +117,9 @@ Tensor allocate_like(const char* op, const Tensor& input, const TensorOptions& o
 
 TensorData::TensorData(std::initializer_list<TensorData> rows) : sizes_({std::ssize(rows)}) {
   for (const TensorData& row : rows) {
-    LACUNA_CHECK(row.sizes_ == rows.begin()->sizes_,
-                 "tensor: one row has sizes {} and another {}. Give all rows the same.",
-                 rows.begin()->sizes_, row.sizes_);
+    LACUNA_REQUIRE(row.sizes_ == rows.begin()->sizes_,
+                   "tensor: one row has sizes {} and another {}. Give all rows the same.",
+                   rows.begin()->sizes_, row.sizes_);
     numbers_.insert(numbers_.end(), row.numbers_.begin(), row.numbers_.end());
     kind_ = std::max(kind_, row.kind_);
   }
@@ -188,10 +189,10 @@ Tensor eye(int64_t rows, int64_t columns, const TensorOptions& options) {
   sparse::check_sizes("eye", {rows, columns});
   sparse::check_format("eye", {rows, columns}, {kSparseCsr});
   const Tensor along = raw::iota(n, kInt32, options.device());
-  const auto pattern = std::make_shared<Pattern>(IntArrayRef{rows, columns}, n,
-                                                 std::vector{along, along}, along.device(), true);
-  return finish(sparse::present(pattern, raw::full(n, 1, options.dtype(), along.device()),
-                                {options.layout()}),
+  const auto pattern = std::make_shared<PatternImpl>(
+      IntArrayRef{rows, columns}, n, std::vector{along, along}, along.device(), true);
+  return finish(sparse::to_format(pattern, raw::full(n, 1, options.dtype(), along.device()),
+                                  {options.layout()}),
                 options);
 }
 

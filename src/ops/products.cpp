@@ -149,7 +149,7 @@ Tensor dense_product(const Tensor& a, const Tensor& b) {
 }
 
 void check_not_bool(const char* op, const Tensor& input) {
-  LACUNA_CHECK(input.dtype() != kBool, "{}: input is bool. Convert it with to(kFloat32).", op);
+  LACUNA_REQUIRE(input.dtype() != kBool, "{}: input is bool. Convert it with to(kFloat32).", op);
 }
 
 void check_operands(const char* op, const Tensor& input, const Tensor& other) {
@@ -163,7 +163,7 @@ void check_operands(const char* op, const Tensor& input, const Tensor& other) {
 void check_ranks(const char* op, const Tensor& input, int64_t input_rank, const Tensor& other,
                  int64_t other_rank) {
   check_operands(op, input, other);
-  LACUNA_CHECK(
+  LACUNA_REQUIRE(
       input.dim() == input_rank && other.dim() == other_rank,
       "{}: the operands have sizes {} and {}, but must have {} and {} dims. Use matmul for others.",
       op, input.sizes(), other.sizes(), input_rank, other_rank);
@@ -171,13 +171,13 @@ void check_ranks(const char* op, const Tensor& input, int64_t input_rank, const 
 
 /// Any product that `matmul` admits, with errors that name `op`.
 Tensor multiply(const char* op, const Tensor& input, const Tensor& other) {
-  LACUNA_CHECK(input.dim() > 0 && other.dim() > 0,
-               "{}: the operands have sizes {} and {}, but both need a dim. Use mul for numbers.",
-               op, input.sizes(), other.sizes());
+  LACUNA_REQUIRE(input.dim() > 0 && other.dim() > 0,
+                 "{}: the operands have sizes {} and {}, but both need a dim. Use mul for numbers.",
+                 op, input.sizes(), other.sizes());
   const int64_t inner = other.size(other.dim() == 1 ? 0 : -2);
-  LACUNA_CHECK(input.size(-1) == inner,
-               "{}: cannot multiply sizes {} and {}: the inner sizes {} and {} must be equal.", op,
-               input.sizes(), other.sizes(), input.size(-1), inner);
+  LACUNA_REQUIRE(input.size(-1) == inner,
+                 "{}: cannot multiply sizes {} and {}: the inner sizes {} and {} must be equal.",
+                 op, input.sizes(), other.sizes(), input.size(-1), inner);
   if (other.dim() == 1)
     return sparse::as_own_result(multiply(op, input, other.unsqueeze(1)).squeeze(-1));
   if (input.dim() == 1)
@@ -220,12 +220,12 @@ Tensor add_product(const char* op, int64_t rank, Operands in, Scalar beta, Scala
   };
   const Tensor term =
       multiply(op, factor(in[1].tensor(), in[2].tensor()), factor(in[2].tensor(), in[1].tensor()));
-  LACUNA_CHECK(broadcasts_to(input.sizes(), term.sizes()),
-               "{}: input has sizes {}, which do not broadcast to the product's {}.", op,
-               input.sizes(), term.sizes());
-  LACUNA_CHECK(input.is_floating_point() || !(alpha.isFloatingPoint() || beta.isFloatingPoint()),
-               "{}: alpha or beta is floating, but the operands are {}. Pass integers.", op,
-               input.dtype());
+  LACUNA_REQUIRE(broadcasts_to(input.sizes(), term.sizes()),
+                 "{}: input has sizes {}, which do not broadcast to the product's {}.", op,
+                 input.sizes(), term.sizes());
+  LACUNA_REQUIRE(input.is_floating_point() || !(alpha.isFloatingPoint() || beta.isFloatingPoint()),
+                 "{}: alpha or beta is floating, but the operands are {}. Pass integers.", op,
+                 input.dtype());
   return add(sparse::scaled_addend(input.to(wide), beta), term, alpha).to(input.dtype());
 }
 
@@ -235,7 +235,7 @@ void check_linear(const Tensor& input, const Tensor& weight) {
   check_not_bool("linear", input);
   check_same_device("linear", "input", input, "weight", weight);
   check_same_dtype("linear", "input", input, "weight", weight);
-  LACUNA_CHECK(
+  LACUNA_REQUIRE(
       weight.dim() == 2 && input.dim() > 0 && input.size(-1) == weight.size(1),
       "linear: input has sizes {} and weight {}, but they must be [..., in] and [out, in].",
       input.sizes(), weight.sizes());
@@ -262,9 +262,9 @@ Tensor baddbmm(const Tensor& input, const Tensor& batch1, const Tensor& batch2, 
 
 Tensor dot(const Tensor& input, const Tensor& other) {
   check_ranks("dot", input, 1, other, 1);
-  LACUNA_CHECK(input.sizes() == other.sizes(),
-               "dot: the vectors have sizes {} and {}. Give them the same.", input.sizes(),
-               other.sizes());
+  LACUNA_REQUIRE(input.sizes() == other.sizes(),
+                 "dot: the vectors have sizes {} and {}. Give them the same.", input.sizes(),
+                 other.sizes());
   const ScalarType wide = kernels::compute_type(input.dtype());
   return sum_of_products(input.to(wide), other.to(wide)).to(input.dtype());
 }
@@ -273,9 +273,9 @@ Tensor outer(const Tensor& input, const Tensor& other) {
   check_dense("outer", "input", input);
   check_dense("outer", "other", other);
   check_same_device("outer", "input", input, "other", other);
-  LACUNA_CHECK(input.dim() == 1 && other.dim() == 1,
-               "outer: the operands have sizes {} and {}, but must be vectors.", input.sizes(),
-               other.sizes());
+  LACUNA_REQUIRE(input.dim() == 1 && other.dim() == 1,
+                 "outer: the operands have sizes {} and {}, but must be vectors.", input.sizes(),
+                 other.sizes());
   return input.unsqueeze(1) * other;
 }
 
@@ -306,10 +306,10 @@ Tensor mv(const Tensor& input, const Tensor& vector) {
 
 Tensor bmm(const Tensor& input, const Tensor& other) {
   check_ranks("bmm", input, 3, other, 3);
-  LACUNA_CHECK(input.size(0) == other.size(0),
-               "bmm: the operands have sizes {} and {}, but their batches must be equally long. "
-               "Use matmul to broadcast.",
-               input.sizes(), other.sizes());
+  LACUNA_REQUIRE(input.size(0) == other.size(0),
+                 "bmm: the operands have sizes {} and {}, but their batches must be equally long. "
+                 "Use matmul to broadcast.",
+                 input.sizes(), other.sizes());
   return multiply("bmm", input, other);
 }
 
@@ -336,9 +336,9 @@ Tensor linear(const Tensor& input, const Tensor& weight, const Tensor& bias) {
   const Tensor output = !is_dense(input) && is_dense(weight)
                             ? multiply("linear", with_wide_floats(input), weight.t())
                             : linear(with_wide_floats(input), with_wide_floats(weight));
-  LACUNA_CHECK(broadcasts_to(bias.sizes(), output.sizes()),
-               "linear: bias has sizes {}, but weight has {} outputs.", bias.sizes(),
-               weight.size(0));
+  LACUNA_REQUIRE(broadcasts_to(bias.sizes(), output.sizes()),
+                 "linear: bias has sizes {}, but weight has {} outputs.", bias.sizes(),
+                 weight.size(0));
   return (output + bias).to(input.dtype());
 }
 

@@ -64,8 +64,8 @@ double just_below(double bound, ScalarType dtype) {
 }
 
 const Tensor& fill_uniform(const char* op, const Tensor& self, double from, double to) {
-  LACUNA_CHECK(from <= to && std::isfinite(to - from),
-               "{}: from is {} and to is {}. Pass finite bounds in that order.", op, from, to);
+  LACUNA_REQUIRE(from <= to && std::isfinite(to - from),
+                 "{}: from is {} and to is {}. Pass finite bounds in that order.", op, from, to);
   const Tensor draws = draws_for(op, self, draw_type(op, self));
   stretch(draws, from, to - from);
   // Rounding could otherwise carry a draw up to the excluded end.
@@ -75,7 +75,7 @@ const Tensor& fill_uniform(const char* op, const Tensor& self, double from, doub
 }
 
 const Tensor& fill_normal(const char* op, const Tensor& self, double mean, double std) {
-  LACUNA_CHECK(std >= 0, "{}: std is {}, but must not be negative.", op, std);
+  LACUNA_REQUIRE(std >= 0, "{}: std is {}, but must not be negative.", op, std);
   const ScalarType dtype = draw_type(op, self);
   // Allocated first, so that a lack of memory leaves `self` as it was.
   const Tensor partners = raw::empty(self.sizes(), dtype, self.device());
@@ -99,15 +99,16 @@ void check_holds(const char* op, ScalarType dtype, int64_t low, int64_t high) {
       return low >= -(int64_t{1} << digits) && high <= int64_t{1} << digits;
     }
   });
-  LACUNA_CHECK(holds, "{}: {} cannot hold every integer from {} to {}. Ask for a wider dtype.", op,
-               dtype, low, high);
+  LACUNA_REQUIRE(holds, "{}: {} cannot hold every integer from {} to {}. Ask for a wider dtype.",
+                 op, dtype, low, high);
 }
 
 const Tensor& fill_integers(const char* op, const Tensor& self, int64_t low, int64_t high) {
   check_dense(op, "the tensor", self);
   int64_t range = 0;
-  LACUNA_CHECK(low < high && !__builtin_sub_overflow(high, low, &range),
-               "{}: low is {} and high is {}, but low must be less, by under 2^63.", op, low, high);
+  LACUNA_REQUIRE(low < high && !__builtin_sub_overflow(high, low, &range),
+                 "{}: low is {} and high is {}, but low must be less, by under 2^63.", op, low,
+                 high);
   check_holds(op, self.dtype(), low, high - 1);
   const Tensor draws = draws_for(op, self, kInt64);
   raw::map_into(draws, Function::fmod, kInt64, {draws, raw::number(range)});
@@ -128,7 +129,8 @@ const Tensor& Tensor::random_(int64_t from, int64_t to) const {
 
 const Tensor& Tensor::bernoulli_(double p) const {
   check_dense("bernoulli_", "self", *this);
-  LACUNA_CHECK(p >= 0 && p <= 1, "bernoulli_: p is {}, but a probability must be from 0 to 1.", p);
+  LACUNA_REQUIRE(p >= 0 && p <= 1, "bernoulli_: p is {}, but a probability must be from 0 to 1.",
+                 p);
   autograd::overwrite("bernoulli_", *this, raw::random(sizes(), kFloat32, device()) < p);
   return *this;
 }
@@ -197,17 +199,17 @@ Tensor bernoulli(const Tensor& probabilities) {
 Tensor multinomial(const Tensor& weights, int64_t samples, bool replacement) {
   check_dense("multinomial", "weights", weights);
   check_floating("multinomial", "weights", weights);
-  LACUNA_CHECK(
+  LACUNA_REQUIRE(
       weights.dim() > 0 && samples > 0,
       "multinomial: weights has sizes {} and samples is {}. Pass at least one dim and one sample.",
       weights.sizes(), samples);
   const Tensor given = weights.detach();
-  LACUNA_CHECK(
+  LACUNA_REQUIRE(
       given.numel() == 0 ||
           (given.min().item<double>() >= 0 && given.max().item<double>() < INFINITY),
       "multinomial: a weight is negative, infinite or NaN. Pass probabilities, not logits.");
   const auto check_enough = [&](bool enough) {
-    LACUNA_CHECK(
+    LACUNA_REQUIRE(
         enough,
         "multinomial: a row of weights has fewer than {} above 0. Draw fewer, or with replacement.",
         replacement ? 1 : samples);
@@ -232,7 +234,7 @@ Tensor multinomial(const Tensor& weights, int64_t samples, bool replacement) {
 }
 
 Tensor randperm(int64_t n, const TensorOptions& options) {
-  LACUNA_CHECK(n >= 0 && n <= INT32_MAX, "randperm: n is {}, but must be from 0 to 2^31 - 1.", n);
+  LACUNA_REQUIRE(n >= 0 && n <= INT32_MAX, "randperm: n is {}, but must be from 0 to 2^31 - 1.", n);
   const Tensor result = allocate("randperm", n, TensorOptions(kInt64).merge_in(options));
   if (n > 0) {
     check_holds("randperm", result.dtype(), 0, n - 1);

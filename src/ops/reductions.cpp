@@ -11,7 +11,7 @@
 namespace lacuna {
 namespace {
 
-using kernels::Fold;
+using kernels::ReduceKind;
 
 struct Sum {
   static constexpr const char* name = "sum";
@@ -22,7 +22,7 @@ struct Sum {
   ScalarType dtype;
 
   Tensor forward(const Tensor& input) const {
-    return raw::reduce(Fold::Sum, input, dims, keepdim, dtype);
+    return raw::reduce(ReduceKind::Sum, input, dims, keepdim, dtype);
   }
 
   Tensor backward(const Saved&, const Tensor& grad, size_t) const {
@@ -41,7 +41,7 @@ struct SumOfProducts {
   static constexpr ForwardRule forward_rule = ForwardRule::Multilinear;
 
   static Tensor forward(const Tensor& a, const Tensor& b) {
-    return raw::reduce_mapped(Fold::Sum, Function::mul, {a, b}, first_dims(a.dim()), false,
+    return raw::reduce_mapped(ReduceKind::Sum, Function::mul, {a, b}, first_dims(a.dim()), false,
                               a.dtype());
   }
 
@@ -57,7 +57,7 @@ struct SumOfSquares : SavesInput {
   bool keepdim;
 
   Tensor forward(const Tensor& x) const {
-    return raw::reduce_mapped(Fold::Sum, Function::square, {x}, dims, keepdim, x.dtype());
+    return raw::reduce_mapped(ReduceKind::Sum, Function::square, {x}, dims, keepdim, x.dtype());
   }
 
   Tensor backward(const Saved& saved, const Tensor& grad, size_t) const {
@@ -78,9 +78,9 @@ struct Cumsum {
   bool reverse;
 
   Tensor forward(const Tensor& input) const {
-    const Tensor terms = raw::packed(input, raw::fold_type(input.dtype()));
+    const Tensor terms = raw::packed(input, raw::reduce_type(input.dtype()));
     const Tensor sums = raw::empty(input.sizes(), terms.dtype(), input.device());
-    const auto [segments, width] = raw::Runs::along(input.sizes(), dim);
+    const auto [segments, width] = raw::SegmentedRows::along(input.sizes(), dim);
     if (sums.numel() > 0)
       Backend(input.device())
           ->scan({terms.dtype(), reverse, segments.count, segments.length, width, raw::data(terms),
@@ -95,12 +95,12 @@ struct Cumsum {
 
 struct Extreme {
   const char* name;
-  Fold fold;
+  ReduceKind reduction;
   DimSet dims;
   bool keepdim;
 
   Tensor forward(const Tensor& input) const {
-    return raw::reduce(fold, input, dims, keepdim, input.dtype());
+    return raw::reduce(reduction, input, dims, keepdim, input.dtype());
   }
 
   static Saves saves(size_t) { return Saves::input(0) | Saves::output(); }
@@ -125,43 +125,46 @@ struct Extreme {
 };
 
 void check_not_empty(const char* op, const Tensor& input, DimSet dims) {
-  LACUNA_CHECK(checked_product(reduced_sizes(input.sizes(), ~dims, false)) != 0,
-               "{}: input has sizes {}, so there is no element to choose. Reduce over dims that "
-               "are not empty.",
-               op, input.sizes());
+  LACUNA_REQUIRE(checked_product(reduced_sizes(input.sizes(), ~dims, false)) != 0,
+                 "{}: input has sizes {}, so there is no element to choose. Reduce over dims that "
+                 "are not empty.",
+                 op, input.sizes());
 }
 
-Tensor extreme(const char* op, Fold fold, const Tensor& input, IntArrayRef dims, bool keepdim) {
+Tensor extreme(const char* op, ReduceKind reduction, const Tensor& input, IntArrayRef dims,
+               bool keepdim) {
   check_defined(op, "input", input);
   const DimSet set = reduced_dims(op, dims, input.dim());
   check_not_empty(op, input, set);
   if (!is_dense(input))
-    return sparse::reduce(op, fold == Fold::Max ? sparse::Statistic::Max : sparse::Statistic::Min,
-                          input, dims, keepdim, true);
-  return autograd::apply(Extreme{op, fold, set, keepdim}, input);
+    return sparse::reduce(
+        op, reduction == ReduceKind::Max ? sparse::Statistic::Max : sparse::Statistic::Min, input,
+        dims, keepdim, true);
+  return autograd::apply(Extreme{op, reduction, set, keepdim}, input);
 }
 
-Tensor locate(const char* op, Fold fold, const Tensor& input, std::optional<int64_t> dim,
-              bool keepdim) {
+Tensor arg_reduce(const char* op, ReduceKind reduction, const Tensor& input,
+                  std::optional<int64_t> dim, bool keepdim) {
   check_dense(op, "input", input);
   const DimSet set = reduced_dims(op, dim ? IntArrayRef(*dim) : IntArrayRef(), input.dim());
   check_not_empty(op, input, set);
   Tensor positions = raw::empty(reduced_sizes(input.sizes(), set, keepdim), kInt64, input.device());
   if (positions.numel() == 0) return positions;
 
-  const Tensor rows = raw::packed(input, raw::fold_type(input.dtype()));
-  const raw::Runs runs = dim ? raw::Runs::along(input.sizes(), wrap_dim(op, *dim, input.dim()))
-                             : raw::Runs::along(input.numel(), 0);
-  const Tensor targets = raw::reduce(fold, rows, runs, positions.sizes(), rows.dtype());
+  const Tensor rows = raw::packed(input, raw::reduce_type(input.dtype()));
+  const raw::SegmentedRows runs =
+      dim ? raw::SegmentedRows::along(input.sizes(), wrap_dim(op, *dim, input.dim()))
+          : raw::SegmentedRows::along(input.numel(), 0);
+  const Tensor targets = raw::reduce(reduction, rows, runs, positions.sizes(), rows.dtype());
   Backend(input.device())
-      ->locate({rows.dtype(), runs.segments, runs.width, raw::data(rows), raw::data(targets),
-                raw::data<int64_t>(positions)});
+      ->arg_reduce({rows.dtype(), runs.segments, runs.width, raw::data(rows), raw::data(targets),
+                    raw::data<int64_t>(positions)});
   return positions;
 }
 
-std::tuple<Tensor, Tensor> extreme_with_position(const char* op, Fold fold, const Tensor& input,
-                                                 int64_t dim, bool keepdim) {
-  const Tensor positions = locate(op, fold, input, dim, true);
+std::tuple<Tensor, Tensor> extreme_with_position(const char* op, ReduceKind reduction,
+                                                 const Tensor& input, int64_t dim, bool keepdim) {
+  const Tensor positions = arg_reduce(op, reduction, input, dim, true);
   const Tensor values = gather_distinct(input, dim, positions);
   if (keepdim) return {values, positions};
   return {values.squeeze(dim), positions.squeeze(dim)};
@@ -176,8 +179,9 @@ Tensor count_where(const char* op, const Tensor& input, bool value, IntArrayRef 
 
 Tensor dense_softmax(const char* op, const Tensor& input, int64_t dim, bool log) {
   check_floating(op, "input", input);
-  LACUNA_CHECK(is_dense(input),
-               "{0}: input is sparse. Use sparse::{0} over its stored entries, or to_dense().", op);
+  LACUNA_REQUIRE(is_dense(input),
+                 "{0}: input is sparse. Use sparse::{0} over its stored entries, or to_dense().",
+                 op);
   return sparse::softmax_along(input, wrap_dim(op, dim, input.dim()), log);
 }
 
@@ -207,8 +211,8 @@ Tensor sum(const Tensor& input, IntArrayRef dims, bool keepdim, std::optional<Sc
 Tensor Tensor::sum_to_size(IntArrayRef sizes) const {
   check_dense("sum_to_size", "self", *this);
   if (sizes == this->sizes()) return *this;
-  LACUNA_CHECK(broadcasts_to(sizes, this->sizes()),
-               "sum_to_size: sizes {} do not broadcast to self's {}.", sizes, this->sizes());
+  LACUNA_REQUIRE(broadcasts_to(sizes, this->sizes()),
+                 "sum_to_size: sizes {} do not broadcast to self's {}.", sizes, this->sizes());
   const int64_t leading = dim() - std::ssize(sizes);
   DimSet dims = first_dims(leading);
   for (int64_t i = leading; i < dim(); ++i) {
@@ -239,26 +243,26 @@ Tensor count_nonzero(const Tensor& input, IntArrayRef dims) {
 }
 
 Tensor amax(const Tensor& input, IntArrayRef dims, bool keepdim) {
-  return extreme("amax", Fold::Max, input, dims, keepdim);
+  return extreme("amax", ReduceKind::Max, input, dims, keepdim);
 }
 Tensor amin(const Tensor& input, IntArrayRef dims, bool keepdim) {
-  return extreme("amin", Fold::Min, input, dims, keepdim);
+  return extreme("amin", ReduceKind::Min, input, dims, keepdim);
 }
-Tensor max(const Tensor& input) { return extreme("max", Fold::Max, input, {}, false); }
-Tensor min(const Tensor& input) { return extreme("min", Fold::Min, input, {}, false); }
+Tensor max(const Tensor& input) { return extreme("max", ReduceKind::Max, input, {}, false); }
+Tensor min(const Tensor& input) { return extreme("min", ReduceKind::Min, input, {}, false); }
 
 std::tuple<Tensor, Tensor> max(const Tensor& input, int64_t dim, bool keepdim) {
-  return extreme_with_position("max", Fold::Max, input, dim, keepdim);
+  return extreme_with_position("max", ReduceKind::Max, input, dim, keepdim);
 }
 std::tuple<Tensor, Tensor> min(const Tensor& input, int64_t dim, bool keepdim) {
-  return extreme_with_position("min", Fold::Min, input, dim, keepdim);
+  return extreme_with_position("min", ReduceKind::Min, input, dim, keepdim);
 }
 
 Tensor argmax(const Tensor& input, std::optional<int64_t> dim, bool keepdim) {
-  return locate("argmax", Fold::Max, input, dim, keepdim);
+  return arg_reduce("argmax", ReduceKind::Max, input, dim, keepdim);
 }
 Tensor argmin(const Tensor& input, std::optional<int64_t> dim, bool keepdim) {
-  return locate("argmin", Fold::Min, input, dim, keepdim);
+  return arg_reduce("argmin", ReduceKind::Min, input, dim, keepdim);
 }
 
 Tensor all(const Tensor& input, IntArrayRef dims, bool keepdim) {

@@ -43,7 +43,7 @@ bool held_squares(const char* op, const Tensor& totals, const Tensor& terms, Int
   // Lines of zeros are common, and unlike those that underflowed they have no magnitude either.
   const autograd::ModeGuard untracked({});
   const Tensor magnitudes =
-      is_dense(terms) ? raw::reduce_mapped(kernels::Fold::Sum, Function::abs, {terms},
+      is_dense(terms) ? raw::reduce_mapped(kernels::ReduceKind::Sum, Function::abs, {terms},
                                            reduced_dims(op, dims, terms.dim()), keepdim, kFloat32)
                       : terms.abs().sum(dims, keepdim);
   return are_safe_squares(where(raw::elements(magnitudes) == 0, 1, raw::elements(totals)));
@@ -88,10 +88,10 @@ Tensor root(const Tensor& total, double p) {
 Tensor general_norm(const Tensor& magnitudes, double p, IntArrayRef dims, bool keepdim) {
   const bool by_line = is_dense(magnitudes);
   const Tensor x = magnitudes.to(kFloat64);
-  const Tensor peak = !by_line ? x.detach().max()
-                      : p > 0  ? x.detach().amax(dims, true)
-                               : x.detach().amin(dims, true);
-  const Tensor unit = where((peak > 0) & peak.isfinite(), peak, 1);
+  const Tensor largest = !by_line ? x.detach().max()
+                         : p > 0  ? x.detach().amax(dims, true)
+                                  : x.detach().amin(dims, true);
+  const Tensor unit = where((largest > 0) & largest.isfinite(), largest, 1);
   const Tensor scaled = root(root(x / unit, 1 / p).sum(dims, keepdim), p);
   return scaled * (by_line ? unit.reshape(scaled.sizes()) : unit);
 }
@@ -130,8 +130,8 @@ Tensor mean(const Tensor& input, IntArrayRef dims, bool keepdim, std::optional<S
   if (count > 0 || is_dense(result)) return result;
   // The mean of nothing is NaN, which a sparse result has to store.
   const Tensor filled = (result.to_dense() / count).to_sparse(pattern_dim(result));
-  return sparse::present(filled.impl().pattern(), sparse::values_of(filled),
-                         sparse::format_of(result));
+  return sparse::to_format(filled.impl().pattern(), sparse::values_of(filled),
+                           sparse::format_of(result));
 }
 
 const Tensor& mean_out(const Tensor& out, const Tensor& input, IntArrayRef dims, bool keepdim) {
@@ -165,8 +165,8 @@ Tensor logsumexp(const Tensor& input, IntArrayRef dims, bool keepdim) {
   const Tensor x = input.to_dense().to(kernels::compute_type(dtype));
   const DimSet set = reduced_dims("logsumexp", dims, x.dim());
   if (x.numel() == 0) return x.sum(dims, keepdim).log().to(dtype);
-  const Tensor peak = x.detach().amax(dims, true).nan_to_num(0, 0, 0);
-  return ((x - peak).exp().sum(dims, true).log() + peak)
+  const Tensor largest = x.detach().amax(dims, true).nan_to_num(0, 0, 0);
+  return ((x - largest).exp().sum(dims, true).log() + largest)
       .reshape(reduced_sizes(x.sizes(), set, keepdim))
       .to(dtype);
 }
@@ -174,15 +174,16 @@ Tensor logsumexp(const Tensor& input, IntArrayRef dims, bool keepdim) {
 Tensor norm(const Tensor& input, Scalar p, IntArrayRef dims, bool keepdim) {
   const Tensor x = widened("norm", input);
   const double power = p.toDouble();
-  LACUNA_CHECK(!std::isnan(power), "norm: p is NaN. Pass a number, or an infinity.");
-  LACUNA_CHECK(is_dense(x) || power >= 0,
-               "norm: p is {}, and with a negative p any unstored entry makes the norm 0. Use the "
-               "values() of input.",
-               power);
+  LACUNA_REQUIRE(!std::isnan(power), "norm: p is NaN. Pass a number, or an infinity.");
+  LACUNA_REQUIRE(
+      is_dense(x) || power >= 0,
+      "norm: p is {}, and with a negative p any unstored entry makes the norm 0. Use the "
+      "values() of input.",
+      power);
   const bool nothing = count_over("norm", x, dims) == 0;
-  LACUNA_CHECK(!nothing || power >= 0,
-               "norm: input has sizes {}, and no elements have no norm for a negative p.",
-               x.sizes());
+  LACUNA_REQUIRE(!nothing || power >= 0,
+                 "norm: input has sizes {}, and no elements have no norm for a negative p.",
+                 x.sizes());
   const Tensor result = [&] {
     if (power == 2)
       return root(safe_sum_of_squares("norm", x, input.dtype(), dims, keepdim, std::identity()), 2);
@@ -202,10 +203,11 @@ Tensor norm(const Tensor& input, Scalar p, IntArrayRef dims, bool keepdim) {
 }
 
 Tensor norm(const Tensor& input, std::string_view kind, IntArrayRef dims, bool keepdim) {
-  LACUNA_CHECK(kind != "nuc",
-               "norm: the nuclear norm needs singular values, which lacuna does not compute. Use a "
-               "vector norm.");
-  LACUNA_CHECK(kind == "fro", R"(norm: kind is "{}". Pass "fro", or a number.)", kind);
+  LACUNA_REQUIRE(
+      kind != "nuc",
+      "norm: the nuclear norm needs singular values, which lacuna does not compute. Use a "
+      "vector norm.");
+  LACUNA_REQUIRE(kind == "fro", R"(norm: kind is "{}". Pass "fro", or a number.)", kind);
   return norm(input, 2, dims, keepdim);
 }
 

@@ -14,27 +14,28 @@ namespace {
 /// Makes the sparse `self` stand for the same values as `source`. Its pattern stays if it can, so
 /// that the write reaches its aliases.
 void assign_sparse(const char* op, const Tensor& self, const Tensor& source, bool resizes) {
-  LACUNA_CHECK(!is_dense(source),
-               "{}: self is sparse, and cannot take a dense result. Use the out-of-place op, or "
-               "sparse_mask.",
-               op);
+  LACUNA_REQUIRE(!is_dense(source),
+                 "{}: self is sparse, and cannot take a dense result. Use the out-of-place op, or "
+                 "sparse_mask.",
+                 op);
   const Tensor moved = source.to(self.device(), self.dtype());
   if (!resizes) sparse::check_alike(op, self, moved);
-  const Pattern& stored = *self.impl().pattern();
+  const PatternImpl& stored = *self.impl().pattern();
   if (self.is_sparse() && moved.sizes() == self.sizes() &&
       stored.same_entries(*moved.impl().pattern()))
     return autograd::overwrite(op, self, sparse::values_of(moved));
-  LACUNA_CHECK(
+  LACUNA_REQUIRE(
       !stored.is_edge_list() || !stored.has_repeats(),
       "{}: self is an edge list that repeats an edge, and the result has one value for all "
       "the repeats. Write to its values(), or coalesce() it first.",
       op);
-  const sparse::Form own(op, "self", self);
+  const sparse::CoalescedPattern own(op, "self", self);
   sparse::check_format(op, moved.impl().pattern()->sizes(), own.format);
-  const sparse::Entries entries(op, "source", moved);
+  const sparse::CoalescedView entries(op, "source", moved);
   const bool same_entries = entries.pattern->same_entries(*own.pattern);
-  const Tensor result = same_entries ? own.with(entries.values)
-                                     : sparse::present(entries.pattern, entries.values, own.format);
+  const Tensor result = same_entries
+                            ? own.with(entries.values)
+                            : sparse::to_format(entries.pattern, entries.values, own.format);
   // Other entries may still fill the same blocks.
   if (moved.sizes() != self.sizes() ||
       !(same_entries || result.impl().pattern()->same_entries(*own.stored))) {
@@ -46,7 +47,7 @@ void assign_sparse(const char* op, const Tensor& self, const Tensor& source, boo
   const Tensor firsts = self.impl().pattern()->coalescing().map->first_sources();
   autograd::overwrite(
       op, self,
-      sparse::sum_by_target(entries.values, std::make_shared<IndexMap>(firsts, self._nnz(), true)));
+      sparse::segment_sum(entries.values, std::make_shared<IndexMap>(firsts, self._nnz(), true)));
 }
 
 const Tensor& write(Call call, Operands operands, Compute compute) {
@@ -80,9 +81,9 @@ const Tensor& write(Call call, Operands operands, Compute compute) {
     result = compute(direct ? call : call.op, operands);
   }
   if (result.is_same(target)) return target;
-  LACUNA_CHECK(!call.resizes || is_dense(result) || !is_dense(target),
-               "{}: the result is sparse, but out is dense. Pass a sparse out, or use to_dense().",
-               call.op);
+  LACUNA_REQUIRE(
+      !call.resizes || is_dense(result) || !is_dense(target),
+      "{}: the result is sparse, but out is dense. Pass a sparse out, or use to_dense().", call.op);
 
   if (!is_host_number(result))
     check_same_device(call.op, "the result", result, "its destination", target);
@@ -119,9 +120,9 @@ const Tensor& Tensor::copy_(const Tensor& source, bool non_blocking) const {
     return *this;
   }
   check_dense("copy_", "source", source);
-  LACUNA_CHECK(broadcasts_to(source.sizes(), sizes()),
-               "copy_: source has sizes {}, which do not broadcast to self's {}.", source.sizes(),
-               sizes());
+  LACUNA_REQUIRE(broadcasts_to(source.sizes(), sizes()),
+                 "copy_: source has sizes {}, which do not broadcast to self's {}.", source.sizes(),
+                 sizes());
   if (non_blocking && source.device() != device() && !autograd::is_tracked_write(*this, source)) {
     autograd::check_writable("copy_", *this);
     raw::copy(*this, source, non_blocking);
@@ -135,9 +136,9 @@ const Tensor& Tensor::copy_(const Tensor& source, bool non_blocking) const {
 const Tensor& Tensor::fill_(const Operand& value) const {
   check_dense("fill_", "self", *this);
   check_dense("fill_", "value", value.tensor());
-  LACUNA_CHECK(value.tensor().dim() == 0,
-               "fill_: value has sizes {}, but must be a single number. Use copy_.",
-               value.tensor().sizes());
+  LACUNA_REQUIRE(value.tensor().dim() == 0,
+                 "fill_: value has sizes {}, but must be a single number. Use copy_.",
+                 value.tensor().sizes());
   if (value.is_number()) check_representable("fill_", value.tensor().item(), dtype());
   autograd::overwrite("fill_", *this, value.tensor());
   return *this;
@@ -149,10 +150,10 @@ const Tensor& Tensor::zero_() const {
     autograd::overwrite("zero_", *this, raw::number(0));
   } else {
     autograd::check_writable("zero_", *this);
-    const PatternPtr none = Pattern::without_entries(impl_->pattern()->sizes(), device());
+    const PatternPtr none = PatternImpl::without_entries(impl_->pattern()->sizes(), device());
     autograd::rebind("zero_", *this,
-                     sparse::present(none, sparse::values_of(*this).narrow(0, 0, 0).clone(),
-                                     sparse::format_of(*this)));
+                     sparse::to_format(none, sparse::values_of(*this).narrow(0, 0, 0).clone(),
+                                       sparse::format_of(*this)));
   }
   return *this;
 }

@@ -17,9 +17,9 @@ Betas mapped(const Betas& betas, const OptimizerOptions::NumberMap& map) {
 
 void check_betas(const char* optimizer, const Betas& betas) {
   const auto [beta1, beta2] = betas;
-  LACUNA_CHECK(beta1 >= 0 && beta1 < 1 && beta2 >= 0 && beta2 < 1,
-               "{}: betas are {} and {}, but each must be at least 0 and below 1.", optimizer,
-               beta1, beta2);
+  LACUNA_REQUIRE(beta1 >= 0 && beta1 < 1 && beta2 >= 0 && beta2 < 1,
+                 "{}: betas are {} and {}, but each must be at least 0 and below 1.", optimizer,
+                 beta1, beta2);
 }
 
 template <class Options>

@@ -14,7 +14,7 @@ inline bool is_dense(const Tensor& tensor) { return tensor.layout() == kStrided;
 inline void check_not_negative(const char* owner,
                                std::initializer_list<std::pair<const char*, double>> options) {
   for (const auto& [name, value] : options)
-    LACUNA_CHECK(value >= 0, "{}: {} is {}, but must be 0 or more.", owner, name, value);
+    LACUNA_REQUIRE(value >= 0, "{}: {} is {}, but must be 0 or more.", owner, name, value);
 }
 
 }  // namespace lacuna::optim

@@ -26,7 +26,7 @@ bool same_handle(const Tensor& a, const Tensor& b) {
 void ElementwiseOptimizer::check_capturable(const Tensor& parameter) const {
   // A graph that made the state would start it afresh at each replay.
   const State* known = find_state(parameter);
-  LACUNA_CHECK(
+  LACUNA_REQUIRE(
       known != nullptr && parameter.is_cuda() &&
           (!needs_master(parameter) ||
            same_handle(known->master,
@@ -44,15 +44,15 @@ void ElementwiseOptimizer::step_values(size_t group, const Tensor& parameter, co
 
   const auto take_step = [this, group, parameter, merged, grad, values = values_of(merged).detach(),
                           data = parameter.detach(), captured = *find_state(parameter),
-                          alive = lifeline_.watch()](bool counts) {
+                          alive = lifeline_.observed()](bool counts) {
     const auto check_as_captured = [&] {
       const State* state = alive.expired() ? nullptr : find_state(parameter);
-      LACUNA_CHECK(state != nullptr && group < param_groups_.size() &&
-                       std::ranges::equal(state->buffers, captured.buffers, same_handle) &&
-                       same_handle(state->master, captured.master) &&
-                       parameter.impl().data() == data.impl().data(),
-                   "CUDAGraph: the optimiser is gone, or its state or a parameter has been "
-                   "replaced. Run the step once, and capture it again.");
+      LACUNA_REQUIRE(state != nullptr && group < param_groups_.size() &&
+                         std::ranges::equal(state->buffers, captured.buffers, same_handle) &&
+                         same_handle(state->master, captured.master) &&
+                         parameter.impl().data() == data.impl().data(),
+                     "CUDAGraph: the optimiser is gone, or its state or a parameter has been "
+                     "replaced. Run the step once, and capture it again.");
     };
     check_as_captured();
     const NoGradGuard no_grad;

@@ -77,11 +77,11 @@ void LBFGSOptions::map_numbers(const NumberMap& map) {
 void LBFGSOptions::check(const char* optimizer) const {
   check_not_negative(optimizer,
                      {{"lr", lr_}, {"max_iter", max_iter_}, {"max_eval", max_eval_.value_or(0)}});
-  LACUNA_CHECK(history_size_ > 0, "{}: history_size is {}, but must be 1 or more.", optimizer,
-               history_size_);
+  LACUNA_REQUIRE(history_size_ > 0, "{}: history_size is {}, but must be 1 or more.", optimizer,
+                 history_size_);
   const std::string search = line_search_fn_.value_or(kStrongWolfe);
-  LACUNA_CHECK(search == kStrongWolfe, R"({}: line_search_fn is "{}". Pass "{}", or nothing.)",
-               optimizer, search, kStrongWolfe);
+  LACUNA_REQUIRE(search == kStrongWolfe, R"({}: line_search_fn is "{}". Pass "{}", or nothing.)",
+                 optimizer, search, kStrongWolfe);
 }
 
 LBFGS::Secant::Secant(Tensor moved, Tensor changed)
@@ -93,10 +93,11 @@ LBFGS::LBFGS(const std::vector<OptimizerParamGroup>& groups, const LBFGSOptions&
 }
 
 const std::vector<Tensor>& LBFGS::only_group() const {
-  LACUNA_CHECK(param_groups_.size() == 1 && !param_groups_[0].params().empty(),
-               "LBFGS: there are {} parameter groups, but it needs one that is not empty. Put all "
-               "parameters in it.",
-               param_groups_.size());
+  LACUNA_REQUIRE(
+      param_groups_.size() == 1 && !param_groups_[0].params().empty(),
+      "LBFGS: there are {} parameter groups, but it needs one that is not empty. Put all "
+      "parameters in it.",
+      param_groups_.size());
   return param_groups_[0].params();
 }
 
@@ -109,9 +110,9 @@ void LBFGS::check_history() const {
     count += independent_values(all[i]).numel();
     fits = fits && (is_dense(all[i]) || same_positions(history_.patterns[i], all[i]));
   }
-  LACUNA_CHECK(fits && count == history_.grad.numel(),
-               "LBFGS: a parameter has changed its sizes or pattern since the last step, so the "
-               "history no longer fits. Call follow_pattern(), or make a new optimiser.");
+  LACUNA_REQUIRE(fits && count == history_.grad.numel(),
+                 "LBFGS: a parameter has changed its sizes or pattern since the last step, so the "
+                 "history no longer fits. Call follow_pattern(), or make a new optimiser.");
 }
 
 void LBFGS::follow_pattern(const Tensor& parameter) {
@@ -154,8 +155,8 @@ Tensor LBFGS::direction_for(const Tensor& grad) const {
 }
 
 Tensor LBFGS::step(const LossClosure& closure) {
-  LACUNA_CHECK(closure,
-               "LBFGS: step has no closure. Pass one that computes the loss and gradients.");
+  LACUNA_REQUIRE(closure,
+                 "LBFGS: step has no closure. Pass one that computes the loss and gradients.");
   const NoGradGuard no_grad;
   check_step();
   check_history();

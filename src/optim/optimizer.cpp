@@ -24,8 +24,8 @@ Tensor new_buffer(const Tensor& values, double initial) {
 }  // namespace
 
 OptimizerOptions& OptimizerParamGroup::options() const {
-  LACUNA_CHECK(has_options(),
-               "options: this parameter group has none until it is added to an optimiser.");
+  LACUNA_REQUIRE(has_options(),
+                 "options: this parameter group has none until it is added to an optimiser.");
   return *options_;
 }
 
@@ -38,9 +38,9 @@ Optimizer::Optimizer(const char* name, const std::vector<OptimizerParamGroup>& g
 void Optimizer::check_group(const OptimizerParamGroup& group) const {
   const OptimizerOptions& options = group.options();
   const OptimizerOptions& expected = defaults();
-  LACUNA_CHECK(typeid(options) == typeid(expected),
-               "{0}: a parameter group has another optimiser's options. Give it {0}Options.",
-               name_);
+  LACUNA_REQUIRE(typeid(options) == typeid(expected),
+                 "{0}: a parameter group has another optimiser's options. Give it {0}Options.",
+                 name_);
   options.check(name_);
 }
 
@@ -50,13 +50,13 @@ void Optimizer::add_param_group(OptimizerParamGroup group) {
   std::unordered_set<const TensorImpl*> seen;
   for (const Tensor& parameter : parameters()) seen.insert(&parameter.impl());
   for (const Tensor& parameter : group.params()) {
-    LACUNA_CHECK(parameter.defined() && parameter.is_leaf(),
-                 "{}: a parameter is undefined or not a leaf, so it would never get a gradient. "
-                 "Call requires_grad_() last, after to() and the like.",
-                 name_);
-    LACUNA_CHECK(seen.insert(&parameter.impl()).second,
-                 "{}: a parameter of sizes {} is listed twice. List each once.", name_,
-                 parameter.sizes());
+    LACUNA_REQUIRE(parameter.defined() && parameter.is_leaf(),
+                   "{}: a parameter is undefined or not a leaf, so it would never get a gradient. "
+                   "Call requires_grad_() last, after to() and the like.",
+                   name_);
+    LACUNA_REQUIRE(seen.insert(&parameter.impl()).second,
+                   "{}: a parameter of sizes {} is listed twice. List each once.", name_,
+                   parameter.sizes());
   }
   param_groups_.push_back(std::move(group));
 }
@@ -78,11 +78,12 @@ void Optimizer::check_state(const Tensor& parameter) const {
   if (known == states_.end()) return;
   const State& state = known->second;
   const Tensor& former = is_dense(parameter) ? state.buffers[0] : state.pattern;
-  LACUNA_CHECK(!former.defined() || same_positions(former, parameter),
-               "{}: a parameter, now of sizes {}, has changed its sizes or pattern since the last "
-               "step, so its state no longer fits. Call follow_pattern() after a change of "
-               "pattern, or make a new optimiser.",
-               name_, parameter.sizes());
+  LACUNA_REQUIRE(
+      !former.defined() || same_positions(former, parameter),
+      "{}: a parameter, now of sizes {}, has changed its sizes or pattern since the last "
+      "step, so its state no longer fits. Call follow_pattern() after a change of "
+      "pattern, or make a new optimiser.",
+      name_, parameter.sizes());
 }
 
 const Optimizer::State* Optimizer::find_state(const Tensor& parameter) const {
@@ -96,12 +97,12 @@ void Optimizer::check_step() const {
     for (const Tensor& parameter : group.params()) {
       const Tensor& grad = parameter.grad();
       if (!grad.defined()) continue;
-      LACUNA_CHECK(grad.sizes() == parameter.sizes() && grad.device() == parameter.device() &&
-                       grad.is_floating_point(),
-                   "{}: a parameter has sizes {} on {}, but its gradient is {} {} on {}. Call "
-                   "zero_grad() and backward() again.",
-                   name_, parameter.sizes(), parameter.device(), grad.dtype(), grad.sizes(),
-                   grad.device());
+      LACUNA_REQUIRE(grad.sizes() == parameter.sizes() && grad.device() == parameter.device() &&
+                         grad.is_floating_point(),
+                     "{}: a parameter has sizes {} on {}, but its gradient is {} {} on {}. Call "
+                     "zero_grad() and backward() again.",
+                     name_, parameter.sizes(), parameter.device(), grad.dtype(), grad.sizes(),
+                     grad.device());
       check_state(parameter);
     }
   }
@@ -117,14 +118,15 @@ void Optimizer::check_not_abandoned() const {
       has_orphan = has_orphan || parameter.getIntrusivePtr().use_count() == 1;
     }
   }
-  LACUNA_CHECK(!is_empty,
-               "{}: there are no parameters to step. Register the model's parameters and "
-               "submodules before passing its parameters().",
-               name_);
-  LACUNA_CHECK(!has_orphan,
-               "{}: no parameter has a gradient, and one belongs to nothing but the optimiser, so "
-               "the model or its parameters have been replaced. Make a new optimiser.",
-               name_);
+  LACUNA_REQUIRE(!is_empty,
+                 "{}: there are no parameters to step. Register the model's parameters and "
+                 "submodules before passing its parameters().",
+                 name_);
+  LACUNA_REQUIRE(
+      !has_orphan,
+      "{}: no parameter has a gradient, and one belongs to nothing but the optimiser, so "
+      "the model or its parameters have been replaced. Make a new optimiser.",
+      name_);
 }
 
 Optimizer::State& Optimizer::state_to_change(const Tensor& parameter) {
@@ -282,10 +284,10 @@ std::function<void()> Optimizer::prepare_load(StateReader& reader) {
     const OptimizerParamGroup& group = groups[index];
     const std::string key = message("param_groups.{}.", index);
     const int64_t size = reader.count(key + "size");
-    LACUNA_CHECK(size == std::ssize(group.params()),
-                 "load_state_dict: \"{}size\" is {}, but that group has {} parameters. Load a "
-                 "state that was saved for this model.",
-                 key, size, group.params().size());
+    LACUNA_REQUIRE(size == std::ssize(group.params()),
+                   "load_state_dict: \"{}size\" is {}, but that group has {} parameters. Load a "
+                   "state that was saved for this model.",
+                   key, size, group.params().size());
     group.options().map_numbers(
         [&](const char* name, double) { return reader.number(key + name); });
     group.options().check(message("load_state_dict, \"param_groups.{}\"", index).c_str());

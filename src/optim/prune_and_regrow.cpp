@@ -13,13 +13,13 @@ namespace lacuna::optim {
 PruneAndRegrow::PruneAndRegrow(nn::Module& model, Optimizer& optimizer,
                                const PruneAndRegrowOptions& options)
     : optimizer_(&optimizer), options_(options) {
-  LACUNA_CHECK(
+  LACUNA_REQUIRE(
       options.end_step() >= 0 && options.interval() > 0,
       "PruneAndRegrow: end_step is {} and interval {}, but the first must be 0 or more and "
       "the second 1 or more.",
       options.end_step(), options.interval());
-  LACUNA_CHECK(options.fraction() >= 0 && options.fraction() <= 1,
-               "PruneAndRegrow: fraction is {}, but must be from 0 to 1.", options.fraction());
+  LACUNA_REQUIRE(options.fraction() >= 0 && options.fraction() <= 1,
+                 "PruneAndRegrow: fraction is {}, but must be from 0 to 1.", options.fraction());
   const std::vector<Tensor> trained = optimizer.parameters();
   model.apply([&](nn::Module& module) {
     const auto layer =
@@ -27,9 +27,9 @@ PruneAndRegrow::PruneAndRegrow(nn::Module& model, Optimizer& optimizer,
     const auto is_weight = [&](const Tensor& tensor) { return tensor.is_same(layer->weight); };
     if (layer && std::ranges::any_of(trained, is_weight)) add_layer(layer);
   });
-  LACUNA_CHECK(!ties_.empty(),
-               "PruneAndRegrow: the model has no SparseLinear whose weight the optimiser trains. "
-               "Give the optimiser the model's parameters().");
+  LACUNA_REQUIRE(!ties_.empty(),
+                 "PruneAndRegrow: the model has no SparseLinear whose weight the optimiser trains. "
+                 "Give the optimiser the model's parameters().");
   go_to(0);
 }
 

@@ -19,8 +19,8 @@ void RMSpropOptions::check(const char* optimizer) const {
   check_not_negative(
       optimizer,
       {{"lr", lr_}, {"eps", eps_}, {"weight_decay", weight_decay_}, {"momentum", momentum_}});
-  LACUNA_CHECK(alpha_ >= 0 && alpha_ <= 1, "{}: alpha is {}, but must be from 0 to 1.", optimizer,
-               alpha_);
+  LACUNA_REQUIRE(alpha_ >= 0 && alpha_ <= 1, "{}: alpha is {}, but must be from 0 to 1.", optimizer,
+                 alpha_);
 }
 
 Optimizer::Buffers RMSprop::buffers(const OptimizerOptions& options) const {

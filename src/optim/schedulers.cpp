@@ -14,7 +14,7 @@ namespace lacuna::optim {
 namespace {
 
 void check_positive(const char* owner, const char* name, int64_t steps) {
-  LACUNA_CHECK(steps > 0, "{}: {} is {}, but must be 1 or more.", owner, name, steps);
+  LACUNA_REQUIRE(steps > 0, "{}: {} is {}, but must be 1 or more.", owner, name, steps);
 }
 
 /// Making a scheduler may change the rates, so it restores them whenever its optimiser was loaded.
@@ -61,9 +61,9 @@ std::vector<double> LRScheduler::all_base_lrs() const {
 
 void LRScheduler::set_lrs(const std::vector<double>& rates) {
   const std::vector<OptimizerParamGroup>& groups = optimizer_->param_groups();
-  LACUNA_CHECK(rates.size() == groups.size(),
-               "LRScheduler: there are {} rates for {} groups. Give one each.", rates.size(),
-               groups.size());
+  LACUNA_REQUIRE(rates.size() == groups.size(),
+                 "LRScheduler: there are {} rates for {} groups. Give one each.", rates.size(),
+                 groups.size());
   for (const double rate : rates) check_not_negative("LRScheduler", {{"the new rate", rate}});
   for (size_t i = 0; i < rates.size(); ++i) groups[i].options().set_lr(rates[i]);
 }
@@ -152,8 +152,8 @@ LinearLR::LinearLR(Optimizer& optimizer, double start_factor, double end_factor,
       start_factor_(start_factor),
       end_factor_(end_factor),
       total_iters_(total_iters) {
-  LACUNA_CHECK(start_factor > 0, "LinearLR: start_factor is {}, but must be above 0.",
-               start_factor);
+  LACUNA_REQUIRE(start_factor > 0, "LinearLR: start_factor is {}, but must be above 0.",
+                 start_factor);
   check_not_negative("LinearLR", {{"end_factor", end_factor}});
   check_positive("LinearLR", "total_iters", total_iters);
   set_lrs(scaled_lrs(start_factor));
@@ -169,16 +169,16 @@ std::vector<double> LinearLR::get_lrs() {
 
 LambdaLR::LambdaLR(Optimizer& optimizer, std::vector<Factor> factors)
     : LRScheduler(optimizer), factors_(std::move(factors)) {
-  LACUNA_CHECK(std::ranges::all_of(factors_, [](const Factor& factor) { return bool(factor); }),
-               "LambdaLR: a factor is an empty function. Pass one of the step count.");
+  LACUNA_REQUIRE(std::ranges::all_of(factors_, [](const Factor& factor) { return bool(factor); }),
+                 "LambdaLR: a factor is an empty function. Pass one of the step count.");
   set_lrs(LambdaLR::get_lrs());
 }
 
 std::vector<double> LambdaLR::get_lrs() {
   std::vector<double> rates = base_lrs_;
-  LACUNA_CHECK(factors_.size() == 1 || factors_.size() == rates.size(),
-               "LambdaLR: there are {} factors for {} groups. Give one each, or one for all.",
-               factors_.size(), rates.size());
+  LACUNA_REQUIRE(factors_.size() == 1 || factors_.size() == rates.size(),
+                 "LambdaLR: there are {} factors for {} groups. Give one each, or one for all.",
+                 factors_.size(), rates.size());
   for (size_t i = 0; i < rates.size(); ++i) rates[i] *= factors_[i % factors_.size()](step_count_);
   return rates;
 }
@@ -196,8 +196,8 @@ ReduceLROnPlateauScheduler::ReduceLROnPlateauScheduler(
       min_lr_(min_lr.empty() ? std::vector{0.0} : std::move(min_lr)),
       eps_(eps),
       best_loss_(std::numeric_limits<double>::infinity()) {
-  LACUNA_CHECK(factor >= 0 && factor < 1,
-               "ReduceLROnPlateau: factor is {}, but must be at least 0 and below 1.", factor);
+  LACUNA_REQUIRE(factor >= 0 && factor < 1,
+                 "ReduceLROnPlateau: factor is {}, but must be at least 0 and below 1.", factor);
   check_not_negative(
       "ReduceLROnPlateau",
       {{"patience", patience}, {"threshold", threshold}, {"cooldown", cooldown}, {"eps", eps}});
@@ -206,7 +206,7 @@ ReduceLROnPlateauScheduler::ReduceLROnPlateauScheduler(
 
 void ReduceLROnPlateauScheduler::check_floors() const {
   const size_t groups = optimizer_->param_groups().size();
-  LACUNA_CHECK(
+  LACUNA_REQUIRE(
       min_lr_.size() == 1 || min_lr_.size() == groups,
       "ReduceLROnPlateau: min_lr has {} rates for {} groups. Give one each, or one for all.",
       min_lr_.size(), groups);

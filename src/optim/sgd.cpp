@@ -17,9 +17,9 @@ void SGDOptions::map_numbers(const NumberMap& map) {
 void SGDOptions::check(const char* optimizer) const {
   check_not_negative(optimizer,
                      {{"lr", lr_}, {"momentum", momentum_}, {"weight_decay", weight_decay_}});
-  LACUNA_CHECK(!nesterov_ || (momentum_ > 0 && dampening_ == 0),
-               "{}: nesterov needs momentum above 0 and dampening 0, but they are {} and {}.",
-               optimizer, momentum_, dampening_);
+  LACUNA_REQUIRE(!nesterov_ || (momentum_ > 0 && dampening_ == 0),
+                 "{}: nesterov needs momentum above 0 and dampening 0, but they are {} and {}.",
+                 optimizer, momentum_, dampening_);
 }
 
 Optimizer::Buffers SGD::buffers(const OptimizerOptions& options) const {

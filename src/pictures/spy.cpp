@@ -36,7 +36,7 @@ struct Axis {
   int64_t bins;
 };
 
-std::vector<Cell> gather_cells(const Entries& entries, Axis rows, Axis columns) {
+std::vector<Cell> gather_cells(const CoalescedView& entries, Axis rows, Axis columns) {
   const Tensor indices = entries.pattern->indices().cpu();
   const Tensor values = raw::copy_of(entries.values, kFloat64, kCPU);
   const int64_t nnz = entries.pattern->nnz();
@@ -66,14 +66,14 @@ std::string paint(const Cell& cell, double darkest) {
 
 std::string spy(const Tensor& matrix, const SpyOptions& options) {
   check_defined("spy", "matrix", matrix);
-  LACUNA_CHECK((is_dense(matrix) ? matrix.dim() : pattern_dim(matrix)) == 2,
-               "spy: matrix has sizes {}, but must have two dims, not counting a sparse tensor's "
-               "dense ones. Select one matrix of it.",
-               matrix.sizes());
-  LACUNA_CHECK(options.bins >= 1 && options.bins <= kMostBins,
-               "spy: bins is {}, but must be from 1 to {}.", options.bins, kMostBins);
+  LACUNA_REQUIRE((is_dense(matrix) ? matrix.dim() : pattern_dim(matrix)) == 2,
+                 "spy: matrix has sizes {}, but must have two dims, not counting a sparse tensor's "
+                 "dense ones. Select one matrix of it.",
+                 matrix.sizes());
+  LACUNA_REQUIRE(options.bins >= 1 && options.bins <= kMostBins,
+                 "spy: bins is {}, but must be from 1 to {}.", options.bins, kMostBins);
   const autograd::ModeGuard untracked({});
-  const Entries entries("spy", "matrix", is_dense(matrix) ? matrix.to_sparse() : matrix);
+  const CoalescedView entries("spy", "matrix", is_dense(matrix) ? matrix.to_sparse() : matrix);
   const Axis rows(matrix.size(0), options.bins);
   const Axis columns(matrix.size(1), options.bins);
   const std::vector<Cell> cells = gather_cells(entries, rows, columns);

@@ -10,15 +10,15 @@ namespace lacuna::runtime {
 namespace {
 
 std::mutex mutex;
-std::array<FaultFlag, kMaxGpus> flags;
+std::array<DeviceErrorFlag, kMaxGpus> flags;
 
 void copy_now(void* to, const void* from, size_t bytes) {
   driver().queue_copy(to, from, bytes, driver().default_stream());
   driver().finish_stream(driver().default_stream());
 }
 
-void clear(const FaultFlag& flag) {
-  // In this order, a fault that is flagged meanwhile is either dropped or seen, never stuck.
+void clear(const DeviceErrorFlag& flag) {
+  // In this order, an error that is flagged meanwhile is either dropped or seen, never stuck.
   *flag.raised = 0;
   // The rest of the record is left alone, as a kernel may fill it as soon as it is unclaimed.
   const int32_t unclaimed = 0;
@@ -27,19 +27,19 @@ void clear(const FaultFlag& flag) {
 
 }  // namespace
 
-void Fault::raise() const {
-  fail(complaint.format, complaint.op, position, value, size, complaint.detail);
+void DeviceError::raise() const {
+  fail(error_format.format, error_format.op, position, value, size, error_format.detail);
 }
 
-FaultFlag fault_flag() {
+DeviceErrorFlag device_error_flag() {
   const std::lock_guard lock(mutex);
-  FaultFlag& flag = flags[driver().current_device()];
+  DeviceErrorFlag& flag = flags[driver().current_device()];
   if (flag.record == nullptr) {
-    const FaultFlag fresh = {
-        static_cast<FaultFlag::Record*>(driver().allocate(sizeof(FaultFlag::Record), false)),
-        static_cast<int32_t*>(driver().allocate(sizeof(int32_t), true))};
-    LACUNA_CHECK(fresh.record != nullptr && fresh.raised != nullptr,
-                 "Out of memory on the GPU. Call empty_cache(kCUDA), or free some tensors.");
+    const DeviceErrorFlag fresh = {static_cast<DeviceErrorFlag::Record*>(
+                                       driver().allocate(sizeof(DeviceErrorFlag::Record), false)),
+                                   static_cast<int32_t*>(driver().allocate(sizeof(int32_t), true))};
+    LACUNA_REQUIRE(fresh.record != nullptr && fresh.raised != nullptr,
+                   "Out of memory on the GPU. Call empty_cache(kCUDA), or free some tensors.");
     clear(fresh);
     flag = fresh;
   }
@@ -47,24 +47,24 @@ FaultFlag fault_flag() {
 }
 
 const int32_t* halt_flag() {
-  if (!halts_at_fault) return nullptr;
+  if (!halts_at_device_error) return nullptr;
   const std::lock_guard lock(mutex);
-  FaultFlag::Record* record = flags[driver().current_device()].record;
+  DeviceErrorFlag::Record* record = flags[driver().current_device()].record;
   return record != nullptr ? &record->claimed : nullptr;
 }
 
-void raise_flagged_fault() {
+void raise_device_error() {
   const std::lock_guard lock(mutex);
   for (int device = 0; device < driver().device_count(); ++device) {
-    const FaultFlag& flag = flags[device];
+    const DeviceErrorFlag& flag = flags[device];
     if (flag.record == nullptr || *flag.raised == 0) continue;
     const OnGpu on(device);
     // The kernel may be on another stream than the one just waited for.
     driver().finish_device();
-    FaultFlag::Record record = {};
+    DeviceErrorFlag::Record record = {};
     copy_now(&record, flag.record, sizeof(record));
     clear(flag);
-    record.fault.raise();
+    record.error.raise();
   }
 }
 

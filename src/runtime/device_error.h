@@ -11,14 +11,14 @@ namespace lacuna::runtime {
 
 /// The message for a bad element. Both texts are literals, as they outlive the call. In `format`,
 /// {0} is `op`, {1} the element's position, {2} its value, {3} the size and {4} `detail`.
-struct Complaint {
+struct ErrorFormat {
   const char* format;
   const char* op;
   int64_t detail = 0;
 };
 
-struct Fault {
-  Complaint complaint;
+struct DeviceError {
+  ErrorFormat error_format;
   int64_t position;
   int64_t value;
   int64_t size;
@@ -27,32 +27,32 @@ struct Fault {
 };
 
 /// Where one GPU's kernels report.
-struct FaultFlag {
+struct DeviceErrorFlag {
   struct Record {
     /// The thread that changes this from 0 writes the rest.
     int32_t claimed;
-    Fault fault;
+    DeviceError error;
   };
 
   /// On the device.
   Record* record;
-  /// In pinned memory, so that the host learns of a fault without a copy.
+  /// In pinned memory, so that the host learns of an error without a copy.
   volatile int32_t* raised;
 };
 
 /// Of the current device.
-FaultFlag fault_flag();
-/// While it is set, the kernels that this thread launches do nothing if they find a fault flagged.
+DeviceErrorFlag device_error_flag();
+/// While it is set, the kernels that this thread launches do nothing if they find an error flagged.
 /// That keeps what was computed from a bad element out of parameters and their optimisers' state.
-inline constinit thread_local bool halts_at_fault = false;
+inline constinit thread_local bool halts_at_device_error = false;
 /// What such a kernel tests, on the current device. Null if it need not.
 const int32_t* halt_flag();
-/// Raises the fault that any GPU has flagged, and clears it.
-void raise_flagged_fault();
+/// Raises the error that any GPU has flagged, and clears it.
+void raise_device_error();
 
 /// Copies `count` integers, and flags one that is outside [0, size), which becomes 0.
 struct GuardIndices {
-  Complaint complaint;
+  ErrorFormat error_format;
   int64_t count;
   int64_t size;
   /// This value is copied as it is, whatever the size.

@@ -33,13 +33,13 @@ void* private_stream(int device) {
 
 Graph::Graph() : device_(driver().current_device()) {
   static std::atomic<uint32_t> captures = 0;
-  LACUNA_CHECK(capturing() == nullptr,
-               "CUDAGraph: this thread is capturing already. Call capture_end() first.");
+  LACUNA_REQUIRE(capturing() == nullptr,
+                 "CUDAGraph: this thread is capturing already. Call capture_end() first.");
   // So the graph depends on no earlier work, and has all free memory for its own blocks.
   wait_for_gpu(device_);
   gpu_allocator(device_).empty_cache();
   // Making it waits, so it cannot be left to the first kernel that needs it.
-  fault_flag();
+  device_error_flag();
   capture_stream_ = private_stream(device_);
   const uint32_t number = ++captures;
   {
@@ -73,8 +73,8 @@ void Graph::end_capture() {
 }
 
 void Graph::replay() {
-  LACUNA_CHECK(capturing() == nullptr && handle_ != nullptr,
-               "replay: a capture is under way, or has failed. End it with capture_end().");
+  LACUNA_REQUIRE(capturing() == nullptr && handle_ != nullptr,
+                 "replay: a capture is under way, or has failed. End it with capture_end().");
   {
     const Assigned<Graph*> prepared(prepared_graph, this);
     const Assigned<std::optional<size_t>> passing(next_slot_, 0);
@@ -102,10 +102,11 @@ Graph* Graph::preparing() { return prepared_graph; }
 
 void Graph::check_launch(int device) {
   if (preparing() != nullptr) raise_changed();
-  LACUNA_CHECK(capturing() == nullptr || capturing()->device_ == device,
-               "CUDAGraph: the capture is on cuda:{}, but the step uses cuda:{}. Use one GPU, and "
-               "make it the current one with a CUDAGuard.",
-               capturing()->device_, device);
+  LACUNA_REQUIRE(
+      capturing() == nullptr || capturing()->device_ == device,
+      "CUDAGraph: the capture is on cuda:{}, but the step uses cuda:{}. Use one GPU, and "
+      "make it the current one with a CUDAGuard.",
+      capturing()->device_, device);
 }
 
 void Graph::repeat(FunctionRef<void()> now, std::function<void()> again) {
@@ -123,7 +124,7 @@ const void* Graph::pass_bytes(const void* value, size_t bytes) {
   if (slot == pages_.size() * kSlotsPerPage) {
     const OnGpu on(device_);
     void* page = driver().allocate(kSlotsPerPage * sizeof(Slot), false);
-    LACUNA_CHECK(page != nullptr, "Out of memory on cuda:{}. Free some tensors.", device_);
+    LACUNA_REQUIRE(page != nullptr, "Out of memory on cuda:{}. Free some tensors.", device_);
     pages_.push_back(static_cast<Slot*>(page));
   }
   if (slot == slots_.size()) slots_.emplace_back();

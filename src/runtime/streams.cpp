@@ -77,10 +77,11 @@ Activity& activity() {
 }
 
 void note_wait() {
-  LACUNA_CHECK(Graph::capturing() == nullptr,
-               "CUDAGraph: the step waits for the GPU, which cannot be captured. Run it once "
-               "before capturing it, and keep out of it item(), copies to or from the CPU, and ops "
-               "whose result has a size that depends on the data.");
+  LACUNA_REQUIRE(
+      Graph::capturing() == nullptr,
+      "CUDAGraph: the step waits for the GPU, which cannot be captured. Run it once "
+      "before capturing it, and keep out of it item(), copies to or from the CPU, and ops "
+      "whose result has a size that depends on the data.");
   ++activity().waits;
 }
 
@@ -88,14 +89,14 @@ void wait_for(const Stream& stream) {
   note_wait();
   const OnGpu on(stream.device);
   driver().finish_stream(stream.handle);
-  raise_flagged_fault();
+  raise_device_error();
 }
 
 void wait_for_gpu(int device) {
   note_wait();
   const OnGpu on(device);
   driver().finish_device();
-  raise_flagged_fault();
+  raise_device_error();
 }
 
 Event::~Event() {
@@ -103,9 +104,9 @@ Event::~Event() {
 }
 
 void Event::record(const Stream& stream) {
-  LACUNA_CHECK(device_ == -1 || device_ == stream.device,
-               "CUDAEvent: it belongs to cuda:{}, but the stream to cuda:{}. Use another event.",
-               device_, stream.device);
+  LACUNA_REQUIRE(device_ == -1 || device_ == stream.device,
+                 "CUDAEvent: it belongs to cuda:{}, but the stream to cuda:{}. Use another event.",
+                 device_, stream.device);
   if (is_captured(stream.device)) return;
   const OnGpu on(stream.device);
   if (handle_ == nullptr) handle_ = driver().create_event(timed_);
@@ -154,7 +155,7 @@ void copy_bytes(void* to, Device target, const void* from, Device source, size_t
     note_wait();
     driver().queue_copy(to, from, bytes, stream_for_launch());
     driver().finish_stream(stream.handle);
-    raise_flagged_fault();
+    raise_device_error();
   }
 }
 

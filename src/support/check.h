@@ -41,13 +41,10 @@ template <class... Args>
 
 }  // namespace lacuna
 
-// A test of the internals may have seen the public macro of this name, which streams its message.
-#undef LACUNA_CHECK
-
 /// Raises `Error` unless `condition` holds. The message is formatted only then: it starts with the
 /// op that the user called, gives the argument and its value, and says what to do.
-#define LACUNA_CHECK(condition, ...) \
-  do {                               \
-    if (!(condition)) [[unlikely]]   \
-      ::lacuna::fail(__VA_ARGS__);   \
+#define LACUNA_REQUIRE(condition, ...) \
+  do {                                 \
+    if (!(condition)) [[unlikely]]     \
+      ::lacuna::fail(__VA_ARGS__);     \
   } while (false)

@@ -34,10 +34,10 @@ Device::Device(std::string_view name) : Device(name == "cpu" ? kCPU : kCUDA) {
   if (name == "cpu" || name == "cuda") return;
   constexpr std::string_view kPrefix = "cuda:";
   const char* end = name.data() + name.size();
-  LACUNA_CHECK(name.starts_with(kPrefix) &&
-                   std::from_chars(name.data() + kPrefix.size(), end, index_).ptr == end &&
-                   index_ >= 0,
-               R"(Device: "{}" names no device. Write "cpu", "cuda" or "cuda:1".)", name);
+  LACUNA_REQUIRE(name.starts_with(kPrefix) &&
+                     std::from_chars(name.data() + kPrefix.size(), end, index_).ptr == end &&
+                     index_ >= 0,
+                 R"(Device: "{}" names no device. Write "cpu", "cuda" or "cuda:1".)", name);
 }
 
 std::string Device::str() const {

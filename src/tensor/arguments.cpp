@@ -8,41 +8,41 @@ namespace lacuna {
 
 void check_sparse(const char* op, const char* name, const Tensor& tensor) {
   check_defined(op, name, tensor);
-  LACUNA_CHECK(!is_dense(tensor),
-               "{}: {} is dense, but must be sparse. Convert it with to_sparse().", op, name);
+  LACUNA_REQUIRE(!is_dense(tensor),
+                 "{}: {} is dense, but must be sparse. Convert it with to_sparse().", op, name);
 }
 
 void check_floating(const char* op, const char* name, const Tensor& tensor) {
   check_defined(op, name, tensor);
-  LACUNA_CHECK(tensor.is_floating_point(),
-               "{}: {} is {}, but must be floating. Convert it with to(kFloat32).", op, name,
-               tensor.dtype());
+  LACUNA_REQUIRE(tensor.is_floating_point(),
+                 "{}: {} is {}, but must be floating. Convert it with to(kFloat32).", op, name,
+                 tensor.dtype());
 }
 
 void check_same_device(const char* op, const char* name_a, const Tensor& a, const char* name_b,
                        const Tensor& b) {
-  LACUNA_CHECK(a.device() == b.device(),
-               "{}: {} is on {}, but {} is on {}. Move one with to(device).", op, name_a,
-               a.device(), name_b, b.device());
+  LACUNA_REQUIRE(a.device() == b.device(),
+                 "{}: {} is on {}, but {} is on {}. Move one with to(device).", op, name_a,
+                 a.device(), name_b, b.device());
 }
 
 void check_same_dtype(const char* op, const char* name_a, const Tensor& a, const char* name_b,
                       const Tensor& b) {
-  LACUNA_CHECK(a.dtype() == b.dtype(), "{}: {} is {}, but {} is {}. Convert one with to(dtype).",
-               op, name_a, a.dtype(), name_b, b.dtype());
+  LACUNA_REQUIRE(a.dtype() == b.dtype(), "{}: {} is {}, but {} is {}. Convert one with to(dtype).",
+                 op, name_a, a.dtype(), name_b, b.dtype());
 }
 
 void check_mask(const char* op, const char* name, const Tensor& mask) {
   check_dense(op, name, mask);
-  LACUNA_CHECK(mask.dtype() == kBool, "{}: {} is {}, but must be bool. Compare it with 0.", op,
-               name, mask.dtype());
+  LACUNA_REQUIRE(mask.dtype() == kBool, "{}: {} is {}, but must be bool. Compare it with 0.", op,
+                 name, mask.dtype());
 }
 
 void check_index_type(const char* op, const char* name, const Tensor& index) {
   check_dense(op, name, index);
-  LACUNA_CHECK(isIntegralType(index.dtype(), false),
-               "{}: {} is {}, but must hold integers. Convert it with to(kInt64).", op, name,
-               index.dtype());
+  LACUNA_REQUIRE(isIntegralType(index.dtype(), false),
+                 "{}: {} is {}, but must hold integers. Convert it with to(kInt64).", op, name,
+                 index.dtype());
 }
 
 void check_representable(const char* op, Scalar value, ScalarType dtype) {
@@ -50,8 +50,8 @@ void check_representable(const char* op, Scalar value, ScalarType dtype) {
   const double bound =
       std::ldexp(1, 8 * static_cast<int>(elementSize(dtype)) - (dtype == kUInt8 ? 0 : 1));
   // As in libtorch, a negative number may stand for an unsigned one.
-  LACUNA_CHECK(value.toDouble() >= -bound && value.toDouble() < bound,
-               "{}: {} does not fit {}. Use a wider dtype.", op, value.toDouble(), dtype);
+  LACUNA_REQUIRE(value.toDouble() >= -bound && value.toDouble() < bound,
+                 "{}: {} does not fit {}. Use a wider dtype.", op, value.toDouble(), dtype);
 }
 
 std::optional<BadIndex> find_out_of_range(const Tensor& index, int64_t size) {
@@ -67,8 +67,8 @@ DimSet reduced_dims(const char* op, IntArrayRef dims, int64_t rank) {
   DimSet set = 0;
   for (const int64_t listed : dims) {
     const int64_t dim = wrap_dim(op, listed, rank);
-    LACUNA_CHECK(!contains(set, dim), "{}: dim {} appears twice in {}. List each dim once.", op,
-                 dim, dims);
+    LACUNA_REQUIRE(!contains(set, dim), "{}: dim {} appears twice in {}. List each dim once.", op,
+                   dim, dims);
     set |= only_dim(dim);
   }
   return set & first_dims(rank);
@@ -107,10 +107,11 @@ DimVector broadcast_sizes(const char* op, IntArrayRef a, IntArrayRef b) {
   const IntArrayRef shorter = a.size() >= b.size() ? b : a;
   for (size_t dim = 0; dim < shorter.size(); ++dim) {
     int64_t& size = sizes[sizes.size() - shorter.size() + dim];
-    LACUNA_CHECK(size == shorter[dim] || size == 1 || shorter[dim] == 1,
-                 "{}: sizes {} and {} do not broadcast. From the last dim back, each pair must be "
-                 "equal or hold a 1.",
-                 op, a, b);
+    LACUNA_REQUIRE(
+        size == shorter[dim] || size == 1 || shorter[dim] == 1,
+        "{}: sizes {} and {} do not broadcast. From the last dim back, each pair must be "
+        "equal or hold a 1.",
+        op, a, b);
     if (size == 1) size = shorter[dim];
   }
   return sizes;

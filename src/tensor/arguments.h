@@ -35,13 +35,15 @@ inline bool is_host_number(const Tensor& tensor) {
 }
 
 inline void check_defined(const char* op, const char* name, const Tensor& tensor) {
-  LACUNA_CHECK(tensor.defined(), "{}: {} is an undefined tensor. Give it a value first.", op, name);
+  LACUNA_REQUIRE(tensor.defined(), "{}: {} is an undefined tensor. Give it a value first.", op,
+                 name);
 }
 
 inline void check_dense(const char* op, const char* name, const Tensor& tensor) {
   check_defined(op, name, tensor);
-  LACUNA_CHECK(is_dense(tensor), "{}: {} is {}, but must be dense. Use its values() or to_dense().",
-               op, name, tensor.layout());
+  LACUNA_REQUIRE(is_dense(tensor),
+                 "{}: {} is {}, but must be dense. Use its values() or to_dense().", op, name,
+                 tensor.layout());
 }
 
 void check_sparse(const char* op, const char* name, const Tensor& tensor);
@@ -69,9 +71,9 @@ std::optional<BadIndex> find_out_of_range(const Tensor& index, int64_t size);
 /// `dim` counted from the front. A 0-dim tensor admits 0 and -1.
 inline int64_t wrap_dim(const char* op, int64_t dim, int64_t rank) {
   const int64_t bound = rank > 0 ? rank : 1;
-  LACUNA_CHECK(dim >= -bound && dim < bound,
-               "{}: dim {} is out of range for {} dims. Pass one from {} to {}.", op, dim, rank,
-               -bound, bound - 1);
+  LACUNA_REQUIRE(dim >= -bound && dim < bound,
+                 "{}: dim {} is out of range for {} dims. Pass one from {} to {}.", op, dim, rank,
+                 -bound, bound - 1);
   return dim < 0 ? dim + bound : dim;
 }
 

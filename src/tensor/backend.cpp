@@ -18,15 +18,16 @@ runtime::Allocator& allocator_of(Device device) {
 
 Device resolve(Device device) {
   if (device.is_cpu()) return device;
-  LACUNA_CHECK(kernels::cuda_table() != nullptr,
-               "Device {} is not available, because lacuna was built without CUDA. Use the CPU, or "
-               "rebuild with -DLACUNA_CUDA=ON.",
-               device);
+  LACUNA_REQUIRE(
+      kernels::cuda_table() != nullptr,
+      "Device {} is not available, because lacuna was built without CUDA. Use the CPU, or "
+      "rebuild with -DLACUNA_CUDA=ON.",
+      device);
   const auto count = static_cast<int>(cuda::device_count());
-  LACUNA_CHECK(count > 0 && device.index() >= -1 && device.index() < count,
-               "Device {} is not available: this machine has {} usable GPUs. Check "
-               "cuda::is_available(), or use the CPU.",
-               device, count);
+  LACUNA_REQUIRE(count > 0 && device.index() >= -1 && device.index() < count,
+                 "Device {} is not available: this machine has {} usable GPUs. Check "
+                 "cuda::is_available(), or use the CPU.",
+                 device, count);
   return device.has_index() ? device : Device(kCUDA, runtime::driver().current_device());
 }
 
@@ -40,7 +41,7 @@ void Backend::switch_to(int index) {
 void Backend::switch_back() const noexcept { runtime::return_to_gpu(previous_); }
 
 void set_num_threads(int count) {
-  LACUNA_CHECK(count > 0, "set_num_threads: count is {}, but must be at least 1.", count);
+  LACUNA_REQUIRE(count > 0, "set_num_threads: count is {}, but must be at least 1.", count);
   kernels::set_cpu_threads(count);
 }
 

@@ -19,10 +19,10 @@ bool Tensor::is_pinned() const {
 
 void Tensor::record_stream(const cuda::CUDAStream& stream) const {
   check_defined("record_stream", "self", *this);
-  LACUNA_CHECK(is_dense(*this) && is_cuda(),
-               "record_stream: self is {} on {}, but must be dense and on a GPU. Keep it alive "
-               "until the stream is done instead.",
-               layout(), device());
+  LACUNA_REQUIRE(is_dense(*this) && is_cuda(),
+                 "record_stream: self is {} on {}, but must be dense and on a GPU. Keep it alive "
+                 "until the stream is done instead.",
+                 layout(), device());
   const StorageImpl& storage = *impl().storage();
   if (storage.owns_data() && storage.data() != nullptr)
     runtime::gpu_allocator(device().index()).record_stream(storage.data(), stream.unwrap());
@@ -34,7 +34,7 @@ namespace {
 int resolved(int index) { return resolve({kCUDA, index}).index(); }
 
 void check_not_capturing(const char* op) {
-  LACUNA_CHECK(!is_capturing(), "{}: captured work has not run yet. Ask after replay().", op);
+  LACUNA_REQUIRE(!is_capturing(), "{}: captured work has not run yet. Ask after replay().", op);
 }
 
 }  // namespace
@@ -86,7 +86,7 @@ void setCurrentCUDAStream(const CUDAStream& stream) {
 }
 
 CUDAGuard::CUDAGuard(Device device) : original_(current_device()) {
-  LACUNA_CHECK(device.is_cuda(), "CUDAGuard: device is {}, but must be a GPU.", device);
+  LACUNA_REQUIRE(device.is_cuda(), "CUDAGuard: device is {}, but must be a GPU.", device);
   set_device(device.index());
 }
 
@@ -113,17 +113,17 @@ void CUDAEvent::synchronize() const {
   runtime::note_wait();
   if (event_->device() == -1) return;
   event_->finish();
-  runtime::raise_flagged_fault();
+  runtime::raise_device_error();
 }
 
 float CUDAEvent::elapsed_time(const CUDAEvent& end) const {
-  LACUNA_CHECK(event_->is_timed() && end.event_->is_timed(),
-               "elapsed_time: an event keeps no time. Make both with cuda::kEventTimed.");
-  LACUNA_CHECK(
+  LACUNA_REQUIRE(event_->is_timed() && end.event_->is_timed(),
+                 "elapsed_time: an event keeps no time. Make both with cuda::kEventTimed.");
+  LACUNA_REQUIRE(
       event_->device() != -1 && event_->device() == end.event_->device(),
       "elapsed_time: the events were not both recorded on one GPU. Call record() on each.");
-  LACUNA_CHECK(query() && end.query(),
-               "elapsed_time: an event has not been passed yet. Call synchronize() on it first.");
+  LACUNA_REQUIRE(query() && end.query(),
+                 "elapsed_time: an event has not been passed yet. Call synchronize() on it first.");
   return event_->milliseconds_until(*end.event_);
 }
 
@@ -133,14 +133,15 @@ CUDAGraph& CUDAGraph::operator=(CUDAGraph&&) noexcept = default;
 CUDAGraph::~CUDAGraph() = default;
 
 void CUDAGraph::capture_begin() {
-  LACUNA_CHECK(!graph_, "capture_begin: this graph has a capture already. Call reset() first.");
+  LACUNA_REQUIRE(!graph_, "capture_begin: this graph has a capture already. Call reset() first.");
   resolved(-1);
   graph_ = std::make_unique<runtime::Graph>();
 }
 
 void CUDAGraph::capture_end() {
-  LACUNA_CHECK(graph_ && graph_.get() == runtime::Graph::capturing(),
-               "capture_end: this thread is not capturing this graph. Call capture_begin() first.");
+  LACUNA_REQUIRE(
+      graph_ && graph_.get() == runtime::Graph::capturing(),
+      "capture_end: this thread is not capturing this graph. Call capture_begin() first.");
   graph_->end_capture();
 }
 
@@ -156,7 +157,7 @@ void CUDAGraph::capture(const std::function<void()>& step) {
 }
 
 void CUDAGraph::replay() {
-  LACUNA_CHECK(graph_, "replay: nothing has been captured. Call capture() first.");
+  LACUNA_REQUIRE(graph_, "replay: nothing has been captured. Call capture() first.");
   graph_->replay();
 }
 
@@ -165,7 +166,8 @@ void CUDAGraph::reset() { graph_.reset(); }
 bool is_capturing() { return runtime::Graph::capturing() != nullptr; }
 
 void repeat_on_replay(const std::function<void()>& now, std::function<void()> again) {
-  LACUNA_CHECK(is_capturing(), "repeat_on_replay: no capture is under way. Check is_capturing().");
+  LACUNA_REQUIRE(is_capturing(),
+                 "repeat_on_replay: no capture is under way. Check is_capturing().");
   runtime::Graph::capturing()->repeat(now, std::move(again));
 }
 

@@ -40,21 +40,21 @@ bool has_channels_last_order(const Geometry& geometry) {
 }  // namespace
 
 Geometry Geometry::packed(const char* op, IntArrayRef sizes, MemoryFormat format) {
-  LACUNA_CHECK(format != MemoryFormat::Preserve,
-               "{}: there is no source whose memory format to preserve. Name a format.", op);
-  LACUNA_CHECK(rank_of(format) == 0 || rank_of(format) == sizes.size(),
-               "{}: this channels-last format is for {} dims, but the sizes are {}.", op,
-               rank_of(format), sizes);
-  LACUNA_CHECK(sizes.size() <= kMaxDims,
-               "{}: sizes has {} dims, but at most {} are supported. Merge some.", op, sizes.size(),
-               kMaxDims);
+  LACUNA_REQUIRE(format != MemoryFormat::Preserve,
+                 "{}: there is no source whose memory format to preserve. Name a format.", op);
+  LACUNA_REQUIRE(rank_of(format) == 0 || rank_of(format) == sizes.size(),
+                 "{}: this channels-last format is for {} dims, but the sizes are {}.", op,
+                 rank_of(format), sizes);
+  LACUNA_REQUIRE(sizes.size() <= kMaxDims,
+                 "{}: sizes has {} dims, but at most {} are supported. Merge some.", op,
+                 sizes.size(), kMaxDims);
   Geometry geometry = {sizes, sizes};
   int64_t stride = 1;
   for (size_t step = 0; step < sizes.size(); ++step) {
     const size_t dim = dim_at(step, sizes.size(), format);
-    LACUNA_CHECK(sizes[dim] >= 0, "{}: sizes {} has a negative size. Pass 0 or more.", op, sizes);
+    LACUNA_REQUIRE(sizes[dim] >= 0, "{}: sizes {} has a negative size. Pass 0 or more.", op, sizes);
     geometry.strides[dim] = stride;
-    LACUNA_CHECK(
+    LACUNA_REQUIRE(
         !__builtin_mul_overflow(stride, std::max<int64_t>(sizes[dim], 1), &stride),
         "{}: the element count of sizes {} overflows int64. Use smaller sizes, or a sparse tensor.",
         op, sizes);
@@ -111,8 +111,8 @@ bool Geometry::repeats_elements() const {
 }
 
 void Geometry::check_within(const char* op, int64_t capacity) const {
-  LACUNA_CHECK(sizes.size() == strides.size(), "{}: sizes {} and strides {} differ in length.", op,
-               sizes, strides);
+  LACUNA_REQUIRE(sizes.size() == strides.size(), "{}: sizes {} and strides {} differ in length.",
+                 op, sizes, strides);
   packed(op, sizes);
   int64_t last = offset;
   bool valid = last >= 0;
@@ -122,10 +122,11 @@ void Geometry::check_within(const char* op, int64_t capacity) const {
             !__builtin_mul_overflow(sizes[dim] - 1, strides[dim], &span) &&
             !__builtin_add_overflow(last, span, &last);
   }
-  LACUNA_CHECK(valid && (numel() == 0 || last < capacity),
-               "{}: sizes {}, strides {} and offset {} do not lie within a storage of {} elements. "
-               "Strides and offset must not be negative; use resize_ to grow.",
-               op, sizes, strides, offset, capacity);
+  LACUNA_REQUIRE(
+      valid && (numel() == 0 || last < capacity),
+      "{}: sizes {}, strides {} and offset {} do not lie within a storage of {} elements. "
+      "Strides and offset must not be negative; use resize_ to grow.",
+      op, sizes, strides, offset, capacity);
 }
 
 bool Geometry::is_expanded() const {

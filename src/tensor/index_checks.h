@@ -12,20 +12,21 @@
 
 namespace lacuna {
 
-using runtime::Complaint;
+using runtime::ErrorFormat;
 
 /// A contiguous copy of `index` as `dtype`, int32 or int64, whose elements are in [0, size) or are
 /// `exception`. A GPU puts 0 in place of any other, so the copy is safe to use before it raises.
-Tensor checked_indices(const Complaint& complaint, const Tensor& index, int64_t size,
+Tensor checked_indices(const ErrorFormat& error_format, const Tensor& index, int64_t size,
                        ScalarType dtype, std::optional<int64_t> exception = std::nullopt);
 
 /// Complains of a position at which the bool tensor `flags` is set.
-void check_none(const Complaint& complaint, const Tensor& flags);
+void check_none(const ErrorFormat& error_format, const Tensor& flags);
 
 /// For the scope of the one kernel that writes `target` in place. If that is a parameter or a
 /// buffer, a GPU leaves it as it is while it has a complaint to report.
-inline Assigned<bool> unless_complaining(const Tensor& target) {
-  return {runtime::halts_at_fault, target.is_cuda() && target.impl().storage()->is_adopted()};
+inline Assigned<bool> unless_device_error(const Tensor& target) {
+  return {runtime::halts_at_device_error,
+          target.is_cuda() && target.impl().storage()->is_adopted()};
 }
 
 }  // namespace lacuna

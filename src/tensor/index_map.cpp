@@ -35,7 +35,7 @@ Tensor first_of_each(const IndexMap::Groups& groups) {
 Tensor sum_as_product(const IndexMap::Groups& groups, const Tensor& input,
                       const void* addend = nullptr) {
   const IntArrayRef sizes = input.sizes();
-  const raw::Runs runs = raw::Runs::between(groups.offsets, sizes);
+  const raw::SegmentedRows runs = raw::SegmentedRows::between(groups.offsets, sizes);
   Tensor sums = raw::empty(joined(groups.size(), sizes.slice(1)), input.dtype(), input.device());
   const Tensor ones = raw::full(sizes[0], 1, input.dtype(), input.device());
   const Tensor rows = raw::packed(input);
@@ -54,18 +54,21 @@ Tensor sum_as_product(const IndexMap::Groups& groups, const Tensor& input,
 }
 
 /// One row for each group. On a GPU, or in a sum, groups may be empty.
-Tensor fold_runs(kernels::Fold fold, const IndexMap::Groups& groups, const Tensor& input) {
-  const raw::Runs runs = raw::Runs::between(groups.offsets, input.sizes());
+Tensor reduce_runs(kernels::ReduceKind reduction, const IndexMap::Groups& groups,
+                   const Tensor& input) {
+  const raw::SegmentedRows runs = raw::SegmentedRows::between(groups.offsets, input.sizes());
   const bool reorders = groups.order.defined();
-  if (reorders && fold == kernels::Fold::Sum && runs.width >= kWideRow && input.dtype() >= kFloat32)
+  if (reorders && reduction == kernels::ReduceKind::Sum && runs.width >= kWideRow &&
+      input.dtype() >= kFloat32)
     return sum_as_product(groups, input);
-  return raw::reduce(fold, reorders ? raw::gather(input, groups.order) : input, runs,
+  return raw::reduce(reduction, reorders ? raw::gather(input, groups.order) : input, runs,
                      joined(groups.size(), input.sizes().slice(1)), input.dtype());
 }
 
 /// The same without empty groups; `input` itself if it has one row for each, in order.
-Tensor fold_groups(kernels::Fold fold, const IndexMap::Groups& groups, const Tensor& input) {
-  if (groups.size() < input.sizes()[0]) return fold_runs(fold, groups, input);
+Tensor reduce_groups(kernels::ReduceKind reduction, const IndexMap::Groups& groups,
+                     const Tensor& input) {
+  if (groups.size() < input.sizes()[0]) return reduce_runs(reduction, groups, input);
   return groups.order.defined() ? raw::gather(input, groups.order) : input;
 }
 
@@ -116,12 +119,12 @@ Tensor flat_positions(IntArrayRef sizes, int64_t dim, const Tensor& index) {
   return raw::reshaped(positions, index.numel());
 }
 
-IndexMap::IndexMap(const Tensor& picks, int64_t range, bool distinct, std::optional<Lines> lines)
+IndexMap::IndexMap(const Tensor& picks, int64_t range, bool distinct, std::optional<AlongDim> along)
     : count_(picks.numel()),
       range_(range),
       distinct_(distinct || count_ <= 1),
       grouped_(false),
-      lines_(count_ > 0 ? lines : std::nullopt),
+      along_(count_ > 0 ? along : std::nullopt),
       picks_(picks) {}
 
 IndexMap::IndexMap(Groups groups, int64_t count)
@@ -129,10 +132,10 @@ IndexMap::IndexMap(Groups groups, int64_t count)
   groups_.get([&] { return std::move(groups); });
 }
 
-IndexMapPtr IndexMap::fleeting(const Tensor& picks, int64_t range, bool distinct,
-                               std::optional<Lines> lines) {
-  auto map = std::make_shared<IndexMap>(picks, range, distinct, lines);
-  map->fleeting_ = picks.is_cuda() && map->count_ > 0 && std::max(map->count_, range) < INT32_MAX;
+IndexMapPtr IndexMap::uncached(const Tensor& picks, int64_t range, bool distinct,
+                               std::optional<AlongDim> along) {
+  auto map = std::make_shared<IndexMap>(picks, range, distinct, along);
+  map->uncached_ = picks.is_cuda() && map->count_ > 0 && std::max(map->count_, range) < INT32_MAX;
   return map;
 }
 
@@ -141,15 +144,15 @@ IndexMapPtr IndexMap::ranking(const Tensor& keys, int64_t largest) {
 }
 
 Tensor IndexMap::targets_from_lines() const {
-  const auto [length, range, width] = *lines_;
+  const auto [length, range, width] = *along_;
   return flat_positions({range_ / (range * width), range, width}, 1,
                         raw::reshaped(picks_, {count_ / (length * width), length, width}));
 }
 
 const Tensor& IndexMap::targets() const {
-  if (!grouped_ && (!lines_ || (lines_->length == count_ && lines_->width == 1))) return picks_;
+  if (!grouped_ && (!along_ || (along_->length == count_ && along_->width == 1))) return picks_;
   return targets_.get([this] {
-    if (lines_) return targets_from_lines();
+    if (along_) return targets_from_lines();
     const Groups& known = groups();
     const Tensor in_order = raw::expand_offsets(known.offsets, count_);
     return known.order.defined() ? raw::scatter(in_order, known.order, count_) : in_order;
@@ -158,8 +161,8 @@ const Tensor& IndexMap::targets() const {
 
 const IndexMap::Groups& IndexMap::groups() const {
   return groups_.get([this] {
-    LACUNA_CHECK(count_ <= INT32_MAX,
-                 "Cannot group {} indices: the limit is 2^31 - 1. Work in batches.", count_);
+    LACUNA_REQUIRE(count_ <= INT32_MAX,
+                   "Cannot group {} indices: the limit is 2^31 - 1. Work in batches.", count_);
     Groups found = group_equal(targets(), range_ - 1);
     if (found.size() < range_) found.targets = raw::gather(targets(), first_of_each(found));
     return found;
@@ -173,7 +176,7 @@ const IndexMap::Groups& IndexMap::all_groups() const {
   });
 }
 
-const IndexMap::Groups& IndexMap::runs() const { return fleeting_ ? all_groups() : groups(); }
+const IndexMap::Groups& IndexMap::runs() const { return uncached_ ? all_groups() : groups(); }
 
 const Tensor& IndexMap::places() const {
   return places_.get([this] {
@@ -185,43 +188,43 @@ const Tensor& IndexMap::places() const {
 Tensor IndexMap::first_sources() const { return first_of_each(groups()); }
 
 bool IndexMap::moves_by_lines(const Tensor& input, int64_t dims) const {
-  return lines_ && picks_.dtype() == kInt32 && input.dim() == dims &&
+  return along_ && picks_.dtype() == kInt32 && input.dim() == dims &&
          input.dtype() == kernels::compute_type(input.dtype());
 }
 
-kernels::MoveLines IndexMap::line_arguments(const Tensor& output, const Tensor& input) const {
-  const auto [length, range, width] = *lines_;
+kernels::MoveAlongDim IndexMap::line_arguments(const Tensor& output, const Tensor& input) const {
+  const auto [length, range, width] = *along_;
   return {input.dtype(), count_ / (length * width),  length,           range,
           width,         raw::data<int32_t>(picks_), raw::data(input), raw::data(output)};
 }
 
 Tensor IndexMap::gather(const Tensor& input, int64_t dim, int64_t dims) const {
   // One line alone may be long, and the kernel for rows prefetches.
-  if (!moves_by_lines(input, dims) || lines_->length == count_ ||
+  if (!moves_by_lines(input, dims) || along_->length == count_ ||
       !(input.is_contiguous() || raw::is_worth_packing(input, count_)))
     return raw::gather(input, targets(), dim, dims);
   Tensor output = raw::empty(count_, input.dtype(), input.device());
-  Backend(input.device())->gather_lines(line_arguments(output, raw::packed(input)));
+  Backend(input.device())->gather_along_dim(line_arguments(output, raw::packed(input)));
   return output;
 }
 
 bool IndexMap::places_in_order(const Tensor& input) const {
   // A longer line would drift as a running sum, and be too much for one thread.
   constexpr int64_t kLongest = 1024;
-  return moves_by_lines(input) && lines_->length <= kLongest && count_ <= INT32_MAX;
+  return moves_by_lines(input) && along_->length <= kLongest && count_ <= INT32_MAX;
 }
 
 bool IndexMap::adds_in_order(const Tensor& input) const {
   // A vector often keeps totals over many calls, which would round away terms that came one by one.
   return places_in_order(input) &&
-         (lines_->range < range_ || distinct_ || !input.is_floating_point());
+         (along_->range < range_ || distinct_ || !input.is_floating_point());
 }
 
 void IndexMap::place_in_order(const Tensor& output, const Tensor& input, bool accumulate) const {
   const Tensor values = raw::packed(input);
-  kernels::MoveLines args = line_arguments(output, values);
+  kernels::MoveAlongDim args = line_arguments(output, values);
   args.accumulate = accumulate;
-  Backend(input.device())->scatter_lines(args);
+  Backend(input.device())->scatter_along_dim(args);
 }
 
 bool IndexMap::sums_as_product(const Tensor& input) const {
@@ -237,10 +240,10 @@ Tensor IndexMap::added_to(const Tensor& base, const Tensor& input, int64_t dim) 
   }
   if (base.dtype() == input.dtype() && dim == 0 && sums_as_product(input))
     return sum_as_product(all_groups(), input, raw::data(raw::packed(base)));
-  return raw::packed(base) + sum_by_target(input, dim);
+  return raw::packed(base) + segment_sum(input, dim);
 }
 
-bool IndexMap::folds_unsorted(const Tensor& input) const {
+bool IndexMap::reduces_unsorted(const Tensor& input) const {
   // Groups that are known make reordering cheap. Others would first cost a sort.
   const bool pays =
       grouped_ ? groups().order.defined() && count_ >= 2 * range_ : count_ >= range_ / 4;
@@ -248,9 +251,9 @@ bool IndexMap::folds_unsorted(const Tensor& input) const {
          range_ <= INT32_MAX;
 }
 
-Tensor IndexMap::fold_unsorted(const Tensor& input, bool peak) const {
+Tensor IndexMap::reduce_unsorted(const Tensor& input, bool largest) const {
   Tensor output = raw::empty(range_, input.dtype(), kCPU);
-  kernels::fold_by_target_on_cpu({input.dtype(), peak, count_,
+  kernels::scatter_reduce_on_cpu({input.dtype(), largest, count_,
                                   raw::data<int32_t>(raw::packed(targets(), kInt32)), range_,
                                   raw::data(raw::packed(input)), raw::data(output)});
   return output;
@@ -260,7 +263,7 @@ IndexMapPtr IndexMap::compacted() const {
   const auto [keys, order] = raw::sort(targets(), range_ - 1);
   const Tensor rises = raw::full(count_, false, kBool, keys.device());
   compare_neighbours(raw::subrange(rises, 1, count_ - 1), Function::ne, keys);
-  return fleeting(raw::scatter(rises.cumsum(0).to(kInt32), order, count_), count_);
+  return uncached(raw::scatter(rises.cumsum(0).to(kInt32), order, count_), count_);
 }
 
 Tensor IndexMap::counts() const {
@@ -269,27 +272,29 @@ Tensor IndexMap::counts() const {
   return known.targets.defined() ? raw::scatter(lengths, known.targets, range_) : lengths;
 }
 
-Tensor IndexMap::fold_by_target(kernels::Fold fold, const Tensor& input, int64_t dim) const {
-  if (fold == kernels::Fold::Sum && places_in_order(input)) {
+Tensor IndexMap::segment_reduce(kernels::ReduceKind reduction, const Tensor& input,
+                                int64_t dim) const {
+  if (reduction == kernels::ReduceKind::Sum && places_in_order(input)) {
     Tensor sums = raw::full(range_, 0, input.dtype(), input.device());
     place_in_order(sums, input, !distinct_);
     return sums;
   }
   if (distinct_ && !grouped_) return raw::scatter(input, targets(), range_, dim);
-  if (fold == kernels::Fold::Sum && folds_unsorted(input)) return fold_unsorted(input, false);
+  if (reduction == kernels::ReduceKind::Sum && reduces_unsorted(input))
+    return reduce_unsorted(input, false);
   // Sorting gives each target one writer, so the sum needs no atomics and always rounds alike.
   if (dim != 0)
-    return raw::packed(fold_by_target(fold, input.transpose(0, dim), 0).transpose(0, dim));
-  if (fleeting_) {
-    Tensor folded = fold_runs(fold, runs(), input);
-    if (fold == kernels::Fold::Sum) return folded;
-    return folded.masked_fill((counts() == 0).view(joined(range_, DimVector(input.dim() - 1, 1))),
-                              0);
+    return raw::packed(segment_reduce(reduction, input.transpose(0, dim), 0).transpose(0, dim));
+  if (uncached_) {
+    Tensor reduced = reduce_runs(reduction, runs(), input);
+    if (reduction == kernels::ReduceKind::Sum) return reduced;
+    return reduced.masked_fill((counts() == 0).view(joined(range_, DimVector(input.dim() - 1, 1))),
+                               0);
   }
-  if (fold == kernels::Fold::Sum && sums_as_product(input))
+  if (reduction == kernels::ReduceKind::Sum && sums_as_product(input))
     return sum_as_product(all_groups(), input);
   const Groups& known = groups();
-  Tensor sums = fold_groups(fold, known, input);
+  Tensor sums = reduce_groups(reduction, known, input);
   if (known.targets.defined()) return raw::scatter(sums, known.targets, range_);
   return sums.is_same(input) ? raw::copy_of(input, input.dtype(), input.device()) : sums;
 }

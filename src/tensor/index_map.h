@@ -51,22 +51,22 @@ class IndexMap {
   /// Says that the sources form an array [groups, length, width] and the targets one
   /// [groups or more, range, width], and that each source picks within its line along the middle
   /// dim.
-  struct Lines {
+  struct AlongDim {
     int64_t length;
     int64_t range;
     int64_t width;
   };
 
   /// `picks` is a contiguous int32 or int64 vector, which nobody will write. It holds the targets,
-  /// or with `lines` their places within those. `distinct` promises that no target repeats.
+  /// or with `along` their places within those. `distinct` promises that no target repeats.
   IndexMap(const Tensor& picks, int64_t range, bool distinct,
-           std::optional<Lines> lines = std::nullopt);
+           std::optional<AlongDim> along = std::nullopt);
   /// Maps each source to the number of its group.
   IndexMap(Groups groups, int64_t count);
 
   /// A map for one use, from a caller's index. On a GPU it `sums_without_waiting`.
-  static IndexMapPtr fleeting(const Tensor& picks, int64_t range, bool distinct = false,
-                              std::optional<Lines> lines = std::nullopt);
+  static IndexMapPtr uncached(const Tensor& picks, int64_t range, bool distinct = false,
+                              std::optional<AlongDim> along = std::nullopt);
   /// Maps each key, from 0 to `largest`, to its rank among the distinct keys.
   static IndexMapPtr ranking(const Tensor& keys, int64_t largest);
 
@@ -79,7 +79,7 @@ class IndexMap {
   /// As `groups`, but if `sums_without_waiting` with a group for every target, even an empty one.
   /// No size then depends on the indices, so the host need not wait for the GPU.
   const Groups& runs() const;
-  bool sums_without_waiting() const { return fleeting_; }
+  bool sums_without_waiting() const { return uncached_; }
   /// The inverse of `runs().order`, which must be defined.
   const Tensor& places() const;
   /// The first source of each group.
@@ -87,12 +87,13 @@ class IndexMap {
 
   /// result[i] = input[target of i], along `dim`; `dims` is as in `raw::gather`.
   Tensor gather(const Tensor& input, int64_t dim, int64_t dims = 1) const;
-  /// result[t] = the fold of input[i] over the sources i of t, along `dim`, or 0 if there are none.
-  Tensor fold_by_target(kernels::Fold fold, const Tensor& input, int64_t dim) const;
-  Tensor sum_by_target(const Tensor& input, int64_t dim) const {
-    return fold_by_target(kernels::Fold::Sum, input, dim);
+  /// result[t] = the reduction of input[i] over the sources i of t, along `dim`, or 0 if there are
+  /// none.
+  Tensor segment_reduce(kernels::ReduceKind reduction, const Tensor& input, int64_t dim) const;
+  Tensor segment_sum(const Tensor& input, int64_t dim) const {
+    return segment_reduce(kernels::ReduceKind::Sum, input, dim);
   }
-  /// `base + sum_by_target(input, dim)`, in one pass where that can be done.
+  /// `base + segment_sum(input, dim)`, in one pass where that can be done.
   Tensor added_to(const Tensor& base, const Tensor& input, int64_t dim) const;
   /// Whether `place_in_order` can serve, which is many times faster than finding the groups.
   bool places_in_order(const Tensor& input) const;
@@ -100,10 +101,11 @@ class IndexMap {
   bool adds_in_order(const Tensor& input) const;
   /// output[target of i] = input[i], or +=, for vectors of one dtype.
   void place_in_order(const Tensor& output, const Tensor& input, bool accumulate) const;
-  /// Whether `fold_unsorted` can serve, and is faster than bringing `input` into the groups' order.
-  bool folds_unsorted(const Tensor& input) const;
-  /// The sum for each target, or its peak; see `kernels::FoldByTarget`.
-  Tensor fold_unsorted(const Tensor& input, bool peak) const;
+  /// Whether `reduce_unsorted` can serve, and is faster than bringing `input` into the groups'
+  /// order.
+  bool reduces_unsorted(const Tensor& input) const;
+  /// The sum for each target, or its maximum; see `kernels::ScatterReduce`.
+  Tensor reduce_unsorted(const Tensor& input, bool largest) const;
   /// From each source to the rank of its target among those in use. Its range is `count`, so that
   /// a GPU finds it without waiting.
   IndexMapPtr compacted() const;
@@ -112,7 +114,7 @@ class IndexMap {
 
  private:
   bool moves_by_lines(const Tensor& input, int64_t dims = 1) const;
-  kernels::MoveLines line_arguments(const Tensor& output, const Tensor& input) const;
+  kernels::MoveAlongDim line_arguments(const Tensor& output, const Tensor& input) const;
   Tensor targets_from_lines() const;
   /// Whether few groups are empty and rows are long, so that a product puts sums straight in place.
   bool sums_as_product(const Tensor& input) const;
@@ -123,8 +125,8 @@ class IndexMap {
   bool distinct_;
   /// Whether the map was made from its groups.
   bool grouped_;
-  bool fleeting_ = false;
-  std::optional<Lines> lines_;
+  bool uncached_ = false;
+  std::optional<AlongDim> along_;
   Tensor picks_;
   Lazy<Tensor> targets_;
   Lazy<Groups> groups_;

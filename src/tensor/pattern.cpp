@@ -12,22 +12,22 @@ namespace {
 thread_local int depth_of_new_patterns = 0;
 }
 
-Pattern::Deriving::Deriving(const Pattern& parent)
+PatternImpl::Deriving::Deriving(const PatternImpl& parent)
     : previous_(std::exchange(depth_of_new_patterns, parent.depth_ + 1)) {}
 
-Pattern::Deriving::~Deriving() { depth_of_new_patterns = previous_; }
+PatternImpl::Deriving::~Deriving() { depth_of_new_patterns = previous_; }
 
-PatternPtr Pattern::for_tensor(PatternPtr pattern) {
+PatternPtr PatternImpl::for_tensor(PatternPtr pattern) {
   // Deeper than a model's own conversions and transposes go, so that those stay cached.
   constexpr int kDeepest = 8;
   if (pattern->depth_ <= kDeepest) return pattern;
-  const Pattern& units = pattern->blocks();
+  const PatternImpl& units = pattern->blocks();
   PatternPtr twin = units.with(units.sizes_, units.coordinates_, units.device_, units.coalesced_);
   return pattern->blocks_ ? of_blocks(std::move(twin), pattern->block_size_) : twin;
 }
 
-Pattern::Pattern(IntArrayRef sizes, int64_t nnz, std::vector<Tensor> coordinates, Device device,
-                 bool coalesced)
+PatternImpl::PatternImpl(IntArrayRef sizes, int64_t nnz, std::vector<Tensor> coordinates,
+                         Device device, bool coalesced)
     : sizes_(sizes),
       nnz_(nnz),
       coordinates_(std::move(coordinates)),
@@ -37,20 +37,20 @@ Pattern::Pattern(IntArrayRef sizes, int64_t nnz, std::vector<Tensor> coordinates
   check_entry_count(nnz);
 }
 
-void Pattern::check_entry_count(int64_t nnz) {
-  LACUNA_CHECK(nnz <= kMaxEntries,
-               "A sparse tensor can store at most 2^31 - 1 entries, not {}. Split it into blocks.",
-               nnz);
+void PatternImpl::check_entry_count(int64_t nnz) {
+  LACUNA_REQUIRE(
+      nnz <= kMaxEntries,
+      "A sparse tensor can store at most 2^31 - 1 entries, not {}. Split it into blocks.", nnz);
 }
 
-PatternPtr Pattern::without_entries(IntArrayRef sizes, Device device) {
+PatternPtr PatternImpl::without_entries(IntArrayRef sizes, Device device) {
   std::vector<Tensor> coordinates;
   for (const int64_t size : sizes)
     coordinates.push_back(raw::empty(0, raw::index_type(size), device));
-  return std::make_shared<Pattern>(sizes, 0, std::move(coordinates), device, true);
+  return std::make_shared<PatternImpl>(sizes, 0, std::move(coordinates), device, true);
 }
 
-PatternPtr Pattern::at_positions(IntArrayRef sizes, const Tensor& positions) {
+PatternPtr PatternImpl::at_positions(IntArrayRef sizes, const Tensor& positions) {
   const int64_t nnz = positions.numel();
   std::vector<Tensor> coordinates(sizes.size());
   Tensor rest = positions;
@@ -63,26 +63,27 @@ PatternPtr Pattern::at_positions(IntArrayRef sizes, const Tensor& positions) {
     rest = quotient;
   }
   if (!sizes.empty()) coordinates[0] = raw::packed(rest, raw::index_type(sizes[0]));
-  return std::make_shared<Pattern>(sizes, nnz, std::move(coordinates), positions.device(), true);
+  return std::make_shared<PatternImpl>(sizes, nnz, std::move(coordinates), positions.device(),
+                                       true);
 }
 
-PatternPtr Pattern::of_edges(IntArrayRef sizes, std::vector<Tensor> coordinates) {
+PatternPtr PatternImpl::of_edges(IntArrayRef sizes, std::vector<Tensor> coordinates) {
   const int64_t nnz = coordinates[0].numel();
   const Device device = coordinates[0].device();
-  auto pattern = std::make_shared<Pattern>(sizes, nnz, std::move(coordinates), device, false);
+  auto pattern = std::make_shared<PatternImpl>(sizes, nnz, std::move(coordinates), device, false);
   // Even with one entry, so that `sorted` gives a pattern that is no edge list.
   pattern->coalesced_ = false;
   pattern->edge_list_ = true;
   return pattern;
 }
 
-PatternPtr Pattern::with(IntArrayRef sizes, std::vector<Tensor> coordinates, Device device,
-                         bool coalesced) const {
+PatternPtr PatternImpl::with(IntArrayRef sizes, std::vector<Tensor> coordinates, Device device,
+                             bool coalesced) const {
   if (edge_list_) return of_edges(sizes, std::move(coordinates));
-  return std::make_shared<Pattern>(sizes, nnz_, std::move(coordinates), device, coalesced);
+  return std::make_shared<PatternImpl>(sizes, nnz_, std::move(coordinates), device, coalesced);
 }
 
-PatternPtr Pattern::of_blocks(PatternPtr blocks, BlockSize size) {
+PatternPtr PatternImpl::of_blocks(PatternPtr blocks, BlockSize size) {
   const int64_t nnz = checked_product({blocks->nnz_, size.rows, size.columns}).value_or(INT64_MAX);
   check_entry_count(nnz);
   const Device device = blocks->device_;
@@ -105,7 +106,7 @@ PatternPtr Pattern::of_blocks(PatternPtr blocks, BlockSize size) {
                    raw::number(scale)});
     coordinates.push_back(raw::reshaped(all, nnz));
   }
-  auto pattern = std::make_shared<Pattern>(sizes, nnz, std::move(coordinates), device, false);
+  auto pattern = std::make_shared<PatternImpl>(sizes, nnz, std::move(coordinates), device, false);
   // Even if it is in order, or empty, so that `sorted` gives a pattern without blocks.
   pattern->coalesced_ = false;
   pattern->blocks_ = std::move(blocks);
@@ -113,27 +114,27 @@ PatternPtr Pattern::of_blocks(PatternPtr blocks, BlockSize size) {
   return pattern;
 }
 
-Tensor Pattern::indices() const {
+Tensor PatternImpl::indices() const {
   Tensor indices = raw::empty({dim(), nnz_}, kInt64, device_);
   for (int64_t i = 0; i < dim(); ++i) raw::copy(indices[i], coordinates_[i]);
   return indices;
 }
 
-bool Pattern::same_entries(const Pattern& other) const {
+bool PatternImpl::same_entries(const PatternImpl& other) const {
   return this == &other || (sizes_ == other.sizes_ && nnz_ == other.nnz_ &&
                             device_ == other.device_ && block_size_ == other.block_size_ &&
                             std::equal(coordinates_.begin(), coordinates_.end(),
                                        other.coordinates_.begin(), lacuna::equal));
 }
 
-PatternPtr Pattern::to(Device device) const {
+PatternPtr PatternImpl::to(Device device) const {
   if (blocks_) return of_blocks(blocks_->to(device), block_size_);
   std::vector<Tensor> moved = coordinates_;
   for (Tensor& coordinates : moved) coordinates = coordinates.to(device);
   return with(sizes_, std::move(moved), device, coalesced_);
 }
 
-Pattern::Keys Pattern::keys(DimSet dims) const {
+PatternImpl::Keys PatternImpl::keys(DimSet dims) const {
   const auto ranked = [](const Keys& keys) -> Keys {
     const IndexMapPtr ranks = IndexMap::ranking(keys.values, keys.largest);
     return {ranks->targets(), ranks->range() - 1};
@@ -158,7 +159,7 @@ Pattern::Keys Pattern::keys(DimSet dims) const {
   return result.values.defined() ? result : Keys{raw::full(nnz_, 0, kInt32, device_), 0};
 }
 
-const Pattern::Grouping& Pattern::grouped_by(DimSet dims) const {
+const PatternImpl::Grouping& PatternImpl::grouped_by(DimSet dims) const {
   return derived({"grouping", {dims}}, [&] {
     const Keys key = keys(dims);
     const IndexMapPtr map = IndexMap::ranking(key.values, key.largest);
@@ -170,29 +171,29 @@ const Pattern::Grouping& Pattern::grouped_by(DimSet dims) const {
         coordinates.push_back(unchanged ? coordinates_[i] : raw::gather(coordinates_[i], firsts));
     }
     return Grouping{map,
-                    std::make_shared<Pattern>(reduced_sizes(sizes_, ~dims, false), map->range(),
-                                              std::move(coordinates), device_, true)};
+                    std::make_shared<PatternImpl>(reduced_sizes(sizes_, ~dims, false), map->range(),
+                                                  std::move(coordinates), device_, true)};
   });
 }
 
-const Pattern::Compressed& Pattern::compressed(int64_t dim) const {
+const PatternImpl::CsrView& PatternImpl::compressed(int64_t dim) const {
   return compressed_[dim].get([&] {
     const Tensor& others = coordinates_[1 - dim];
     const auto [ids, order] = dim == 0 && coalesced_
                                   ? raw::Sorted{coordinates_[0], Tensor()}
                                   : sorted_unless_ascending(coordinates_[dim], sizes_[dim] - 1);
-    return Compressed{raw::compress_ids(ids, sizes_[dim]),
-                      order.defined() ? raw::gather(others, order) : others, order};
+    return CsrView{raw::compress_ids(ids, sizes_[dim]),
+                   order.defined() ? raw::gather(others, order) : others, order};
   });
 }
 
-const IndexMapPtr& Pattern::positions() const {
+const IndexMapPtr& PatternImpl::positions() const {
   return positions_.get([this]() -> IndexMapPtr {
     return std::make_shared<IndexMap>(keys(first_dims(dim())).values, product(sizes_), true);
   });
 }
 
-const PatternPtr& Pattern::transposed(int64_t dim0, int64_t dim1) const {
+const PatternPtr& PatternImpl::transposed(int64_t dim0, int64_t dim1) const {
   return derived({"transpose", {only_dim(dim0) | only_dim(dim1)}}, [&]() -> PatternPtr {
     DimVector sizes = sizes_;
     std::vector<Tensor> coordinates = coordinates_;
@@ -202,11 +203,11 @@ const PatternPtr& Pattern::transposed(int64_t dim0, int64_t dim1) const {
   });
 }
 
-const PatternPtr& Pattern::as_edge_list() const {
+const PatternPtr& PatternImpl::as_edge_list() const {
   return derived({"edge list", {}}, [this] { return of_edges(sizes_, coordinates_); });
 }
 
-const PatternPtr& Pattern::unbatched(bool stacked) const {
+const PatternPtr& PatternImpl::unbatched(bool stacked) const {
   return derived({"unbatched", {stacked ? 1 : 0}}, [&]() -> PatternPtr {
     if (blocks_) return of_blocks(blocks_->unbatched(stacked), block_size_);
     const int64_t rows = dim() - 2;
@@ -215,13 +216,13 @@ const PatternPtr& Pattern::unbatched(bool stacked) const {
     std::vector<Tensor> coordinates = {
         keys(batch | only_dim(rows)).values,
         stacked ? coordinates_.back() : keys(batch | only_dim(rows + 1)).values};
-    return std::make_shared<Pattern>(
+    return std::make_shared<PatternImpl>(
         IntArrayRef{count * sizes_[rows], (stacked ? 1 : count) * sizes_[rows + 1]}, nnz_,
         std::move(coordinates), device_, coalesced_);
   });
 }
 
-DimVector Pattern::entry_sizes(Layout layout) const {
+DimVector PatternImpl::entry_sizes(Layout layout) const {
   const int64_t count = blocks().nnz_;
   DimVector result = {count};
   if (dim() > 2) {

@@ -35,7 +35,7 @@ struct BlockSize {
 /// A pattern is immutable, valid by construction, and shared by every tensor with the same entries.
 /// It caches what follows from the indices alone, so only the first step of a training loop sorts.
 /// Caches fill from any thread, and never point back at their pattern.
-class Pattern {
+class PatternImpl {
  public:
   /// The most entries in one tensor, since kernels use 32-bit positions.
   static constexpr int64_t kMaxEntries = INT32_MAX;
@@ -49,7 +49,7 @@ class Pattern {
   };
 
   /// A matrix without duplicates, line by line along one of its dims.
-  struct Compressed {
+  struct CsrView {
     /// Where each line starts, empty ones included.
     Tensor offsets;
     /// The coordinate of each entry within its line.
@@ -60,8 +60,8 @@ class Pattern {
 
   /// `coordinates` has one contiguous vector per dim, in range and of the dim's `raw::index_type`,
   /// which nobody will write. `coalesced` promises that entries are sorted and unique.
-  Pattern(IntArrayRef sizes, int64_t nnz, std::vector<Tensor> coordinates, Device device,
-          bool coalesced);
+  PatternImpl(IntArrayRef sizes, int64_t nnz, std::vector<Tensor> coordinates, Device device,
+              bool coalesced);
 
   static void check_entry_count(int64_t nnz);
   static PatternPtr without_entries(IntArrayRef sizes, Device device);
@@ -85,7 +85,7 @@ class Pattern {
   const std::vector<Tensor>& coordinates() const { return coordinates_; }
 
   /// What `of_blocks` was given, or for any other pattern itself and 1 x 1.
-  const Pattern& blocks() const { return blocks_ ? *blocks_ : *this; }
+  const PatternImpl& blocks() const { return blocks_ ? *blocks_ : *this; }
   BlockSize block_size() const { return block_size_; }
   /// The sizes that stand for nnz in the values that users see of a compressed layout.
   DimVector entry_sizes(Layout layout) const;
@@ -93,14 +93,14 @@ class Pattern {
   /// A fresh int64 [dim, nnz].
   Tensor indices() const;
   /// Whether `other` lists the same entries in the same order.
-  bool same_entries(const Pattern& other) const;
+  bool same_entries(const PatternImpl& other) const;
   PatternPtr to(Device device) const;
 
   const Grouping& grouped_by(DimSet dims) const;
   /// Merges duplicates.
   const Grouping& coalescing() const { return grouped_by(first_dims(dim())); }
   /// Rows for `dim` 0 and columns for `dim` 1. Needs a matrix with 32-bit sizes.
-  const Compressed& compressed(int64_t dim) const;
+  const CsrView& compressed(int64_t dim) const;
   /// From each entry to its row-major position. Needs unique entries, and that the sizes' product
   /// fits.
   const IndexMapPtr& positions() const;
@@ -115,7 +115,7 @@ class Pattern {
   /// Marks the patterns that are made in its scope as cached on `parent`.
   class Deriving {
    public:
-    explicit Deriving(const Pattern& parent);
+    explicit Deriving(const PatternImpl& parent);
     Deriving(const Deriving&) = delete;
     Deriving& operator=(const Deriving&) = delete;
     ~Deriving();
@@ -187,7 +187,7 @@ class Pattern {
   CaptureStamp stamp_;
   mutable std::mutex mutex_;
   mutable std::map<Key, Lazy<std::shared_ptr<const void>>> cache_;
-  std::array<Lazy<Compressed>, 2> compressed_;
+  std::array<Lazy<CsrView>, 2> compressed_;
   Lazy<IndexMapPtr> positions_;
 };
 

@@ -35,9 +35,9 @@ Tensor first_above_on_cpu(const Tensor& ascending, const Tensor& values) {
 Ranges::Ranges(const char* op, const Tensor& starts, const Tensor& counts) {
   const Tensor offsets = constant_pad_nd(counts.cumsum(0), {1, 0});
   const auto total = offsets[-1].item<int64_t>();
-  LACUNA_CHECK(total <= Pattern::kMaxEntries,
-               "{}: the result needs {} entries, but the limit is 2^31 - 1. Work in parts.", op,
-               total);
+  LACUNA_REQUIRE(total <= PatternImpl::kMaxEntries,
+                 "{}: the result needs {} entries, but the limit is 2^31 - 1. Work in parts.", op,
+                 total);
   ids = raw::expand_offsets(offsets.to(kInt32), total);
   positions = raw::gather((starts - offsets.slice(0, 0, -1)).to(kInt32), ids)
                   .add_(raw::iota(total, kInt32, ids.device()));

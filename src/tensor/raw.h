@@ -56,35 +56,36 @@ Tensor packed(const Tensor& tensor, ScalarType dtype);
 inline Tensor packed(const Tensor& tensor) { return packed(tensor, tensor.dtype()); }
 
 /// Calls `work(output, input)`, for work of several passes. If it is `separable` along dim 0, a CPU
-/// does so on matching pieces of the two, each of which stays in one core's cache throughout.
-void in_pieces(const Tensor& output, const Tensor& input, bool separable,
-               FunctionRef<void(const Tensor&, const Tensor&)> work);
+/// does so on matching tiles of the two, each of which stays in one core's cache throughout.
+void in_tiles(const Tensor& output, const Tensor& input, bool separable,
+              FunctionRef<void(const Tensor&, const Tensor&)> work);
 
-// Reductions. Narrow floats are folded in float32 and integers in int64, then rounded once.
+// Reductions. Narrow floats are reduced in float32 and integers in int64, then rounded once.
 
-/// The type that `Reduce` and `Locate` work in for `dtype`.
-constexpr ScalarType fold_type(ScalarType dtype) {
+/// The type that `Reduce` and `ArgReduce` work in for `dtype`.
+constexpr ScalarType reduce_type(ScalarType dtype) {
   return isFloatingType(dtype) ? kernels::compute_type(dtype) : kInt64;
 }
 
 /// A contiguous array seen as segments of rows of `width` elements.
-struct Runs {
-  kernels::Segments segments;
+struct SegmentedRows {
+  kernels::SegmentBounds segments;
   int64_t width;
 
   /// The runs along one dim of `sizes`.
-  static Runs along(IntArrayRef sizes, int64_t dim);
+  static SegmentedRows along(IntArrayRef sizes, int64_t dim);
   /// The runs of dim 0 of `sizes` that int32 `offsets` marks off.
-  static Runs between(const Tensor& offsets, IntArrayRef sizes);
+  static SegmentedRows between(const Tensor& offsets, IntArrayRef sizes);
 };
 
-/// Folds each run of `input` into a result of `sizes`.
-Tensor reduce(kernels::Fold fold, const Tensor& input, const Runs& runs, IntArrayRef sizes,
+/// Reduces each run of `input` into a result of `sizes`.
+Tensor reduce(kernels::ReduceKind reduction, const Tensor& input, const SegmentedRows& runs,
+              IntArrayRef sizes, ScalarType dtype);
+/// Reduces `dims` of a strided tensor. If they hold no element, the result is 0.
+Tensor reduce(kernels::ReduceKind reduction, const Tensor& input, DimSet dims, bool keepdim,
               ScalarType dtype);
-/// Folds `dims` of a strided tensor. If they hold no element, the result is 0.
-Tensor reduce(kernels::Fold fold, const Tensor& input, DimSet dims, bool keepdim, ScalarType dtype);
-/// The same for `function` of inputs with equal sizes, computed in the type that is folded.
-Tensor reduce_mapped(kernels::Fold fold, Function function, Inputs inputs, DimSet dims,
+/// The same for `function` of inputs with equal sizes, computed in the type that is reduced.
+Tensor reduce_mapped(kernels::ReduceKind reduction, Function function, Inputs inputs, DimSet dims,
                      bool keepdim, ScalarType dtype);
 
 // Indices. These take contiguous int32 or int64 vectors.

@@ -135,8 +135,8 @@ void scatter_into(const Tensor& output, const Tensor& input, const Tensor& index
 
 Sorted sort(const Tensor& keys, int64_t largest) {
   const int64_t count = keys.numel();
-  LACUNA_CHECK(count <= INT32_MAX,
-               "Cannot sort {} indices: the limit is 2^31 - 1. Work in batches.", count);
+  LACUNA_REQUIRE(count <= INT32_MAX,
+                 "Cannot sort {} indices: the limit is 2^31 - 1. Work in batches.", count);
   Sorted sorted = {empty(count, keys.dtype(), keys.device()), empty(count, kInt32, keys.device())};
   const int bits = std::max<int>(1, std::bit_width(static_cast<uint64_t>(largest)));
   Backend(keys.device())
@@ -164,7 +164,7 @@ Tensor expand_offsets(const Tensor& offsets, int64_t rows) {
   Tensor ids = empty(rows, kInt32, offsets.device());
   if (rows > 0)
     Backend(ids.device())
-        ->expand_offsets({Runs::between(offsets, rows).segments, data<int32_t>(ids)});
+        ->expand_offsets({SegmentedRows::between(offsets, rows).segments, data<int32_t>(ids)});
   return ids;
 }
 

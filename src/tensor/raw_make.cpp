@@ -46,18 +46,19 @@ std::shared_ptr<RandomState> copied_at_each_replay(std::shared_ptr<RandomState> 
 }
 
 RandomState unless_capturing(RandomState state) {
-  LACUNA_CHECK(runtime::Graph::capturing() == nullptr,
-               "CUDAGraph: the step sets the random state, but a replay draws from wherever that "
-               "then stands. Set it before replay().");
+  LACUNA_REQUIRE(runtime::Graph::capturing() == nullptr,
+                 "CUDAGraph: the step sets the random state, but a replay draws from wherever that "
+                 "then stands. Set it before replay().");
   return state;
 }
 
 size_t byte_count(const Geometry& geometry, ScalarType dtype, const char* op) {
   int64_t bytes = 0;
-  LACUNA_CHECK(!__builtin_mul_overflow(geometry.extent(), elementSize(dtype), &bytes),
-               "{}: the byte count of a {} tensor of sizes {} overflows int64. Use smaller sizes, "
-               "or a sparse tensor.",
-               op, dtype, geometry.sizes);
+  LACUNA_REQUIRE(
+      !__builtin_mul_overflow(geometry.extent(), elementSize(dtype), &bytes),
+      "{}: the byte count of a {} tensor of sizes {} overflows int64. Use smaller sizes, "
+      "or a sparse tensor.",
+      op, dtype, geometry.sizes);
   return static_cast<size_t>(bytes);
 }
 
@@ -101,8 +102,8 @@ Tensor allocate(const Geometry& geometry, ScalarType dtype, Device device, const
 }
 
 Tensor allocate_pinned(const Geometry& geometry, ScalarType dtype, const char* op) {
-  LACUNA_CHECK(cuda::is_available(), "{}: pinned memory needs a GPU. Check cuda::is_available().",
-               op);
+  LACUNA_REQUIRE(cuda::is_available(), "{}: pinned memory needs a GPU. Check cuda::is_available().",
+                 op);
   return Tensor(IntrusivePtr<TensorImpl>::make(
       Storage::make(byte_count(geometry, dtype, op), kCPU, runtime::pinned_allocator()), dtype,
       geometry));

@@ -136,17 +136,16 @@ Tensor packed(const Tensor& tensor, ScalarType dtype) {
   return copy_of(tensor, dtype, tensor.device());
 }
 
-void in_pieces(const Tensor& output, const Tensor& input, bool separable,
-               FunctionRef<void(const Tensor&, const Tensor&)> work) {
-  constexpr int64_t kPieceElements = 1 << 16;
-  if (!separable || !output.is_cpu() || output.numel() <= kPieceElements)
-    return work(output, input);
+void in_tiles(const Tensor& output, const Tensor& input, bool separable,
+              FunctionRef<void(const Tensor&, const Tensor&)> work) {
+  constexpr int64_t kTileElements = 1 << 16;
+  if (!separable || !output.is_cpu() || output.numel() <= kTileElements) return work(output, input);
   const int64_t slices = output.size(0);
-  const int64_t step = kPieceElements / (output.numel() / slices);
+  const int64_t step = kTileElements / (output.numel() / slices);
   if (step == 0) return work(output, input);
-  kernels::run_cpu_tasks(kernels::ceil_div(slices, step), [&](int64_t piece) {
-    const int64_t length = std::min(step, slices - piece * step);
-    work(subrange(output, piece * step, length), subrange(input, piece * step, length));
+  kernels::run_cpu_tasks(kernels::ceil_div(slices, step), [&](int64_t tile) {
+    const int64_t length = std::min(step, slices - tile * step);
+    work(subrange(output, tile * step, length), subrange(input, tile * step, length));
   });
 }
 

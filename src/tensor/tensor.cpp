@@ -18,13 +18,13 @@ const Geometry& dense_geometry(const char* op, const Tensor& tensor) {
   return tensor.impl().geometry();
 }
 
-const Pattern& pattern_of(const char* op, const Tensor& tensor) {
+const PatternImpl& pattern_of(const char* op, const Tensor& tensor) {
   check_sparse(op, "the tensor", tensor);
   return *tensor.impl().pattern();
 }
 
 int64_t at_dim(const char* op, IntArrayRef values, int64_t dim) {
-  LACUNA_CHECK(!values.empty(), "{}: dim is {}, but the tensor has no dims.", op, dim);
+  LACUNA_REQUIRE(!values.empty(), "{}: dim is {}, but the tensor has no dims.", op, dim);
   return values[wrap_dim(op, dim, static_cast<int64_t>(values.size()))];
 }
 
@@ -41,7 +41,7 @@ int64_t Tensor::size(int64_t dim) const { return at_dim("size", sizes(), dim); }
 int64_t Tensor::numel() const {
   if (is_dense(*this)) return impl_->geometry().numel();
   const std::optional<int64_t> count = checked_product(sizes());
-  LACUNA_CHECK(
+  LACUNA_REQUIRE(
       count,
       "numel: the element count of sizes {} overflows int64. _nnz() counts the stored entries.",
       sizes());
@@ -63,24 +63,26 @@ void* Tensor::data_ptr() const {
 
 void* Tensor::data_ptr_of(ScalarType dtype) const {
   void* data = data_ptr();
-  LACUNA_CHECK(dtype == impl_->dtype(),
-               "data_ptr: asked for {}, but the tensor is {}. Ask for its own type, or convert it "
-               "with to(dtype).",
-               dtype, impl_->dtype());
+  LACUNA_REQUIRE(
+      dtype == impl_->dtype(),
+      "data_ptr: asked for {}, but the tensor is {}. Ask for its own type, or convert it "
+      "with to(dtype).",
+      dtype, impl_->dtype());
   return data;
 }
 
 void Tensor::check_accessible(ScalarType dtype, size_t dims) const {
   check_dense("accessor", "the tensor", *this);
-  LACUNA_CHECK(is_cpu() && dtype == impl_->dtype() && dims == sizes().size(),
-               "accessor: asked for {} with {} dims on the CPU, but the tensor is {} {} on {}. Ask "
-               "for what it is, or convert it.",
-               dtype, dims, impl_->dtype(), sizes(), device());
+  LACUNA_REQUIRE(
+      is_cpu() && dtype == impl_->dtype() && dims == sizes().size(),
+      "accessor: asked for {} with {} dims on the CPU, but the tensor is {} {} on {}. Ask "
+      "for what it is, or convert it.",
+      dtype, dims, impl_->dtype(), sizes(), device());
 }
 
 Scalar Tensor::item() const {
   check_defined("item", "the tensor", *this);
-  LACUNA_CHECK(
+  LACUNA_REQUIRE(
       checked_product(sizes()) == 1,
       "item: the tensor has sizes {}, but must have one element. Index or reduce it first.",
       sizes());
@@ -98,7 +100,7 @@ Scalar Tensor::item_within(int64_t lowest, uint64_t highest) const {
       value.isFloatingPoint()
           ? real >= static_cast<double>(lowest) && real < static_cast<double>(highest) + 1
           : value.toLong() >= lowest && std::cmp_less_equal(value.toLong(), highest);
-  LACUNA_CHECK(
+  LACUNA_REQUIRE(
       fits, "item: {} does not fit the integer type asked for. Ask for a wider or a floating one.",
       value.toDouble());
   return value;
@@ -110,7 +112,7 @@ int64_t Tensor::sparse_dim() const {
 int64_t Tensor::dense_dim() const { return dim() - pattern_dim(*this); }
 
 int64_t Tensor::_nnz() const {
-  const Pattern& pattern = pattern_of("_nnz", *this);
+  const PatternImpl& pattern = pattern_of("_nnz", *this);
   return is_sparse() ? pattern.nnz() : IntArrayRef(pattern.entry_sizes(kSparseCsr)).back();
 }
 

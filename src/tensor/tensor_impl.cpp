@@ -13,24 +13,26 @@ TensorImpl::TensorImpl(Storage storage, ScalarType dtype, const Geometry& geomet
       storage_(std::move(storage)),
       version_counter_(std::move(version_counter)),
       geometry_(geometry) {
-  LACUNA_CHECK(storage_, "TensorImpl: storage is null. Allocate it first.");
+  LACUNA_REQUIRE(storage_, "TensorImpl: storage is null. Allocate it first.");
 }
 
 TensorImpl::~TensorImpl() = default;
 
 void TensorImpl::check_metadata_change(const char* op) const {
-  LACUNA_CHECK(allow_metadata_change_,
-               "{}: cannot change the sizes, strides, storage or pattern of a result of data() or "
-               "detach(), because its source would not see the change. Change the source itself "
-               "under NoGradGuard, use set_data, or clone() first.",
-               op);
+  LACUNA_REQUIRE(
+      allow_metadata_change_,
+      "{}: cannot change the sizes, strides, storage or pattern of a result of data() or "
+      "detach(), because its source would not see the change. Change the source itself "
+      "under NoGradGuard, use set_data, or clone() first.",
+      op);
 }
 
 void TensorImpl::check_fits(const char* op, const Geometry& geometry,
                             const Storage& storage) const {
   check_metadata_change(op);
-  LACUNA_CHECK(!pattern_, "{}: the tensor is sparse. Use with_values to give it other values.", op);
-  LACUNA_CHECK(storage, "{}: storage is null. Allocate it first.", op);
+  LACUNA_REQUIRE(!pattern_, "{}: the tensor is sparse. Use with_values to give it other values.",
+                 op);
+  LACUNA_REQUIRE(storage, "{}: storage is null. Allocate it first.", op);
   geometry.check_within(op, static_cast<int64_t>(storage->nbytes() / elementSize(dtype_)));
 }
 
@@ -67,10 +69,10 @@ IntrusivePtr<TensorImpl> TensorImpl::shallow_copy_and_detach(
 }
 
 void TensorImpl::shallow_copy_from(const IntrusivePtr<TensorImpl>& source) {
-  LACUNA_CHECK(source, "shallow_copy_from: source is null. Pass a defined tensor's impl.");
-  LACUNA_CHECK(!pattern_ == !source->pattern_,
-               "shallow_copy_from: this tensor is {}, but source is {}. Convert source first.",
-               layout_, source->layout_);
+  LACUNA_REQUIRE(source, "shallow_copy_from: source is null. Pass a defined tensor's impl.");
+  LACUNA_REQUIRE(!pattern_ == !source->pattern_,
+                 "shallow_copy_from: this tensor is {}, but source is {}. Convert source first.",
+                 layout_, source->layout_);
   dtype_ = source->dtype_;
   layout_ = source->layout_;
   if (storage_ != source->storage_) rewrites_of_old_storage_ = rewrites_;

@@ -49,41 +49,41 @@ TEST(LaunchGeometry, GridsCoverAnyCountWithinCudasLimit) {
   }
 }
 
-void expect_one_team_each(int64_t items, int64_t width, int64_t typical_rows) {
-  const Teams teams(items, width, typical_rows);
-  ASSERT_EQ(teams.threads() % kWarpSize, 0);
-  ASSERT_LE(teams.lanes() * teams.spacing(), kWarpSize);
-  std::set<std::tuple<int64_t, int64_t, int>> seats;
-  for (int64_t thread = 0; thread < teams.threads(); ++thread) {
-    const Seat seat = teams.seat(thread);
-    if (!teams.has_work(seat)) continue;
-    ASSERT_TRUE(seats.emplace(seat.item, seat.column, seat.lane).second);
-    // The partners in a shuffle must be of the same team.
-    for (int apart = 1; apart < teams.lanes(); apart *= 2) {
-      const Seat partner = teams.seat(thread ^ (int64_t{apart} * teams.spacing()));
+void expect_one_sub_warp_each(int64_t items, int64_t width, int64_t typical_rows) {
+  const SubWarps sub_warps(items, width, typical_rows);
+  ASSERT_EQ(sub_warps.threads() % kWarpSize, 0);
+  ASSERT_LE(sub_warps.lanes() * sub_warps.spacing(), kWarpSize);
+  std::set<std::tuple<int64_t, int64_t, int>> coords;
+  for (int64_t thread = 0; thread < sub_warps.threads(); ++thread) {
+    const ThreadCoord coord = sub_warps.coord(thread);
+    if (!sub_warps.has_work(coord)) continue;
+    ASSERT_TRUE(coords.emplace(coord.item, coord.column, coord.lane).second);
+    // The partners in a shuffle must be of the same sub-warp.
+    for (int apart = 1; apart < sub_warps.lanes(); apart *= 2) {
+      const ThreadCoord partner = sub_warps.coord(thread ^ (int64_t{apart} * sub_warps.spacing()));
       ASSERT_EQ(std::tuple(partner.item, partner.column, partner.lane),
-                std::tuple(seat.item, seat.column, seat.lane ^ apart));
+                std::tuple(coord.item, coord.column, coord.lane ^ apart));
     }
   }
-  EXPECT_EQ(std::ssize(seats), items * width * teams.lanes());
+  EXPECT_EQ(std::ssize(coords), items * width * sub_warps.lanes());
 }
 
-TEST(LaunchGeometry, SeatsOneTeamInOneWarpAtEachItemAndColumn) {
+TEST(LaunchGeometry, PutsOneSubWarpAtEachItemAndColumn) {
   for (const int64_t items : {1, 3, 33}) {
     for (const int64_t width : {1, 2, 3, 8, 31, 32, 33, 70}) {
       for (const int64_t typical_rows : {0, 1, 5, 64, 100'000})
-        expect_one_team_each(items, width, typical_rows);
+        expect_one_sub_warp_each(items, width, typical_rows);
     }
   }
 }
 
-TEST(LaunchGeometry, SeatsThreadsBeyond32Bits) {
-  const Teams teams(int64_t{1} << 33, 100, 1);
+TEST(LaunchGeometry, PlacesThreadsBeyond32Bits) {
+  const SubWarps sub_warps(int64_t{1} << 33, 100, 1);
 
-  const Seat last = teams.seat(teams.threads() - 1 - (128 - 100));
+  const ThreadCoord last = sub_warps.coord(sub_warps.threads() - 1 - (128 - 100));
 
   EXPECT_EQ(std::tuple(last.item, last.column), std::tuple((int64_t{1} << 33) - 1, 99));
-  EXPECT_FALSE(teams.has_work(teams.seat(teams.threads() - 1)));
+  EXPECT_FALSE(sub_warps.has_work(sub_warps.coord(sub_warps.threads() - 1)));
 }
 
 }  // namespace

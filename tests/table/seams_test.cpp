@@ -77,10 +77,10 @@ class OpsOnEdgeLists : public RowTest {
   /// With the entries of a COO tensor in reverse order, on values that gradients reach.
   static Tensor as_edge_list(const Tensor& tensor) {
     if (!tensor.is_sparse() || tensor.sparse_dim() == 0) return tensor;
-    const Pattern& pattern = *tensor.impl().pattern();
+    const PatternImpl& pattern = *tensor.impl().pattern();
     Tensors coordinates;
     for (const Tensor& along : pattern.coordinates()) coordinates.push_back(along.flip(0));
-    return autograd::from_values(Pattern::of_edges(pattern.sizes(), coordinates), kSparse,
+    return autograd::from_values(PatternImpl::of_edges(pattern.sizes(), coordinates), kSparse,
                                  autograd::values_of(tensor).flip(0));
   }
 };

@@ -4,7 +4,7 @@
 
 namespace lacuna::autograd {
 
-class Watcher;
+class Observer;
 
 struct AnomalyOptions {
   /// Whether results are checked as well as gradients. Turn it off for a forward pass that holds
@@ -23,7 +23,7 @@ class DetectAnomalyGuard {
   ~DetectAnomalyGuard();
 
  private:
-  std::unique_ptr<Watcher> watcher_;
+  std::unique_ptr<Observer> observer_;
 };
 
 }  // namespace lacuna::autograd

@@ -32,7 +32,7 @@ struct Slot {
   }
 };
 
-struct Observers;
+struct Listeners;
 
 /// One recorded op: what `Tensor::grad_fn` points to.
 class Node {
@@ -71,8 +71,8 @@ class Node {
   uint64_t sequence_nr() const { return sequence_nr_; }
 
   /// The hooks on the outputs. Null unless asked to `create` them.
-  Observers* observers(bool create = false);
-  const Observers* observers() const { return observers_.get(); }
+  Listeners* listeners(bool create = false);
+  const Listeners* listeners() const { return listeners_.get(); }
 
  protected:
   Node();
@@ -91,7 +91,7 @@ class Node {
   /// When a pass last ran this node, as a sequence number or 0, and whether it kept the graph.
   std::atomic<uint64_t> last_run_ = 0;
   std::atomic<bool> retained_ = false;
-  std::unique_ptr<Observers> observers_;
+  std::unique_ptr<Listeners> listeners_;
 };
 
 }  // namespace lacuna::autograd

@@ -11,8 +11,8 @@
 
 namespace lacuna {
 
-class Pattern;
-using PatternPtr = std::shared_ptr<const Pattern>;
+class PatternImpl;
+using PatternPtr = std::shared_ptr<const PatternImpl>;
 
 /// Counts in-place writes. Copies share the count, as all aliases of one storage must.
 class VersionCounter {
@@ -46,7 +46,8 @@ struct AutogradMetaInterface {
 /// The body that `Tensor` handles share.
 ///
 /// Every impl has a strided array of stored elements. In a dense tensor that array is the tensor.
-/// In a sparse one it is the values, [nnz, dense sizes...], and a `Pattern` says where they stand.
+/// In a sparse one it is the values, [nnz, dense sizes...], and a `PatternImpl` says where they
+/// stand.
 class TensorImpl : public RefCounted {
  public:
   /// Ties a view to the tensor whose elements it shows, so that autograd sees a write through one

@@ -163,7 +163,7 @@ class ElementwiseOptimizer : public Optimizer {
       return *this;
     }
 
-    std::weak_ptr<void> watch() { return token_ ? token_ : token_ = std::make_shared<char>(); }
+    std::weak_ptr<void> observed() { return token_ ? token_ : token_ = std::make_shared<char>(); }
 
    private:
     std::shared_ptr<void> token_;

@@ -42,11 +42,11 @@ bool is_view(const Call& call, std::span<const Tensor> results) {
          results[0].impl().storage() == call.inputs[0].impl().storage();
 }
 
-class NanWatcher final : public Watcher {
+class NanObserver final : public Observer {
  public:
-  explicit NanWatcher(AnomalyOptions options) : options_(options) {}
+  explicit NanObserver(AnomalyOptions options) : options_(options) {}
 
-  void saw(const Call& call, std::span<const Tensor> results) override {
+  void observe(const Call& call, std::span<const Tensor> results) override {
     if (call.kind == Kind::Op) check_op(call, results);
     if (call.kind == Kind::Backward) check_gradients(call, results);
   }
@@ -61,7 +61,7 @@ class NanWatcher final : public Watcher {
     for (const Tensor& result : results) {
       const AutogradMeta* meta = find_meta(result);
       if (meta != nullptr && meta->history.node)
-        meta->history.node->observers(true)->origin = origin;
+        meta->history.node->listeners(true)->origin = origin;
     }
     if (!options_.check_forward || is_inner || is_view(call, results)) return;
     const std::optional<Found> made = first_nan(results);
@@ -78,11 +78,11 @@ class NanWatcher final : public Watcher {
   static void check_gradients(const Call& call, std::span<const Tensor> gradients) {
     const std::optional<Found> made = first_nan(gradients);
     if (!made) return;
-    const Observers* observers = call.node->observers();
+    const Listeners* listeners = call.node->listeners();
     fail("anomaly: the gradient of {} is NaN for its input {}, at stored element {}. It is {}. {}",
          call.name, made->tensor, made->coordinates,
-         observers != nullptr && !observers->origin.empty()
-             ? observers->origin
+         listeners != nullptr && !listeners->origin.empty()
+             ? listeners->origin
              : "an op from outside the guard, which gave " + describe_output(*call.node, 0),
          first_nan(call.inputs)
              ? "The gradient that it got held NaN already: look at hooks, and at what was passed "
@@ -98,7 +98,7 @@ class NanWatcher final : public Watcher {
 }  // namespace
 
 DetectAnomalyGuard::DetectAnomalyGuard(AnomalyOptions options)
-    : watcher_(std::make_unique<NanWatcher>(options)) {}
+    : observer_(std::make_unique<NanObserver>(options)) {}
 
 DetectAnomalyGuard::~DetectAnomalyGuard() = default;
 

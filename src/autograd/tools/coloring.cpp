@@ -29,8 +29,8 @@ Tensor to_device(std::span<const int32_t> numbers, Device device) {
 }
 
 /// The coordinates of the entries in each line.
-struct Lines {
-  Lines(const Pattern& pattern, int64_t dim)
+struct Neighbours {
+  Neighbours(const PatternImpl& pattern, int64_t dim)
       : offsets(to_host(pattern.compressed(dim).offsets)),
         indices(to_host(pattern.compressed(dim).indices)) {}
 
@@ -103,8 +103,8 @@ PassPlan make_plan(const Numbers& colors, int32_t count, const Numbers& seeds,
   return plan;
 }
 
-PassPlan color_lines(const Pattern& pattern, int64_t dim) {
-  const Lines lines(pattern, dim);
+PassPlan color_lines(const PatternImpl& pattern, int64_t dim) {
+  const Neighbours lines(pattern, dim);
   Taken taken(to_host(pattern.compressed(1 - dim).offsets));
   Palette palette;
   Numbers colors(lines.size(), kNone);
@@ -123,12 +123,12 @@ PassPlan color_lines(const Pattern& pattern, int64_t dim) {
 /// A restricted star colouring: neighbours differ, and so do those neighbours of a vertex whose
 /// colours are below its own. An entry then stands alone in the pass of the lower of its two
 /// colours. Busy vertices go first, so that theirs are the low ones.
-PassPlan color_symmetric(const Pattern& pattern) {
+PassPlan color_symmetric(const PatternImpl& pattern) {
   const Tensor ends = pattern.indices();
   const Tensor both_ways = sparse_coo_tensor(
       cat({ends, ends.flip(0)}, 1), raw::full(2 * pattern.nnz(), 1, kFloat32, pattern.device()),
       pattern.sizes());
-  const Lines neighbors(*coalesced_pattern(both_ways), 0);
+  const Neighbours neighbors(*coalesced_pattern(both_ways), 0);
   Numbers order(neighbors.size());
   std::iota(order.begin(), order.end(), 0);
   std::ranges::stable_sort(order, std::greater(), [&](int32_t v) { return neighbors[v].size(); });
@@ -159,17 +159,17 @@ PassPlan color_symmetric(const Pattern& pattern) {
 }
 
 /// The lines that cross the longest line of the other dim all need colours of their own.
-int64_t fewest_colors(const Pattern& pattern, int64_t dim) {
+int64_t fewest_colors(const PatternImpl& pattern, int64_t dim) {
   return run_lengths(pattern.compressed(1 - dim).offsets).max().item<int64_t>();
 }
 
 }  // namespace
 
-const PassPlan& plan_for_lines(const Pattern& pattern, int64_t dim) {
+const PassPlan& plan_for_lines(const PatternImpl& pattern, int64_t dim) {
   return pattern.derived({"line colors", {dim}}, [&] { return color_lines(pattern, dim); });
 }
 
-bool columns_are_cheaper(const Pattern& pattern) {
+bool columns_are_cheaper(const PatternImpl& pattern) {
   return pattern.derived({"columns are cheaper", {}}, [&] {
     if (pattern.nnz() == 0) return false;
     // The bounds spare colouring the side that a full line makes hopeless, in quadratic time.
@@ -181,7 +181,7 @@ bool columns_are_cheaper(const Pattern& pattern) {
   });
 }
 
-const PassPlan& plan_for_symmetric(const Pattern& pattern) {
+const PassPlan& plan_for_symmetric(const PatternImpl& pattern) {
   return pattern.derived({"star colors", {}}, [&] { return color_symmetric(pattern); });
 }
 

@@ -23,10 +23,10 @@ struct PassPlan {
 // These take a pattern without duplicates, in any order, and cache their result on it.
 
 /// Colours rows, for `dim` 0, or columns, so that no two of a colour have an entry in one line.
-const PassPlan& plan_for_lines(const Pattern& pattern, int64_t dim);
+const PassPlan& plan_for_lines(const PatternImpl& pattern, int64_t dim);
 /// Whether columns take fewer colours than rows.
-bool columns_are_cheaper(const Pattern& pattern);
+bool columns_are_cheaper(const PatternImpl& pattern);
 /// Colours a symmetric matrix, so that each entry or its mirror image stands alone in some pass.
-const PassPlan& plan_for_symmetric(const Pattern& pattern);
+const PassPlan& plan_for_symmetric(const PatternImpl& pattern);
 
 }  // namespace lacuna::autograd

@@ -32,18 +32,18 @@ double inner(const Tensor& a, const Tensor& b) { return (a * b).sum().item<doubl
 bool is_checked(const Tensor& input) { return input.defined() && input.requires_grad(); }
 
 void check_arguments(const char* op, const variable_list& inputs, const GradcheckOptions& options) {
-  LACUNA_CHECK(options.eps > 0, "{}: eps is {}, but must be above 0.", op, options.eps);
-  LACUNA_CHECK(options.atol >= 0 && options.rtol >= 0,
-               "{}: atol is {} and rtol is {}, but neither may be negative.", op, options.atol,
-               options.rtol);
-  LACUNA_CHECK(
+  LACUNA_REQUIRE(options.eps > 0, "{}: eps is {}, but must be above 0.", op, options.eps);
+  LACUNA_REQUIRE(options.atol >= 0 && options.rtol >= 0,
+                 "{}: atol is {} and rtol is {}, but neither may be negative.", op, options.atol,
+                 options.rtol);
+  LACUNA_REQUIRE(
       std::ranges::any_of(inputs, is_checked),
       "{}: no input requires grad, so there is nothing to check. Call requires_grad_() on one.",
       op);
   for (size_t i = 0; i < inputs.size(); ++i) {
-    LACUNA_CHECK(!is_checked(inputs[i]) || !inputs[i].impl().geometry().repeats_elements(),
-                 "{}: elements of input {} share memory, so one cannot move alone. Pass a clone().",
-                 op, i);
+    LACUNA_REQUIRE(
+        !is_checked(inputs[i]) || !inputs[i].impl().geometry().repeats_elements(),
+        "{}: elements of input {} share memory, so one cannot move alone. Pass a clone().", op, i);
   }
 }
 

@@ -42,7 +42,7 @@ std::optional<std::string> find_narrow_op(const Tensor& value) {
 
 /// The positions of the stored elements that have these coordinates.
 Tensor positions_at(const Tensor& tensor, IntArrayRef coordinates) {
-  const Pattern& pattern = *tensor.impl().pattern();
+  const PatternImpl& pattern = *tensor.impl().pattern();
   Tensor matches = pattern.coordinates(0) == coordinates[0];
   for (int64_t dim = 1; dim < pattern.dim(); ++dim)
     matches = matches & (pattern.coordinates(dim) == coordinates[dim]);

@@ -56,25 +56,26 @@ Subject::Subject(const char* op, const CheckedFunction& function, const variable
       output = output.coalesce();
     }
   }
-  LACUNA_CHECK(std::ranges::any_of(outputs_, &Tensor::defined),
-               "{}: the function has no floating result, so there is nothing to check. Return one.",
-               op);
+  LACUNA_REQUIRE(
+      std::ranges::any_of(outputs_, &Tensor::defined),
+      "{}: the function has no floating result, so there is nothing to check. Return one.", op);
   value_ = joined_elements(outputs_);
 }
 
 Tensor Subject::joined_elements(const variable_list& outputs) const {
-  LACUNA_CHECK(outputs.size() == outputs_.size(),
-               "{}: the function gave {} results and then {}. Check at a point where they hold "
-               "still.",
-               op_, outputs_.size(), outputs.size());
+  LACUNA_REQUIRE(outputs.size() == outputs_.size(),
+                 "{}: the function gave {} results and then {}. Check at a point where they hold "
+                 "still.",
+                 op_, outputs_.size(), outputs.size());
   variable_list parts;
   for (size_t i = 0; i < outputs.size(); ++i) {
     const Tensor& first = outputs_[i];
     if (!first.defined()) continue;
-    LACUNA_CHECK(outputs[i].sizes() == first.sizes() && outputs[i].layout() == first.layout(),
-                 "{}: the result's sizes went from {} to {} when an input moved by eps. Check at a "
-                 "point where they hold still.",
-                 op_, first.sizes(), outputs[i].sizes());
+    LACUNA_REQUIRE(
+        outputs[i].sizes() == first.sizes() && outputs[i].layout() == first.layout(),
+        "{}: the result's sizes went from {} to {} when an input moved by eps. Check at a "
+        "point where they hold still.",
+        op_, first.sizes(), outputs[i].sizes());
     const Tensor elements = is_dense(first) ? outputs[i] : values_of(outputs[i].sparse_mask(first));
     parts.push_back(elements.flatten().to((parts.empty() ? first : parts[0]).device(), kFloat64));
   }

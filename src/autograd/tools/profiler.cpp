@@ -25,11 +25,11 @@ const char* category(Kind kind) {
 
 }  // namespace
 
-class Profile::Recorder final : public Watcher {
+class Profile::Recorder final : public Observer {
  public:
   explicit Recorder(std::vector<Event>& events) : events_(events) {}
 
-  void saw(const Call& call, std::span<const Tensor>) override {
+  void observe(const Call& call, std::span<const Tensor>) override {
     if (call.start < start_) return;
     events_.push_back({call.kind, call.name, describe(call.inputs), seconds(call.start - start_),
                        seconds(call.total), seconds(call.total - call.inner)});
@@ -91,7 +91,7 @@ std::string Profile::chrome_trace() const {
 }
 
 RecordFunction::RecordFunction(std::string_view name)
-    : call_(is_watched ? std::make_unique<Call>(Kind::Scope, std::string(name)) : nullptr) {}
+    : call_(is_observed ? std::make_unique<Call>(Kind::Scope, std::string(name)) : nullptr) {}
 
 RecordFunction::~RecordFunction() {
   if (call_) call_->finish({});

@@ -40,22 +40,23 @@ double epsilon_of(ScalarType dtype) {
 
 const PatternPtr& checked_entries(const char* op, const Tensor& pattern) {
   check_sparse(op, "pattern", pattern);
-  LACUNA_CHECK(pattern.dim() == 2 && pattern.dense_dim() == 0 && pattern.size(0) < INT32_MAX &&
-                   pattern.size(1) < INT32_MAX,
-               "{}: pattern has sizes {}, but must be a matrix without dense dims, and with sizes "
-               "below 2^31 - 1.",
-               op, pattern.sizes());
+  LACUNA_REQUIRE(
+      pattern.dim() == 2 && pattern.dense_dim() == 0 && pattern.size(0) < INT32_MAX &&
+          pattern.size(1) < INT32_MAX,
+      "{}: pattern has sizes {}, but must be a matrix without dense dims, and with sizes "
+      "below 2^31 - 1.",
+      op, pattern.sizes());
   return coalesced_pattern(pattern);
 }
 
 const PassPlan& symmetric_plan(const char* op, const Tensor& pattern) {
-  const Pattern& entries = *checked_entries(op, pattern);
-  LACUNA_CHECK(pattern.size(0) == pattern.size(1), "{}: pattern has sizes {}, but must be square.",
-               op, pattern.sizes());
+  const PatternImpl& entries = *checked_entries(op, pattern);
+  LACUNA_REQUIRE(pattern.size(0) == pattern.size(1),
+                 "{}: pattern has sizes {}, but must be square.", op, pattern.sizes());
   return plan_for_symmetric(entries);
 }
 
-bool goes_forward(const Pattern& entries, JacobianMode mode) {
+bool goes_forward(const PatternImpl& entries, JacobianMode mode) {
   return mode == JacobianMode::Auto ? columns_are_cheaper(entries) : mode == JacobianMode::Forward;
 }
 
@@ -74,12 +75,12 @@ class Problem {
     check_same_device(op, "x", x, "pattern", pattern);
     x_ = is_dense(x) ? x : x.coalesce();
     point_ = flat_elements(x_);
-    LACUNA_CHECK(point_.numel() == pattern.size(1),
-                 "{}: x has {} elements, but pattern has sizes {}. Give it a column for each.", op,
-                 point_.numel(), pattern.sizes());
+    LACUNA_REQUIRE(point_.numel() == pattern.size(1),
+                   "{}: x has {} elements, but pattern has sizes {}. Give it a column for each.",
+                   op, point_.numel(), pattern.sizes());
   }
 
-  const Pattern& entries() const { return *entries_; }
+  const PatternImpl& entries() const { return *entries_; }
   const Tensor& point() const { return point_; }
 
   Tensor call(const Tensor& point, int64_t expected_elements) const {
@@ -87,10 +88,10 @@ class Problem {
     check_floating(op_, "the function's result", output);
     check_same_device(op_, "the function's result", output, "x", x_);
     Tensor elements = flat_elements(output);
-    LACUNA_CHECK(elements.numel() == expected_elements,
-                 "{}: the function's result has {} elements, but must have {} for a pattern of "
-                 "sizes {}.",
-                 op_, elements.numel(), expected_elements, entries_->sizes());
+    LACUNA_REQUIRE(elements.numel() == expected_elements,
+                   "{}: the function's result has {} elements, but must have {} for a pattern of "
+                   "sizes {}.",
+                   op_, elements.numel(), expected_elements, entries_->sizes());
     epsilon_ = std::max(epsilon_of(x_.dtype()), epsilon_of(output.dtype()));
     return elements;
   }
@@ -125,7 +126,7 @@ class Problem {
         (sparse::mm(found.abs(), column.abs()).flatten() + exact.abs()).nan_to_num(0, 0);
     const Tensor excess =
         (error - tolerance * scale - 16 * epsilon_ * scale.max()).nan_to_num(0, 0);
-    LACUNA_CHECK(
+    LACUNA_REQUIRE(
         excess.max().item<double>() <= 0,
         "{}: pattern misses a nonzero in {} {}, where a random probe is off by {:.3g}. Add "
         "the entries that the function depends on: too many do no harm.",
@@ -183,7 +184,7 @@ Tensor by_reverse_mode(const Problem& problem, const SparseJacobianOptions& opti
 }  // namespace
 
 Coloring jacobian_coloring(const Tensor& pattern, JacobianMode mode) {
-  const Pattern& entries = *checked_entries("jacobian_coloring", pattern);
+  const PatternImpl& entries = *checked_entries("jacobian_coloring", pattern);
   const bool forward = goes_forward(entries, mode);
   const PassPlan& plan = plan_for_lines(entries, forward ? 1 : 0);
   return {forward ? JacobianMode::Forward : JacobianMode::Reverse, plan.count(),

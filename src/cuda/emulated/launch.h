@@ -54,24 +54,24 @@ void launch(int64_t count, const Body& body) {
 }
 
 template <class Body>
-void launch_teams(const Teams& teams, const Body& body) {
+void launch_sub_warps(const SubWarps& sub_warps, const Body& body) {
   static_assert(std::is_trivially_copyable_v<Body>);
   using State = typename Body::State;
-  run_warps(teams.threads(), [=](int64_t first) {
+  run_warps(sub_warps.threads(), [=](int64_t first) {
     std::array<State, kWarpSize> totals;
     for (int i = 0; i < kWarpSize; ++i) {
-      const Seat seat = teams.seat(first + i);
-      totals[i] = teams.has_work(seat) ? body.contribute(seat) : State();
+      const ThreadCoord coord = sub_warps.coord(first + i);
+      totals[i] = sub_warps.has_work(coord) ? body.contribute(coord) : State();
     }
-    for (int apart = 1; apart < teams.lanes(); apart *= 2) {
+    for (int apart = 1; apart < sub_warps.lanes(); apart *= 2) {
       const std::array<State, kWarpSize> before = totals;
       for (int i = 0; i < kWarpSize; ++i) {
-        totals[i] = Body::merge(before[i], before.at(i ^ (apart * teams.spacing())));
+        totals[i] = Body::merge(before[i], before.at(i ^ (apart * sub_warps.spacing())));
       }
     }
     for (int i = 0; i < kWarpSize; ++i) {
-      const Seat seat = teams.seat(first + i);
-      if (teams.has_work(seat) && seat.lane == 0) body.finish(seat, totals[i]);
+      const ThreadCoord coord = sub_warps.coord(first + i);
+      if (sub_warps.has_work(coord) && coord.lane == 0) body.finish(coord, totals[i]);
     }
   });
 }

@@ -50,26 +50,26 @@ void launch(int64_t count, const Body& body) {
 }
 
 template <class Body>
-struct TeamMember {
-  Teams teams;
+struct SubWarpThread {
+  SubWarps sub_warps;
   Body body;
 
-  /// `Teams` fills whole warps and no thread returns early, as the shuffles require.
+  /// `SubWarps` fills whole warps and no thread returns early, as the shuffles require.
   __device__ __forceinline__ void operator()(int64_t thread) const {
     using State = typename Body::State;
-    const Seat seat = teams.seat(thread);
-    const bool works = teams.has_work(seat);
-    State total = works ? body.contribute(seat) : State();
-    for (int apart = 1; apart < teams.lanes(); apart *= 2) {
-      total = Body::merge(total, gpu::exchange(total, apart * teams.spacing()));
+    const ThreadCoord coord = sub_warps.coord(thread);
+    const bool works = sub_warps.has_work(coord);
+    State total = works ? body.contribute(coord) : State();
+    for (int apart = 1; apart < sub_warps.lanes(); apart *= 2) {
+      total = Body::merge(total, gpu::exchange(total, apart * sub_warps.spacing()));
     }
-    if (works && seat.lane == 0) body.finish(seat, total);
+    if (works && coord.lane == 0) body.finish(coord, total);
   }
 };
 
 template <class Body>
-void launch_teams(const Teams& teams, const Body& body) {
-  launch(teams.threads(), TeamMember<Body>{teams, body});
+void launch_sub_warps(const SubWarps& sub_warps, const Body& body) {
+  launch(sub_warps.threads(), SubWarpThread<Body>{sub_warps, body});
 }
 
 }  // namespace lacuna::gpu

@@ -11,7 +11,7 @@ namespace {
 /// The runtime keeps a failure until it is read, and would blame the next launch for it.
 void forget_error() noexcept { static_cast<void>(cudaGetLastError()); }
 
-/// Releasing fails once the runtime has shut down, or after a fault that every later call reports.
+/// Releasing fails once the runtime has shut down, or after an error that every later call reports.
 void check_release(cudaError_t status) noexcept {
   if (status != cudaSuccess) forget_error();
 }

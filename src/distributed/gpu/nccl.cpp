@@ -11,10 +11,11 @@ namespace lacuna::distributed {
 namespace {
 
 void check(ncclResult_t result) {
-  LACUNA_CHECK(result == ncclSuccess,
-               "ProcessGroup: NCCL failed: {}. Give each rank a GPU of its own, as local_device() "
-               "does. NCCL_DEBUG=WARN prints more.",
-               ncclGetErrorString(result));
+  LACUNA_REQUIRE(
+      result == ncclSuccess,
+      "ProcessGroup: NCCL failed: {}. Give each rank a GPU of its own, as local_device() "
+      "does. NCCL_DEBUG=WARN prints more.",
+      ncclGetErrorString(result));
 }
 
 class NcclTransport final : public Transport {

@@ -34,15 +34,15 @@ ScalarType dtype_of(DLDataType type) {
 
 Device device_of(DLDevice device) {
   if (device.device_type == kDLCPU || device.device_type == kDLCUDAHost) return kCPU;
-  LACUNA_CHECK(device.device_type == kDLCUDA || device.device_type == kDLCUDAManaged,
-               "the device type {} is not supported. Move the tensor to the CPU or to CUDA.",
-               static_cast<int>(device.device_type));
+  LACUNA_REQUIRE(device.device_type == kDLCUDA || device.device_type == kDLCUDAManaged,
+                 "the device type {} is not supported. Move the tensor to the CPU or to CUDA.",
+                 static_cast<int>(device.device_type));
   return {kCUDA, device.device_id};
 }
 
 /// Owns nothing.
 Tensor alias_of(const DLTensor& source) {
-  LACUNA_CHECK(source.ndim >= 0, "ndim is {}, but cannot be negative.", source.ndim);
+  LACUNA_REQUIRE(source.ndim >= 0, "ndim is {}, but cannot be negative.", source.ndim);
   const IntArrayRef sizes(source.shape, source.ndim);
   const TensorOptions options =
       TensorOptions(dtype_of(source.dtype)).device(device_of(source.device));
@@ -50,8 +50,8 @@ Tensor alias_of(const DLTensor& source) {
   if (source.strides == nullptr) return from_blob(data, sizes, options);
   DimVector strides = IntArrayRef(source.strides, source.ndim);
   for (size_t dim = 0; dim < sizes.size(); ++dim) {
-    LACUNA_CHECK(strides[dim] >= 0 || sizes[dim] <= 1,
-                 "the strides are {}, but cannot be negative. Lend a contiguous copy.", strides);
+    LACUNA_REQUIRE(strides[dim] >= 0 || sizes[dim] <= 1,
+                   "the strides are {}, but cannot be negative. Lend a contiguous copy.", strides);
     if (strides[dim] < 0) strides[dim] = 1;
   }
   return from_blob(data, sizes, strides, options);
@@ -59,8 +59,8 @@ Tensor alias_of(const DLTensor& source) {
 
 /// What we lend. The alias keeps the memory, whatever becomes of the tensor's own metadata.
 template <class Managed>
-struct Loan {
-  explicit Loan(const Tensor& tensor) : alias(tensor.detach()) {
+struct ExportContext {
+  explicit ExportContext(const Tensor& tensor) : alias(tensor.detach()) {
     managed.dl_tensor = {alias.data_ptr(),
                          {alias.is_cuda() ? kDLCUDA : kDLCPU, std::max(alias.device().index(), 0)},
                          static_cast<int>(alias.dim()),
@@ -69,7 +69,7 @@ struct Loan {
                          strides.begin(),
                          0};
     managed.manager_ctx = this;
-    managed.deleter = [](Managed* self) { delete static_cast<Loan*>(self->manager_ctx); };
+    managed.deleter = [](Managed* self) { delete static_cast<ExportContext*>(self->manager_ctx); };
   }
 
   Tensor alias;
@@ -79,22 +79,22 @@ struct Loan {
 };
 
 template <class Managed>
-Managed* lend(const char* op, const Tensor& tensor) {
-  LACUNA_CHECK(tensor.defined(), "{}: tensor is undefined. Give it a value.", op);
-  LACUNA_CHECK(tensor.layout() == kStrided,
-               "{}: tensor is {}, but DLPack has dense arrays only. Lend its indices and its "
-               "values().",
-               op, tensor.layout());
-  return &(new Loan<Managed>(tensor))->managed;
+Managed* to_dlpack(const char* op, const Tensor& tensor) {
+  LACUNA_REQUIRE(tensor.defined(), "{}: tensor is undefined. Give it a value.", op);
+  LACUNA_REQUIRE(tensor.layout() == kStrided,
+                 "{}: tensor is {}, but DLPack has dense arrays only. Lend its indices and its "
+                 "values().",
+                 op, tensor.layout());
+  return &(new ExportContext<Managed>(tensor))->managed;
 }
 
 /// What we borrow.
 template <class Managed>
-struct Debt {
-  Debt() = default;
-  Debt(const Debt&) = delete;
-  Debt& operator=(const Debt&) = delete;
-  ~Debt() {
+struct ImportContext {
+  ImportContext() = default;
+  ImportContext(const ImportContext&) = delete;
+  ImportContext& operator=(const ImportContext&) = delete;
+  ~ImportContext() {
     if (source != nullptr && source->deleter != nullptr) source->deleter(source);
   }
 
@@ -102,16 +102,16 @@ struct Debt {
 };
 
 template <class Managed>
-Tensor borrow(const char* op, Managed* source, bool is_read_only) {
+Tensor from_dlpack(const char* op, Managed* source, bool is_read_only) {
   try {
     Tensor tensor = alias_of(source->dl_tensor);
     const Storage& memory = tensor.impl().storage();
-    const auto debt = std::make_shared<Debt<Managed>>();
+    const auto context = std::make_shared<ImportContext<Managed>>();
     tensor.impl().set_storage(
-        Storage::make(memory->data(), memory->nbytes(), memory->device(), debt));
+        Storage::make(memory->data(), memory->nbytes(), memory->device(), context));
     if (is_read_only) tensor = tensor.clone();
     // Only now that nothing can fail does it become ours.
-    debt->source = source;
+    context->source = source;
     return tensor;
   } catch (const Error& error) {
     fail("{}: {}", op, error.what());
@@ -121,29 +121,29 @@ Tensor borrow(const char* op, Managed* source, bool is_read_only) {
 }  // namespace
 
 DLManagedTensor* toDLPack(const Tensor& tensor) {
-  return lend<DLManagedTensor>("toDLPack", tensor);
+  return to_dlpack<DLManagedTensor>("toDLPack", tensor);
 }
 
 DLManagedTensorVersioned* toDLPackVersioned(const Tensor& tensor) {
-  auto* const loan = lend<DLManagedTensorVersioned>("toDLPackVersioned", tensor);
-  loan->version = kDLPackVersion;
-  loan->flags = 0;
-  return loan;
+  auto* const exported = to_dlpack<DLManagedTensorVersioned>("toDLPackVersioned", tensor);
+  exported->version = kDLPackVersion;
+  exported->flags = 0;
+  return exported;
 }
 
 Tensor fromDLPack(DLManagedTensor* source) {
-  LACUNA_CHECK(source != nullptr, "fromDLPack: source is null.");
-  return borrow("fromDLPack", source, false);
+  LACUNA_REQUIRE(source != nullptr, "fromDLPack: source is null.");
+  return from_dlpack("fromDLPack", source, false);
 }
 
 Tensor fromDLPackVersioned(DLManagedTensorVersioned* source) {
-  LACUNA_CHECK(source != nullptr, "fromDLPackVersioned: source is null.");
-  LACUNA_CHECK(source->version.major == kDLPackVersion.major,
-               "fromDLPackVersioned: source has version {}, but must have version {}. Ask its "
-               "owner for that.",
-               source->version.major, kDLPackVersion.major);
-  return borrow("fromDLPackVersioned", source,
-                (source->flags & DLPACK_FLAG_BITMASK_READ_ONLY) != 0);
+  LACUNA_REQUIRE(source != nullptr, "fromDLPackVersioned: source is null.");
+  LACUNA_REQUIRE(source->version.major == kDLPackVersion.major,
+                 "fromDLPackVersioned: source has version {}, but must have version {}. Ask its "
+                 "owner for that.",
+                 source->version.major, kDLPackVersion.major);
+  return from_dlpack("fromDLPackVersioned", source,
+                     (source->flags & DLPACK_FLAG_BITMASK_READ_ONLY) != 0);
 }
 
 }  // namespace lacuna

@@ -18,12 +18,12 @@ namespace {
 void check_length(const NpyHeader& header, size_t found) {
   auto needed = static_cast<int64_t>(elementSize(header.dtype));
   for (const int64_t size : header.sizes) {
-    LACUNA_CHECK(size == 0 || needed <= std::numeric_limits<int64_t>::max() / size,
-                 "the header declares sizes {}, which take more bytes than int64 can count.",
-                 header.sizes);
+    LACUNA_REQUIRE(size == 0 || needed <= std::numeric_limits<int64_t>::max() / size,
+                   "the header declares sizes {}, which take more bytes than int64 can count.",
+                   header.sizes);
     needed *= size;
   }
-  LACUNA_CHECK(
+  LACUNA_REQUIRE(
       found == static_cast<size_t>(needed),
       "the header declares {} of sizes {}, which takes {} bytes, but {} follow. {}", header.dtype,
       header.sizes, needed, found,
@@ -63,8 +63,8 @@ Tensor read_array(ByteStream& bytes, const NpyHeader& header) {
 
 Tensor widen_unsigned(const Tensor& bits) {
   if (bits.dtype() == kInt64) {
-    LACUNA_CHECK((bits >= 0).all().item<bool>(),
-                 "the uint64 array holds numbers beyond int64. Save its view as int64.");
+    LACUNA_REQUIRE((bits >= 0).all().item<bool>(),
+                   "the uint64 array holds numbers beyond int64. Save its view as int64.");
     return bits;
   }
   const Tensor wide = bits.to(bits.dtype() == kInt16 ? kInt32 : kInt64);
@@ -90,8 +90,8 @@ Tensor elements_to_save(const Tensor& tensor, ScalarType dtype) {
 }
 
 NpyImage npy_image(const Tensor& tensor) {
-  LACUNA_CHECK(tensor.layout() == kStrided,
-               "NumPy's arrays are dense. Save a sparse tensor as .npz or .mtx.");
+  LACUNA_REQUIRE(tensor.layout() == kStrided,
+                 "NumPy's arrays are dense. Save a sparse tensor as .npz or .mtx.");
   const ScalarType dtype = tensor.dtype() == kBFloat16 ? kFloat32 : tensor.dtype();
   return {write_npy_header(npy_code(dtype), tensor.sizes()), elements_to_save(tensor, dtype)};
 }

@@ -52,10 +52,10 @@ ScalarType dtype_of(std::string_view code) {
     if (code == known) return dtype;
   }
   for (const auto& [prefix, name] : kUnsupportedDtypes) {
-    LACUNA_CHECK(!code.starts_with(prefix),
-                 "the dtype {} ({}) is not supported. Convert the array with astype to bool, "
-                 "an integer type, or float16 to float64.",
-                 name, quote(code));
+    LACUNA_REQUIRE(!code.starts_with(prefix),
+                   "the dtype {} ({}) is not supported. Convert the array with astype to bool, "
+                   "an integer type, or float16 to float64.",
+                   name, quote(code));
   }
   fail("the header names an unknown dtype, {}.", quote(code));
 }
@@ -137,21 +137,22 @@ NpyHeader parse_dictionary(std::string_view text) {
     const std::string_view key = scanner.string();
     scanner.expect(":");
     if (key == "descr") {
-      LACUNA_CHECK(!scanner.accept("["),
-                   "structured dtypes are not supported. Save each field as an array of its own.");
+      LACUNA_REQUIRE(
+          !scanner.accept("["),
+          "structured dtypes are not supported. Save each field as an array of its own.");
       descr = scanner.string();
     } else if (key == "fortran_order") {
       is_fortran_order = scanner.boolean();
     } else {
-      LACUNA_CHECK(key == "shape", "the header has an unknown key, {}.", quote(key));
+      LACUNA_REQUIRE(key == "shape", "the header has an unknown key, {}.", quote(key));
       sizes = DimVector();
       scanner.items("(", ")", [&] { sizes->push_back(scanner.size()); });
     }
   });
   scanner.expect_end();
-  LACUNA_CHECK(descr, "the header lacks the key \"descr\".");
-  LACUNA_CHECK(is_fortran_order, "the header lacks the key \"fortran_order\".");
-  LACUNA_CHECK(sizes, "the header lacks the key \"shape\".");
+  LACUNA_REQUIRE(descr, "the header lacks the key \"descr\".");
+  LACUNA_REQUIRE(is_fortran_order, "the header lacks the key \"fortran_order\".");
+  LACUNA_REQUIRE(sizes, "the header lacks the key \"shape\".");
 
   std::endian byte_order = std::endian::native;
   if (descr->starts_with('<')) byte_order = std::endian::little;
@@ -162,7 +163,7 @@ NpyHeader parse_dictionary(std::string_view text) {
 }
 
 std::string take(ByteStream& bytes, size_t count) {
-  LACUNA_CHECK(count <= bytes.left, "the file ends inside its header: it is truncated.");
+  LACUNA_REQUIRE(count <= bytes.left, "the file ends inside its header: it is truncated.");
   std::string taken(count, '\0');
   bytes.take(taken.data(), count);
   return taken;
@@ -180,17 +181,17 @@ size_t take_little_endian(ByteStream& bytes, size_t width) {
 
 NpyHeader read_npy_header(ByteStream& bytes) {
   const std::string magic = take(bytes, std::min(kMagic.size(), bytes.left));
-  LACUNA_CHECK(magic == kMagic,
-               R"(the file starts with {}, not "\x93NUMPY". Write it with numpy.save.)",
-               quote(magic));
+  LACUNA_REQUIRE(magic == kMagic,
+                 R"(the file starts with {}, not "\x93NUMPY". Write it with numpy.save.)",
+                 quote(magic));
   const size_t major = take_little_endian(bytes, 1);
   const size_t minor = take_little_endian(bytes, 1);
-  LACUNA_CHECK(major >= 1 && major <= 3 && minor == 0,
-               "the format version is {}.{}, but only 1.0, 2.0 and 3.0 are supported.", major,
-               minor);
+  LACUNA_REQUIRE(major >= 1 && major <= 3 && minor == 0,
+                 "the format version is {}.{}, but only 1.0, 2.0 and 3.0 are supported.", major,
+                 minor);
   const size_t length = take_little_endian(bytes, major == 1 ? 2 : 4);
-  LACUNA_CHECK(length <= kLongestNpyHeader, "the header claims {} bytes, but the limit is {}.",
-               length, kLongestNpyHeader);
+  LACUNA_REQUIRE(length <= kLongestNpyHeader, "the header claims {} bytes, but the limit is {}.",
+                 length, kLongestNpyHeader);
   return parse_dictionary(take(bytes, length));
 }
 

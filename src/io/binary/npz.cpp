@@ -36,13 +36,13 @@ void naming_array(const std::string& name, const Body& body) {
 
 void read_member(Stream& member, size_t size, FunctionRef<void(ByteStream)> use) {
   use({size, [&](char* out, size_t count) {
-         LACUNA_CHECK(member.read(out, count) == count,
-                      "it holds less than the {} bytes that the archive claims.", size);
+         LACUNA_REQUIRE(member.read(out, count) == count,
+                        "it holds less than the {} bytes that the archive claims.", size);
        }});
   // Reading at the end has the checksum compared.
   char beyond = 0;
-  LACUNA_CHECK(member.read(&beyond, 1) == 0,
-               "it holds more than the {} bytes that the archive claims.", size);
+  LACUNA_REQUIRE(member.read(&beyond, 1) == 0,
+                 "it holds more than the {} bytes that the archive claims.", size);
 }
 
 std::string contents_of(Stream& member, size_t size) {
@@ -63,17 +63,17 @@ NpzReader::NpzReader(const InputFile& file) : file_(file) {
   size_t room = kSmallFile;
   for (size_t position = 0; auto member = archive->next(); ++position) {
     std::string& name = member->name;
-    LACUNA_CHECK(!name.ends_with("/data.pkl"),
-                 "this is a zip archive, as torch.save writes. Save the tensors with "
-                 "safetensors.torch.save_file.");
+    LACUNA_REQUIRE(!name.ends_with("/data.pkl"),
+                   "this is a zip archive, as torch.save writes. Save the tensors with "
+                   "safetensors.torch.save_file.");
     // Archivers add folders and notes of their own.
     if (!name.ends_with(kSuffix) || name.starts_with("__MACOSX/")) continue;
     name.resize(name.size() - kSuffix.size());
-    LACUNA_CHECK(!contains(name), "there are two arrays named {}.", quote_name(name));
+    LACUNA_REQUIRE(!contains(name), "there are two arrays named {}.", quote_name(name));
     // Members that overlap would let a small file fill any amount of memory.
-    LACUNA_CHECK(member->size <= kImpossibleRatio * file.size() - claimed_bytes_,
-                 "the arrays up to {} claim more bytes than the zip archive can hold.",
-                 quote_name(name));
+    LACUNA_REQUIRE(member->size <= kImpossibleRatio * file.size() - claimed_bytes_,
+                   "the arrays up to {} claim more bytes than the zip archive can hold.",
+                   quote_name(name));
     claimed_bytes_ += member->size;
     Member& listed = members_.insert(name, Member{position, member->size, {}});
     if (listed.size > room) continue;
@@ -134,7 +134,7 @@ std::string NpzReader::word(const std::string& name) const {
   constexpr size_t kLongest = 1024;
   std::string text;
   read({name}, [&](size_t, ByteStream bytes) {
-    LACUNA_CHECK(bytes.left <= kLongest, "it should be one word, but has {} bytes.", bytes.left);
+    LACUNA_REQUIRE(bytes.left <= kLongest, "it should be one word, but has {} bytes.", bytes.left);
     text.resize(bytes.left);
     bytes.take(text.data(), text.size());
   });
@@ -166,8 +166,9 @@ NamedTensors read_npz_arrays(const InputFile& file, const std::vector<std::strin
 void write_npz_images(const NpyImages& images, const std::filesystem::path& path, bool compress) {
   std::vector<ZipMember> members;
   for (const auto& [name, image] : images) {
-    LACUNA_CHECK(name.find('\0') == std::string::npos && name.size() + kSuffix.size() <= UINT16_MAX,
-                 "the name {} holds a zero byte or is too long. Choose another.", quote_name(name));
+    LACUNA_REQUIRE(
+        name.find('\0') == std::string::npos && name.size() + kSuffix.size() <= UINT16_MAX,
+        "the name {} holds a zero byte or is too long. Choose another.", quote_name(name));
     members.push_back({name + kSuffix, {image.header, image.body()}});
   }
   write_zip(members, path, compress);
@@ -175,12 +176,12 @@ void write_npz_images(const NpyImages& images, const std::filesystem::path& path
 
 void write_npz_arrays(const NamedTensors& arrays, const std::filesystem::path& path,
                       bool compress) {
-  LACUNA_CHECK(!arrays.is_empty(), "there are no tensors. Pass at least one.");
+  LACUNA_REQUIRE(!arrays.is_empty(), "there are no tensors. Pass at least one.");
   NpyImages images;
   for (const auto& item : arrays) {
-    LACUNA_CHECK(item->defined() && item->layout() == kStrided,
-                 "tensor {} is undefined or sparse. Use io::save_safetensors for sparse ones.",
-                 quote_name(item.key()));
+    LACUNA_REQUIRE(item->defined() && item->layout() == kStrided,
+                   "tensor {} is undefined or sparse. Use io::save_safetensors for sparse ones.",
+                   quote_name(item.key()));
     images.emplace_back(item.key(), npy_image(*item));
   }
   write_npz_images(images, path, compress);

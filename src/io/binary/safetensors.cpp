@@ -22,29 +22,29 @@ using Arrays = std::map<std::string, Tensor>;
 
 const std::string kLayoutPrefix = "lacuna.layout:";
 
-struct Form {
+struct StoredLayout {
   std::string_view name;
   Layout layout;
   bool is_coalesced = true;
   bool is_edge_list = false;
 };
-constexpr std::array kForms = {Form{"coo", kSparse},
-                               Form{"uncoalesced_coo", kSparse, false},
-                               Form{"csr", kSparseCsr},
-                               Form{"csc", kSparseCsc},
-                               Form{"bsr", kSparseBsr},
-                               Form{"bsc", kSparseBsc},
-                               Form{"edge_list", kSparse, false, true}};
+constexpr std::array kForms = {StoredLayout{"coo", kSparse},
+                               StoredLayout{"uncoalesced_coo", kSparse, false},
+                               StoredLayout{"csr", kSparseCsr},
+                               StoredLayout{"csc", kSparseCsc},
+                               StoredLayout{"bsr", kSparseBsr},
+                               StoredLayout{"bsc", kSparseBsc},
+                               StoredLayout{"edge_list", kSparse, false, true}};
 
 void add_array(Arrays& arrays, const std::string& name, const Tensor& array) {
-  LACUNA_CHECK(
+  LACUNA_REQUIRE(
       arrays.emplace(name, array).second,
       "the name {} is also that of a sparse tensor or of one of its parts. Choose another.",
       quote_name(name));
 }
 
 void add_sparse(Arrays& arrays, Metadata& metadata, const std::string& name, const Tensor& sparse) {
-  metadata[kLayoutPrefix + name] = std::ranges::find_if(kForms, [&](const Form& form) {
+  metadata[kLayoutPrefix + name] = std::ranges::find_if(kForms, [&](const StoredLayout& form) {
                                      return form.layout == sparse.layout() &&
                                             form.is_coalesced == sparse.is_coalesced() &&
                                             form.is_edge_list == sparse.is_edge_list();
@@ -65,31 +65,31 @@ void check_entries_are_stored(Layout layout, const Tensor& indices, const Tensor
   int64_t entries = 1;
   for (int64_t dim = 0; dim < std::min(entry_dims, values.dim()); ++dim)
     entries *= values.size(dim);
-  LACUNA_CHECK(entries <= values.numel() + indices.numel() + kAllowance,
-               "it claims {} entries, but its values of sizes {} hold nothing.", entries,
-               values.sizes());
+  LACUNA_REQUIRE(entries <= values.numel() + indices.numel() + kAllowance,
+                 "it claims {} entries, but its values of sizes {} hold nothing.", entries,
+                 values.sizes());
 }
 
 /// Removes a sparse tensor's parts from `arrays`. Its constructor checks them.
 Tensor take_sparse(Arrays& arrays, const std::string& name, std::string_view form_name) {
   const auto take = [&](const char* part) {
     auto node = arrays.extract(name + ":" + part);
-    LACUNA_CHECK(node, "its {} are missing.", part);
+    LACUNA_REQUIRE(node, "its {} are missing.", part);
     return node.mapped();
   };
   try {
-    const auto* const form = std::ranges::find(kForms, form_name, &Form::name);
-    LACUNA_CHECK(form != kForms.end(), "the layout {} is unknown.", quote(form_name));
+    const auto* const form = std::ranges::find(kForms, form_name, &StoredLayout::name);
+    LACUNA_REQUIRE(form != kForms.end(), "the layout {} is unknown.", quote(form_name));
     const Tensor listed = take("sizes");
-    LACUNA_CHECK(listed.dtype() == kInt64 && listed.dim() == 1,
-                 "its sizes must be an int64 vector.");
+    LACUNA_REQUIRE(listed.dtype() == kInt64 && listed.dim() == 1,
+                   "its sizes must be an int64 vector.");
     const IntArrayRef sizes(listed.data_ptr<int64_t>(), listed.numel());
     const Tensor indices = take("indices");
     const Tensor values = take("values");
     check_entries_are_stored(form->layout, indices, values);
     if (form->is_edge_list) {
       const Tensor coo = sparse_coo_tensor(indices, values, sizes);
-      LACUNA_CHECK(coo.sparse_dim() > 0, "an edge list needs sparse dims, but it has none.");
+      LACUNA_REQUIRE(coo.sparse_dim() > 0, "an edge list needs sparse dims, but it has none.");
       return as_edge_list(coo);
     }
     if (form->layout == kSparse)
@@ -157,24 +157,24 @@ Safetensors read_safetensors_file(const InputFile& file) {
 }
 
 const Tensor& only_tensor(const NamedTensors& stored) {
-  LACUNA_CHECK(stored.size() == 1,
-               "there are {} tensors, not one. Read them with io::load_safetensors.",
-               stored.size());
+  LACUNA_REQUIRE(stored.size() == 1,
+                 "there are {} tensors, not one. Read them with io::load_safetensors.",
+                 stored.size());
   return stored.begin()->value();
 }
 
 void write_safetensors(const NamedTensors& tensors, Metadata metadata,
                        const std::filesystem::path& path) {
   for (const auto& [key, value] : metadata) {
-    LACUNA_CHECK(
+    LACUNA_REQUIRE(
         !key.starts_with(kLayoutPrefix),
         "the metadata key {} is of the kind that describes sparse tensors. Choose another.",
         quote_name(key));
   }
   Arrays arrays;
   for (const auto& item : tensors) {
-    LACUNA_CHECK(item->defined(), "tensor {} is undefined. Give it a value, or leave it out.",
-                 quote_name(item.key()));
+    LACUNA_REQUIRE(item->defined(), "tensor {} is undefined. Give it a value, or leave it out.",
+                   quote_name(item.key()));
     if (item->layout() == kStrided) {
       add_array(arrays, item.key(), *item);
     } else {

@@ -32,7 +32,7 @@ std::vector<int64_t> read_counts(const Json& fields, const char* key) {
     return value.is_number_unsigned() && value.get<uint64_t>() <= INT64_MAX;
   };
   const auto list = fields.find(key);
-  LACUNA_CHECK(
+  LACUNA_REQUIRE(
       list != fields.end() && list->is_array() && std::all_of(list->begin(), list->end(), is_count),
       "{} must be a list of whole numbers from 0 to 2^63 - 1.", key);
   return list->get<std::vector<int64_t>>();
@@ -40,15 +40,15 @@ std::vector<int64_t> read_counts(const Json& fields, const char* key) {
 
 std::string read_dtype_name(const Json& fields) {
   const auto field = fields.find("dtype");
-  LACUNA_CHECK(field != fields.end() && field->is_string(), "it has no dtype.");
+  LACUNA_REQUIRE(field != fields.end() && field->is_string(), "it has no dtype.");
   return field->get<std::string>();
 }
 
 ScalarType dtype_named(const std::string& name) {
   const auto* const known = std::ranges::find(kDtypeNames, name);
-  LACUNA_CHECK(known != kDtypeNames.end(),
-               "the dtype {} is not supported. Convert it to F32 or I64 before saving.",
-               quote(name));
+  LACUNA_REQUIRE(known != kDtypeNames.end(),
+                 "the dtype {} is not supported. Convert it to F32 or I64 before saving.",
+                 quote(name));
   return static_cast<ScalarType>(known - kDtypeNames.begin());
 }
 
@@ -59,15 +59,16 @@ Entry read_entry(const std::string& name, const Json& fields) {
     const ScalarType dtype = dtype_named(is_wide_unsigned ? "I" + code.substr(1) : code);
     std::vector<int64_t> sizes = read_counts(fields, "shape");
     const std::vector<int64_t> range = read_counts(fields, "data_offsets");
-    LACUNA_CHECK(range.size() == 2 && range[0] <= range[1],
-                 "data_offsets must be a start and an end.");
+    LACUNA_REQUIRE(range.size() == 2 && range[0] <= range[1],
+                   "data_offsets must be a start and an end.");
     auto bytes = static_cast<int64_t>(elementSize(dtype));
     for (const int64_t size : sizes) {
-      LACUNA_CHECK(!__builtin_mul_overflow(bytes, size, &bytes),
-                   "its sizes take more bytes than int64 can count.");
+      LACUNA_REQUIRE(!__builtin_mul_overflow(bytes, size, &bytes),
+                     "its sizes take more bytes than int64 can count.");
     }
-    LACUNA_CHECK(bytes == range[1] - range[0], "{} of sizes {} takes {} bytes, but it is given {}.",
-                 dtype, IntArrayRef(sizes), bytes, range[1] - range[0]);
+    LACUNA_REQUIRE(bytes == range[1] - range[0],
+                   "{} of sizes {} takes {} bytes, but it is given {}.", dtype, IntArrayRef(sizes),
+                   bytes, range[1] - range[0]);
     return {name,
             dtype,
             std::move(sizes),
@@ -81,7 +82,7 @@ Entry read_entry(const std::string& name, const Json& fields) {
 
 Metadata read_metadata(const Json& fields) {
   if (fields.is_null()) return {};
-  LACUNA_CHECK(
+  LACUNA_REQUIRE(
       fields.is_object() && std::all_of(fields.begin(), fields.end(),
                                         [](const Json& value) { return value.is_string(); }),
       "the metadata must map text to text.");
@@ -127,15 +128,16 @@ void check_tiling(std::vector<Entry>& entries, uint64_t bytes) {
                     [](const Entry& entry) { return std::pair(entry.begin, entry.end); });
   uint64_t reached = 0;
   for (const Entry& entry : entries) {
-    LACUNA_CHECK(entry.begin == reached,
-                 "tensor {} starts at byte {} of the data, but those before it end at {}.",
-                 quote_name(entry.name), entry.begin, reached);
-    LACUNA_CHECK(entry.end <= bytes,
-                 "tensor {} ends at byte {} of the data, but there are {}. The file is truncated.",
-                 quote_name(entry.name), entry.end, bytes);
+    LACUNA_REQUIRE(entry.begin == reached,
+                   "tensor {} starts at byte {} of the data, but those before it end at {}.",
+                   quote_name(entry.name), entry.begin, reached);
+    LACUNA_REQUIRE(
+        entry.end <= bytes,
+        "tensor {} ends at byte {} of the data, but there are {}. The file is truncated.",
+        quote_name(entry.name), entry.end, bytes);
     reached = entry.end;
   }
-  LACUNA_CHECK(reached == bytes, "{} bytes at the end belong to no tensor.", bytes - reached);
+  LACUNA_REQUIRE(reached == bytes, "{} bytes at the end belong to no tensor.", bytes - reached);
 }
 
 }  // namespace
@@ -143,14 +145,14 @@ void check_tiling(std::vector<Entry>& entries, uint64_t bytes) {
 SafetensorsHeader read_safetensors_header(const InputFile& file) {
   uint64_t length = 0;
   const std::string bytes = file.text(0, sizeof(length));
-  LACUNA_CHECK(!bytes.starts_with("PK\3\4"),
-               "this is a zip archive, as torch.save writes. Save the state dict with "
-               "safetensors.torch.save_file.");
-  LACUNA_CHECK(bytes.size() >= sizeof(length), "the file has {} bytes, too few for a header.",
-               bytes.size());
+  LACUNA_REQUIRE(!bytes.starts_with("PK\3\4"),
+                 "this is a zip archive, as torch.save writes. Save the state dict with "
+                 "safetensors.torch.save_file.");
+  LACUNA_REQUIRE(bytes.size() >= sizeof(length), "the file has {} bytes, too few for a header.",
+                 bytes.size());
   std::memcpy(&length, bytes.data(), sizeof(length));
   const size_t rest = file.size() - sizeof(length);
-  LACUNA_CHECK(
+  LACUNA_REQUIRE(
       length <= std::min<uint64_t>(rest, kLongestHeader),
       "the header claims {} bytes, of at most {}, and {} follow. The file is truncated, or "
       "is not safetensors.",
@@ -158,9 +160,9 @@ SafetensorsHeader read_safetensors_header(const InputFile& file) {
   const std::string text = file.text(sizeof(length), length);
   OutlineCheck outline;
   const Json fields = Json::sax_parse(text, &outline) ? Json::parse(text) : Json();
-  LACUNA_CHECK(fields.is_object(),
-               "the header is not a JSON object of tensors. The file is damaged, or is not "
-               "safetensors.");
+  LACUNA_REQUIRE(fields.is_object(),
+                 "the header is not a JSON object of tensors. The file is damaged, or is not "
+                 "safetensors.");
 
   SafetensorsHeader header;
   for (auto field = fields.begin(); field != fields.end(); ++field) {
@@ -179,8 +181,8 @@ std::string write_safetensors_header(const SafetensorsHeader& header) {
   Json fields = Json::object();
   if (!header.metadata.empty()) fields[kMetadataKey] = header.metadata;
   for (const Entry& entry : header.entries) {
-    LACUNA_CHECK(entry.name != kMetadataKey, "the format reserves the name {}. Choose another.",
-                 kMetadataKey);
+    LACUNA_REQUIRE(entry.name != kMetadataKey, "the format reserves the name {}. Choose another.",
+                   kMetadataKey);
     Json& field = fields[entry.name];
     field["dtype"] = kDtypeNames.at(static_cast<size_t>(entry.dtype));
     field["shape"] = entry.sizes;
@@ -194,7 +196,7 @@ std::string write_safetensors_header(const SafetensorsHeader& header) {
   }
   // Padding aligns the data for readers that use it in place.
   const uint64_t length = (text.size() + 7) / 8 * 8;
-  LACUNA_CHECK(
+  LACUNA_REQUIRE(
       length <= kLongestHeader,
       "the header takes {} bytes, but the format allows {}. Store large metadata as a tensor.",
       length, kLongestHeader);

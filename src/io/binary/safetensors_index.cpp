@@ -34,7 +34,7 @@ Safetensors read_shards(const ShardOfTensor& shard_of, const std::filesystem::pa
   for (const auto& item : shard_of) {
     const std::string& name = item.second;
     naming_shard(name, [&] {
-      LACUNA_CHECK(name.find('/') == std::string::npos, "it must lie beside the index.");
+      LACUNA_REQUIRE(name.find('/') == std::string::npos, "it must lie beside the index.");
       if (!shards.contains(name)) shards.try_emplace(name, folder / name);
     });
   }
@@ -48,9 +48,9 @@ Safetensors read_shards(const ShardOfTensor& shard_of, const std::filesystem::pa
       whole.metadata.merge(part.metadata);
       for (const auto& item : part.tensors) {
         const auto listed = shard_of.find(item.key());
-        LACUNA_CHECK(listed != shard_of.end() && listed->second == shard.first,
-                     "it holds {}, which the index does not place there. Get both anew.",
-                     quote_name(item.key()));
+        LACUNA_REQUIRE(listed != shard_of.end() && listed->second == shard.first,
+                       "it holds {}, which the index does not place there. Get both anew.",
+                       quote_name(item.key()));
         tensors.emplace(item.key(), *item);
       }
     });
@@ -58,8 +58,8 @@ Safetensors read_shards(const ShardOfTensor& shard_of, const std::filesystem::pa
   for (const auto& shard : shards)
     naming_shard(shard.first, [&] { shard.second.file().check_unchanged(); });
   for (const auto& [name, shard] : shard_of) {
-    LACUNA_CHECK(tensors.contains(name), "shard {} lacks {}. Get it and the index anew.",
-                 quote_name(shard), quote_name(name));
+    LACUNA_REQUIRE(tensors.contains(name), "shard {} lacks {}. Get it and the index anew.",
+                   quote_name(shard), quote_name(name));
     whole.tensors.insert(name, tensors.at(name));
   }
   return whole;

@@ -23,11 +23,11 @@ std::vector<Tensor> read_parts(const NpzReader& file, const std::vector<Part>& p
   std::ranges::transform(parts, names.begin(), &Part::name);
   std::vector<Tensor> arrays = file.arrays(names);
   for (size_t i = 0; i < parts.size(); ++i) {
-    LACUNA_CHECK(arrays[i].dim() == parts[i].dims,
-                 "array \"{}\" has sizes {}, but should have {} dims.", names[i], arrays[i].sizes(),
-                 parts[i].dims);
-    LACUNA_CHECK(names[i] == "data" || isIntegralType(arrays[i].dtype(), false),
-                 "array \"{}\" is {}, but should be integers.", names[i], arrays[i].dtype());
+    LACUNA_REQUIRE(arrays[i].dim() == parts[i].dims,
+                   "array \"{}\" has sizes {}, but should have {} dims.", names[i],
+                   arrays[i].sizes(), parts[i].dims);
+    LACUNA_REQUIRE(names[i] == "data" || isIntegralType(arrays[i].dtype(), false),
+                   "array \"{}\" is {}, but should be integers.", names[i], arrays[i].dtype());
   }
   return arrays;
 }
@@ -45,7 +45,7 @@ Tensor read_compressed(const NpzReader& file, IntArrayRef sizes, Layout layout) 
   const std::vector<Tensor> parts =
       read_parts(file, {{"data", layout == kSparseBsr ? 3 : 1}, {"indices"}, {"indptr"}});
   const Tensor& offsets = parts[2];
-  LACUNA_CHECK(offsets.numel() > 0, "array \"indptr\" is empty.");
+  LACUNA_REQUIRE(offsets.numel() > 0, "array \"indptr\" is empty.");
   // SciPy lets the arrays have room to spare.
   const auto entries = std::max<int64_t>(offsets[-1].item<int64_t>(), 0);
   return from_compressed(offsets, parts[1].slice(0, 0, entries), parts[0].slice(0, 0, entries),
@@ -58,8 +58,8 @@ Tensor read_diagonals(const NpzReader& file, IntArrayRef sizes) {
   const std::vector<Tensor> parts = read_parts(file, {{"data", 2}, {"offsets"}});
   const Tensor& data = parts[0];
   const Tensor offsets = parts[1].to(kInt64);
-  LACUNA_CHECK(offsets.numel() == data.size(0), "there are {} offsets for {} diagonals.",
-               offsets.numel(), data.size(0));
+  LACUNA_REQUIRE(offsets.numel() == data.size(0), "there are {} offsets for {} diagonals.",
+                 offsets.numel(), data.size(0));
   const int64_t width = data.numel() == 0 ? 0 : std::min(data.size(1), sizes[1]);
   const Tensor columns = arange(width).expand({data.size(0), width});
   const Tensor rows = columns - offsets.unsqueeze(1);
@@ -73,19 +73,19 @@ Tensor read_sparse(const NpzReader& file) {
   const std::string format = file.word("format");
   const Tensor shape = read_parts(file, {{"shape"}})[0].to(kInt64);
   const DimVector sizes = IntArrayRef(shape.data_ptr<int64_t>(), shape.numel());
-  LACUNA_CHECK(!sizes.empty() && std::ranges::min(sizes) >= 0, "the shape is {}.", sizes);
+  LACUNA_REQUIRE(!sizes.empty() && std::ranges::min(sizes) >= 0, "the shape is {}.", sizes);
   if (format == "coo") return read_coo(file, sizes);
   if (format == "csr" && sizes.size() == 1) {
     const Tensor row = read_compressed(file, {1, sizes[0]}, kSparseCsr);
     return from_listed(row.col_indices().unsqueeze(0), row._values(), sizes);
   }
-  LACUNA_CHECK(sizes.size() == 2, "the shape is {}, but the format {} is for matrices.", sizes,
-               quote(format));
+  LACUNA_REQUIRE(sizes.size() == 2, "the shape is {}, but the format {} is for matrices.", sizes,
+                 quote(format));
   if (format == "csr") return read_compressed(file, sizes, kSparseCsr);
   if (format == "csc") return read_compressed(file, sizes, kSparseCsc);
   if (format == "bsr") return read_compressed(file, sizes, kSparseBsr);
-  LACUNA_CHECK(format == "dia", "the format {} is none of coo, csr, csc, bsr and dia.",
-               quote(format));
+  LACUNA_REQUIRE(format == "dia", "the format {} is none of coo, csr, csc, bsr and dia.",
+                 quote(format));
   return read_diagonals(file, sizes);
 }
 
@@ -128,18 +128,18 @@ Tensor read_npz(const InputFile& file) {
   const NpzReader npz(file);
   if (npz.contains("format") && npz.contains("shape")) return read_sparse(npz);
   const std::vector<std::string> names = npz.names();
-  LACUNA_CHECK(names.size() == 1,
-               "there are {} arrays, and they are no sparse matrix of SciPy's. Read them with "
-               "io::load_npz.",
-               names.size());
+  LACUNA_REQUIRE(names.size() == 1,
+                 "there are {} arrays, and they are no sparse matrix of SciPy's. Read them with "
+                 "io::load_npz.",
+                 names.size());
   return npz.array(names[0]);
 }
 
 void write_npz(const Tensor& tensor, const std::filesystem::path& path, bool compress) {
   // The name is the one that `numpy.savez` gives.
   if (tensor.layout() == kStrided) return write_npz_arrays({{"arr_0", tensor}}, path, compress);
-  LACUNA_CHECK(tensor.dense_dim() == 0 && tensor.dim() > 0,
-               "SciPy has no sparse tensors with dense dims, or without dims. Use .safetensors.");
+  LACUNA_REQUIRE(tensor.dense_dim() == 0 && tensor.dim() > 0,
+                 "SciPy has no sparse tensors with dense dims, or without dims. Use .safetensors.");
   write_npz_images(images_of(in_scipy_layout(tensor)), path, compress);
 }
 

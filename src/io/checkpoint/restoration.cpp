@@ -36,20 +36,20 @@ bool same_entries(const Tensor& a, const Tensor& b) {
 
 void Restoration::plan_write(const std::string& name, const Tensor& live, const Tensor& stored) {
   const bool is_dense = live.layout() == kStrided;
-  LACUNA_CHECK(stored.sizes() == live.sizes() && stored.layout() == live.layout() &&
-                   stored.is_floating_point() == live.is_floating_point(),
-               "{} is {} {} {} in the file, but {} {} {} here. Build the model as it was saved.",
-               quote_name(name), stored.layout(), stored.dtype(), stored.sizes(), live.layout(),
-               live.dtype(), live.sizes());
-  LACUNA_CHECK(is_dense || stored.dense_dim() == live.dense_dim(),
-               "{} has {} dense dims in the file, but {} here. Build the model as it was saved.",
-               quote_name(name), stored.dense_dim(), live.dense_dim());
-  LACUNA_CHECK(live.is_leaf(), "{} is the result of an op here. Load into a leaf.",
-               quote_name(name));
-  for (int64_t dim = 0; is_dense && dim < live.dim(); ++dim) {
-    LACUNA_CHECK(live.stride(dim) != 0 || live.size(dim) <= 1 || live.numel() == 0,
-                 "{} is expanded here, so its elements cannot differ. Register its contiguous().",
+  LACUNA_REQUIRE(stored.sizes() == live.sizes() && stored.layout() == live.layout() &&
+                     stored.is_floating_point() == live.is_floating_point(),
+                 "{} is {} {} {} in the file, but {} {} {} here. Build the model as it was saved.",
+                 quote_name(name), stored.layout(), stored.dtype(), stored.sizes(), live.layout(),
+                 live.dtype(), live.sizes());
+  LACUNA_REQUIRE(is_dense || stored.dense_dim() == live.dense_dim(),
+                 "{} has {} dense dims in the file, but {} here. Build the model as it was saved.",
+                 quote_name(name), stored.dense_dim(), live.dense_dim());
+  LACUNA_REQUIRE(live.is_leaf(), "{} is the result of an op here. Load into a leaf.",
                  quote_name(name));
+  for (int64_t dim = 0; is_dense && dim < live.dim(); ++dim) {
+    LACUNA_REQUIRE(live.stride(dim) != 0 || live.size(dim) <= 1 || live.numel() == 0,
+                   "{} is expanded here, so its elements cannot differ. Register its contiguous().",
+                   quote_name(name));
   }
   if (is_dense) return dense_.push_back({live, stored.to(live.device(), live.dtype())});
   // Converting the values alone keeps duplicates apart.
@@ -70,7 +70,7 @@ void Restoration::plan_module(const std::string& prefix, const nn::Module& modul
     if (found == nullptr) continue;
     const auto [first, is_first] = read_from.emplace(&item->impl(), item.key());
     if (is_first) plan_write(prefix + item.key(), *item, *found);
-    LACUNA_CHECK(
+    LACUNA_REQUIRE(
         is_first || same_elements(*found, stored[first->second]),
         "{} and {} are tied here, but differ in the file. Build the model as it was saved.",
         quote_name(prefix + first->second), quote_name(prefix + item.key()));
@@ -83,20 +83,21 @@ void Restoration::plan_module(const std::string& prefix, const nn::Module& modul
     if (!live.contains(item.key())) unexpected.push_back(prefix + item.key());
   }
   if (!strict_) {
-    LACUNA_CHECK(!read_from.empty() || (missing.empty() && unexpected.empty()),
-                 "no name matches, so nothing would be loaded: the model has {}, and the file {}. "
-                 "Rename the file's tensors, or load into the submodule that they belong to.",
-                 missing.empty() ? "none" : and_others(missing),
-                 unexpected.empty() ? "none" : and_others(unexpected));
+    LACUNA_REQUIRE(
+        !read_from.empty() || (missing.empty() && unexpected.empty()),
+        "no name matches, so nothing would be loaded: the model has {}, and the file {}. "
+        "Rename the file's tensors, or load into the submodule that they belong to.",
+        missing.empty() ? "none" : and_others(missing),
+        unexpected.empty() ? "none" : and_others(unexpected));
     return;
   }
-  LACUNA_CHECK(
+  LACUNA_REQUIRE(
       missing.empty(),
       "the file lacks {}{}. Build the model as it was saved, or load it with strict(false).",
       and_others(missing), unexpected.empty() ? "" : ", and has instead " + and_others(unexpected));
-  LACUNA_CHECK(unexpected.empty(),
-               "the model lacks {}. Build it as it was saved, or load it with strict(false).",
-               and_others(unexpected));
+  LACUNA_REQUIRE(unexpected.empty(),
+                 "the model lacks {}. Build it as it was saved, or load it with strict(false).",
+                 and_others(unexpected));
 }
 
 Tensor Restoration::plan_handle(const std::string& name, const Tensor& live, const Tensor& stored) {
@@ -107,15 +108,16 @@ Tensor Restoration::plan_handle(const std::string& name, const Tensor& live, con
 
 void Restoration::plan_list(const std::string& prefix, std::vector<Tensor>& live,
                             const NamedTensors& stored) {
-  LACUNA_CHECK(stored.size() == live.size() || std::ranges::none_of(live, is_trained),
-               "the file lists {} tensors, but there are {} parameters here. Build the list as it "
-               "was saved.",
-               stored.size(), live.size());
+  LACUNA_REQUIRE(
+      stored.size() == live.size() || std::ranges::none_of(live, is_trained),
+      "the file lists {} tensors, but there are {} parameters here. Build the list as it "
+      "was saved.",
+      stored.size(), live.size());
   std::vector<Tensor> loaded = live;
   loaded.resize(stored.size());
   for (size_t i = 0; i < loaded.size(); ++i) {
     const std::string key = std::to_string(i);
-    LACUNA_CHECK(
+    LACUNA_REQUIRE(
         stored.contains(key),
         "the file lacks {}, so it is no list of tensors. Read it with io::load_safetensors.",
         quote_name(prefix + key));

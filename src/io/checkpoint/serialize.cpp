@@ -25,9 +25,9 @@ Part::Methods methods_of(Number& number) {
           },
           [&number](const NamedTensors& state) {
             const Tensor& value = io::only_tensor(state);
-            LACUNA_CHECK(value.dtype() == kDtypeOf<Stored> && value.dim() == 0,
-                         "the file has {} {}, but one {} is wanted.", value.dtype(), value.sizes(),
-                         kDtypeOf<Stored>);
+            LACUNA_REQUIRE(value.dtype() == kDtypeOf<Stored> && value.dim() == 0,
+                           "the file has {} {}, but one {} is wanted.", value.dtype(),
+                           value.sizes(), kDtypeOf<Stored>);
             number = value.item<Number>();
           }};
 }
@@ -41,7 +41,7 @@ Part random_part() {
       },
       [](const NamedTensors& state) {
         const Tensor& pair = io::only_tensor(state);
-        LACUNA_CHECK(pair.dtype() == kInt64 && pair.sizes() == 2, "the state must be two int64.");
+        LACUNA_REQUIRE(pair.dtype() == kInt64 && pair.sizes() == 2, "the state must be two int64.");
         set_rng_state({static_cast<uint64_t>(pair[0].item<int64_t>()),
                        static_cast<uint64_t>(pair[1].item<int64_t>())});
       }};
@@ -59,8 +59,8 @@ NamedTensors state_of(const Part& part) {
 }
 
 void write(const NamedTensors& tensors, io::Metadata metadata, const std::filesystem::path& path) {
-  LACUNA_CHECK(metadata.emplace(kVersionKey, kVersion).second,
-               "the metadata key {} is reserved. Choose another.", kVersionKey);
+  LACUNA_REQUIRE(metadata.emplace(kVersionKey, kVersion).second,
+                 "the metadata key {} is reserved. Choose another.", kVersionKey);
   io::write_safetensors(tensors, std::move(metadata), path);
 }
 
@@ -68,9 +68,10 @@ void write(const NamedTensors& tensors, io::Metadata metadata, const std::filesy
 io::Safetensors read(const std::filesystem::path& path) {
   io::Safetensors file = io::read_safetensors(path);
   const auto version = file.metadata.extract(kVersionKey);
-  LACUNA_CHECK(!version || version.mapped() == kVersion,
-               "the file has format version {}, but this lacuna reads version {}. Use a newer one.",
-               io::quote(version.mapped()), kVersion);
+  LACUNA_REQUIRE(
+      !version || version.mapped() == kVersion,
+      "the file has format version {}, but this lacuna reads version {}. Use a newer one.",
+      io::quote(version.mapped()), kVersion);
   return file;
 }
 
@@ -87,9 +88,9 @@ NamedTensors tensors_of_part(const io::Safetensors& file, const std::string& nam
   for (const auto& item : file.tensors) {
     if (item.key().starts_with(prefix)) found.insert(item.key().substr(prefix.size()), *item);
   }
-  LACUNA_CHECK(!found.is_empty() || file.metadata.contains(part_key(name)),
-               "the file has no part {}. Use the names that it was saved with.",
-               io::quote_name(name));
+  LACUNA_REQUIRE(!found.is_empty() || file.metadata.contains(part_key(name)),
+                 "the file has no part {}. Use the names that it was saved with.",
+                 io::quote_name(name));
   return found;
 }
 
@@ -109,7 +110,7 @@ LoadResult detail::load_part(const Part& part, const std::filesystem::path& path
     const io::Safetensors file = read(path);
     io::Restoration restoration(options.strict());
     if (options.part().empty()) {
-      LACUNA_CHECK(
+      LACUNA_REQUIRE(
           !is_checkpoint(file),
           "the file is a Checkpoint of several parts. Name one in LoadOptions().part(...).");
       restoration.plan("", part, file.tensors);
@@ -124,9 +125,9 @@ Checkpoint& Checkpoint::add_part(std::string name, Part part) {
   const bool is_taken = name == kRandomPart || std::ranges::any_of(parts_, [&](const auto& known) {
                           return known.first == name;
                         });
-  LACUNA_CHECK(!is_taken && !name.empty() && name.find('.') == std::string::npos,
-               "Checkpoint::add: the name \"{}\" is taken, is empty or has a dot. Choose another.",
-               name);
+  LACUNA_REQUIRE(
+      !is_taken && !name.empty() && name.find('.') == std::string::npos,
+      "Checkpoint::add: the name \"{}\" is taken, is empty or has a dot. Choose another.", name);
   parts_.emplace_back(std::move(name), std::move(part));
   return *this;
 }
@@ -153,8 +154,8 @@ io::Metadata Checkpoint::load(const std::filesystem::path& path,
                               const std::function<void(io::Safetensors&)>& edit) const {
   return io::naming_file("Checkpoint::load", path, [&] {
     io::Safetensors file = read(path);
-    LACUNA_CHECK(is_checkpoint(file),
-                 "the file was not saved by a Checkpoint. Read it with load(object, path).");
+    LACUNA_REQUIRE(is_checkpoint(file),
+                   "the file was not saved by a Checkpoint. Read it with load(object, path).");
     if (edit) edit(file);
     io::Restoration restoration(true);
     restoration.plan(kRandomPart + ".", random_part(), tensors_of_part(file, kRandomPart));

@@ -67,10 +67,10 @@ class ZipWriter {
     if (!entry) throw std::bad_alloc();
     archive_entry_set_pathname(entry.get(), member.name.c_str());
     // A reader takes a backslash for a slash.
-    LACUNA_CHECK(archive_entry_pathname_w(entry.get()) != nullptr &&
-                     member.name.find('\\') == std::string::npos,
-                 "cannot add {}. A name must be UTF-8, without a backslash.",
-                 quote_name(member.name));
+    LACUNA_REQUIRE(archive_entry_pathname_w(entry.get()) != nullptr &&
+                       member.name.find('\\') == std::string::npos,
+                   "cannot add {}. A name must be UTF-8, without a backslash.",
+                   quote_name(member.name));
     archive_entry_set_mode(entry.get(), AE_IFREG | 0644);
     archive_entry_set_size(entry.get(), std::ssize(member.parts[0]) + std::ssize(member.parts[1]));
     check(archive_write_header(archive_.get(), entry.get()) == ARCHIVE_OK);
@@ -109,7 +109,7 @@ class ZipWriter {
 
   void check(bool succeeded) const {
     if (failure_) std::rethrow_exception(failure_);
-    LACUNA_CHECK(succeeded, "cannot write the zip archive: {}.", cause_of_error(archive_.get()));
+    LACUNA_REQUIRE(succeeded, "cannot write the zip archive: {}.", cause_of_error(archive_.get()));
   }
 
   Utf8Names names_;
@@ -159,8 +159,8 @@ ArchiveReader::ArchiveReader(std::unique_ptr<Stream> input, Kind kind)
 
 void ArchiveReader::check(bool succeeded) const {
   if (failure_) std::rethrow_exception(failure_);
-  LACUNA_CHECK(succeeded, "cannot unpack it: {}. The file is truncated, damaged or misnamed.",
-               cause_of_error(archive_.get()));
+  LACUNA_REQUIRE(succeeded, "cannot unpack it: {}. The file is truncated, damaged or misnamed.",
+                 cause_of_error(archive_.get()));
 }
 
 std::optional<ArchiveReader::Member> ArchiveReader::next() {

@@ -20,8 +20,8 @@ using ArchiveHandle = std::unique_ptr<::archive, int (*)(::archive*)>;
 /// Goes through the files of an archive in their order. As a stream it is the current one.
 class ArchiveReader : public Stream {
  public:
-  /// `Compressed` is bzip2, xz or zstd around a single file.
-  enum class Kind : uint8_t { Zip, Tar, Compressed };
+  /// `CsrView` is bzip2, xz or zstd around a single file.
+  enum class Kind : uint8_t { Zip, Tar, CsrView };
 
   struct Member {
     std::string name;

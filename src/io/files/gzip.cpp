@@ -35,8 +35,8 @@ class Gunzip : public Stream {
       const size_t room = std::min<size_t>(count - done, INT32_MAX);
       connect(stream_, input_, out + done, room);
       const int status = inflate(&stream_, Z_NO_FLUSH);
-      LACUNA_CHECK(status == Z_OK || status == Z_STREAM_END, "the gzip data is damaged: {}.",
-                   stream_.msg != nullptr ? stream_.msg : zError(status));
+      LACUNA_REQUIRE(status == Z_OK || status == Z_STREAM_END, "the gzip data is damaged: {}.",
+                     stream_.msg != nullptr ? stream_.msg : zError(status));
       done += room - stream_.avail_out;
       input_.remove_prefix(input_.size() - stream_.avail_in);
       is_in_member_ = status == Z_OK;
@@ -54,7 +54,7 @@ class Gunzip : public Stream {
       if (!input_.empty()) return true;
       input_ = {block_.data(), packed_->read(block_.data(), block_.size())};
     } while (!input_.empty());
-    LACUNA_CHECK(!is_in_member_, "the gzip data ends early: the file is truncated.");
+    LACUNA_REQUIRE(!is_in_member_, "the gzip data ends early: the file is truncated.");
     return false;
   }
 
@@ -76,7 +76,7 @@ std::string gzip(std::string_view text) {
   const std::unique_ptr<z_stream, int (*)(z_stream*)> owner(&stream, deflateEnd);
   std::string packed(deflateBound(&stream, text.size()), '\0');
   connect(stream, text, packed.data(), packed.size());
-  LACUNA_CHECK(deflate(&stream, Z_FINISH) == Z_STREAM_END, "zlib could not compress the text.");
+  LACUNA_REQUIRE(deflate(&stream, Z_FINISH) == Z_STREAM_END, "zlib could not compress the text.");
   packed.resize(stream.total_out);
   return packed;
 }

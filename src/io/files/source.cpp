@@ -52,7 +52,7 @@ std::unique_ptr<Stream> decompressed(const Open& open, const std::string& compre
   std::unique_ptr<Stream> stream = open();
   if (is_gzip({start.data(), start.size()})) return gunzip(std::move(stream));
   if (compression.empty() || compression == ".gz") return stream;
-  auto contents = std::make_unique<ArchiveReader>(std::move(stream), Kind::Compressed);
+  auto contents = std::make_unique<ArchiveReader>(std::move(stream), Kind::CsrView);
   contents->next();
   return contents;
 }
@@ -67,7 +67,7 @@ std::string compression_of(const fs::path& path) {
 }
 
 Source::Source(const fs::path& path, bool keeps_zip) : name_(path_on_disk(path)), file_(name_) {
-  LACUNA_CHECK(file_.size() > 0, "the file is empty.");
+  LACUNA_REQUIRE(file_.size() > 0, "the file is empty.");
   member_ = file_.unless_changed([&] {
     return path != name_ || is_archive(keeps_zip) ? choose_member(path.lexically_relative(name_))
                                                   : "";
@@ -115,7 +115,7 @@ std::string Source::choose_member(const fs::path& wanted) const {
   }
   if (chosen.size() == 1) return chosen[0];
   if (wanted == "." && data.size() == 1) return data[0];
-  LACUNA_CHECK(!data.empty(), "the archive holds no data.");
+  LACUNA_REQUIRE(!data.empty(), "the archive holds no data.");
   std::string listed;
   for (size_t i = 0; i < std::min(data.size(), kMostListedMembers); ++i)
     listed += (i == 0 ? "" : ", ") + quote_name(data[i]);
@@ -128,7 +128,7 @@ std::unique_ptr<Stream> Source::open() const {
   if (member_.empty()) return open_file();
   const auto open_member = [&]() -> std::unique_ptr<Stream> {
     std::unique_ptr<ArchiveReader> archive = open_archive();
-    LACUNA_CHECK(archive->find(member_), "the archive has lost {}.", quote_name(member_));
+    LACUNA_REQUIRE(archive->find(member_), "the archive has lost {}.", quote_name(member_));
     return archive;
   };
   const std::string compression = compression_of(member_);

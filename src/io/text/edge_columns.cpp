@@ -52,17 +52,17 @@ class Casting {
     size_t position = 0;
     if (const auto* name = std::get_if<std::string>(&column)) {
       position = std::ranges::find(names_, lower_case(*name)) - names_.begin();
-      LACUNA_CHECK(position < names_.size(), "no header here names a column {}.", quote(*name));
+      LACUNA_REQUIRE(position < names_.size(), "no header here names a column {}.", quote(*name));
     } else if (const auto* number = std::get_if<int64_t>(&column)) {
-      LACUNA_CHECK(*number >= 0 && *number < std::ssize(names_),
-                   "there is no column {}, since they count from 0 to {}.", *number,
-                   names_.size() - 1);
+      LACUNA_REQUIRE(*number >= 0 && *number < std::ssize(names_),
+                     "there is no column {}, since they count from 0 to {}.", *number,
+                     names_.size() - 1);
       position = *number;
     } else {
       return;
     }
-    LACUNA_CHECK(roles_[position] != Source && roles_[position] != Target,
-                 "column {} is chosen twice. Give source, target and weight one each.", position);
+    LACUNA_REQUIRE(roles_[position] != Source && roles_[position] != Target,
+                   "column {} is chosen twice. Give source, target and weight one each.", position);
     roles_[position] = role;
   }
 
@@ -89,17 +89,18 @@ class Casting {
     const size_t missing = (has(Source) ? 0 : 1) + (has(Target) ? 0 : 1);
     if (missing == 0) return;
     const std::vector<size_t> free = free_columns();
-    LACUNA_CHECK(free.size() >= missing,
-                 "no columns are left for the ids. Set source(column) and target(column).");
+    LACUNA_REQUIRE(free.size() >= missing,
+                   "no columns are left for the ids. Set source(column) and target(column).");
     const bool first_two_serve =
         missing == 2 && are_unnamed(free) && (is_weight_settled || data_.size() == 3);
-    LACUNA_CHECK(free.size() == missing || first_two_serve,
-                 "no usual names tell which of the {} columns hold the ids. Set source(column) and "
-                 "target(column), and weight(column) or weighted(false).",
-                 data_.size());
-    LACUNA_CHECK(missing == 1 || !may_be_reversed(names_[free[0]], names_[free[1]]),
-                 "edges may not run from column {} to {}. Set source(column) and target(column).",
-                 quote(names_[free[0]]), quote(names_[free[1]]));
+    LACUNA_REQUIRE(
+        free.size() == missing || first_two_serve,
+        "no usual names tell which of the {} columns hold the ids. Set source(column) and "
+        "target(column), and weight(column) or weighted(false).",
+        data_.size());
+    LACUNA_REQUIRE(missing == 1 || !may_be_reversed(names_[free[0]], names_[free[1]]),
+                   "edges may not run from column {} to {}. Set source(column) and target(column).",
+                   quote(names_[free[0]]), quote(names_[free[1]]));
     if (!has(Source)) roles_[free[0]] = Source;
     if (!has(Target)) roles_[free[missing - 1]] = Target;
   }
@@ -108,7 +109,7 @@ class Casting {
     for (const size_t column : free_columns()) {
       const std::string& name = names_[column];
       if (names_no_weights(name)) continue;
-      LACUNA_CHECK(
+      LACUNA_REQUIRE(
           data_.size() == 3 && column == data_[2] && is_placeholder(name) && !has(Attributes),
           "column {0} may or may not hold weights. Set weight({0}) or weighted(false).",
           is_placeholder(name) ? std::to_string(column) : quote(name));

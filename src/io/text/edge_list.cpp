@@ -74,21 +74,21 @@ bool holds_small_fractions(const Tensor& numbers) {
 void confirm_roles(std::vector<Tensor>& parts, const EdgeTable& table,
                    const EdgeListOptions& options) {
   const auto likely = std::ranges::find(table.roles, Role::LikelyWeight);
-  LACUNA_CHECK(likely == table.roles.end() || holds_small_fractions(parts[kWeights]),
-               "column {0} holds whole or large numbers, which may be weights, times, kinds or "
-               "ids. If the two before it are the ids, set weight({0}) or weighted(false). "
-               "Otherwise also set source(column) and target(column), or transposed(true) for a "
-               "saved edge_index.",
-               likely - table.roles.begin());
+  LACUNA_REQUIRE(likely == table.roles.end() || holds_small_fractions(parts[kWeights]),
+                 "column {0} holds whole or large numbers, which may be weights, times, kinds or "
+                 "ids. If the two before it are the ids, set weight({0}) or weighted(false). "
+                 "Otherwise also set source(column) and target(column), or transposed(true) for a "
+                 "saved edge_index.",
+                 likely - table.roles.begin());
   const Tensor& numbers = parts[kRowNumbers];
-  LACUNA_CHECK(numbers.numel() == 0 || numbers.equal(arange(1, numbers.numel() + 1)),
-               "the first column does not number the rows.{}", kShortHeader);
+  LACUNA_REQUIRE(numbers.numel() == 0 || numbers.equal(arange(1, numbers.numel() + 1)),
+                 "the first column does not number the rows.{}", kShortHeader);
   if (likely != table.roles.end() || std::ranges::count(table.roles, Role::Weight) > 0 ||
       parts[kOwnWeights].numel() > 0)
     return;
   const auto* const name = std::get_if<std::string>(&options.weight());
-  LACUNA_CHECK(name == nullptr || !options.weighted() || parts[kIds].numel() == 0,
-               "no edge has the attribute {}. Correct weight(name).", quote(*name));
+  LACUNA_REQUIRE(name == nullptr || !options.weighted() || parts[kIds].numel() == 0,
+                 "no edge has the attribute {}. Correct weight(name).", quote(*name));
   parts[kWeights].reset();
 }
 
@@ -157,10 +157,10 @@ int64_t read_integer_id(LineScanner& scanner, const char* name, bool renumbers) 
 EdgeList from_integer_ids(const Tensor& pairs, const EdgeListOptions& options) {
   if (options.renumber().value_or(false)) return number_integer_ids(pairs);
   EdgeList edges = keep_integer_ids(pairs);
-  LACUNA_CHECK(options.renumber() || edges.nodes <= std::max(kMostLikelyNodes, pairs.numel()),
-               "the id {} is too large to be a row. Set renumber(true) to number the nodes that "
-               "occur, or renumber(false) to keep the ids.",
-               edges.nodes - 1);
+  LACUNA_REQUIRE(options.renumber() || edges.nodes <= std::max(kMostLikelyNodes, pairs.numel()),
+                 "the id {} is too large to be a row. Set renumber(true) to number the nodes that "
+                 "occur, or renumber(false) to keep the ids.",
+                 edges.nodes - 1);
   return edges;
 }
 
@@ -172,7 +172,7 @@ void check_first_row_is_edge(const Tensor& pairs, const Tensor& weights) {
   const int64_t* const ids = pairs.data_ptr<int64_t>();
   const double last = weights.defined() ? *weights.data_ptr<double>() : static_cast<double>(ids[1]);
   const int64_t size = weights.defined() ? std::max(ids[0], ids[1]) : ids[0];
-  LACUNA_CHECK(
+  LACUNA_REQUIRE(
       last != static_cast<double>(others) || size < pairs.slice(0, 2).max().item<int64_t>(),
       "the first row may be an edge, or count the nodes and the {} edges. Set "
       "header(false) or header(true).",
@@ -204,8 +204,9 @@ EdgeList read_transposed(const Source& file, const EdgeTable& table,
                                           options.renumber().value_or(false)));
     }
   }
-  LACUNA_CHECK(rows[0].size() == rows[1].size() && text.peek_line(table.syntax).empty(),
-               "transposed(true) takes two rows of the same length: the sources and the targets.");
+  LACUNA_REQUIRE(
+      rows[0].size() == rows[1].size() && text.peek_line(table.syntax).empty(),
+      "transposed(true) takes two rows of the same length: the sources and the targets.");
   return from_integer_ids(stack({tensor(rows[0]), tensor(rows[1])}, 1).view(-1), options);
 }
 
@@ -260,15 +261,16 @@ EdgeList read_text_ids(const Source& file, const EdgeTable& table, const EdgeLis
 
 EdgeList read_edge_list(const Source& source, const EdgeListOptions& options) {
   const bool keeps_ids = !options.renumber().value_or(true);
-  LACUNA_CHECK(!keeps_ids || !options.text_ids(),
-               "text ids cannot be the numbers of nodes. Leave renumber or text_ids unset.");
+  LACUNA_REQUIRE(!keeps_ids || !options.text_ids(),
+                 "text ids cannot be the numbers of nodes. Leave renumber or text_ids unset.");
   const auto is_unset = [](const auto& column) {
     return std::holds_alternative<std::monostate>(column);
   };
-  LACUNA_CHECK(!options.transposed() || (!options.text_ids() && is_unset(options.source()) &&
-                                         is_unset(options.target()) && is_unset(options.weight())),
-               "transposed(true) takes two rows of integers. Leave source, target, weight and "
-               "text_ids unset.");
+  LACUNA_REQUIRE(
+      !options.transposed() || (!options.text_ids() && is_unset(options.source()) &&
+                                is_unset(options.target()) && is_unset(options.weight())),
+      "transposed(true) takes two rows of integers. Leave source, target, weight and "
+      "text_ids unset.");
   const EdgeTable table = survey_edge_table(source, options);
   if (options.transposed()) return read_transposed(source, table, options);
   if (options.text_ids() || (table.starts_with_names && !keeps_ids))
@@ -276,7 +278,7 @@ EdgeList read_edge_list(const Source& source, const EdgeListOptions& options) {
   try {
     return read_integer_ids(source, table, options);
   } catch (const IntegerOverflow& error) {
-    LACUNA_CHECK(options.renumber().value_or(false), "{} Set renumber(true).", error.what());
+    LACUNA_REQUIRE(options.renumber().value_or(false), "{} Set renumber(true).", error.what());
     return read_text_ids(source, table, options, true);
   }
 }

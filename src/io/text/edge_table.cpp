@@ -152,9 +152,9 @@ class Survey {
         !edge.fields.empty() && !edge.has_number(source) && !edge.has_number(target);
     const bool goes_by_position = !has_header && commented_names_.empty();
     table.may_start_with_sizes = goes_by_position && !options_.header() && !edge.has_attributes;
-    LACUNA_CHECK(!goes_by_position || !comment_reverses_ || has_chosen_ids(),
-                 "a comment above names targets before sources. Set source(column) and "
-                 "target(column).");
+    LACUNA_REQUIRE(!goes_by_position || !comment_reverses_ || has_chosen_ids(),
+                   "a comment above names targets before sources. Set source(column) and "
+                   "target(column).");
   }
 
  private:
@@ -187,8 +187,8 @@ class Survey {
     if (marks_row_labels() || std::holds_alternative<int64_t>(options_.source()))
       return ColumnRole::RowLabel;
     // A decimal comma adds a field too, and a path numbers its rows by chance.
-    LACUNA_CHECK(syntax_.separator != "," && second_.fields[1] != "2",
-                 "the first column may or may not number the rows.{}", kShortHeader);
+    LACUNA_REQUIRE(syntax_.separator != "," && second_.fields[1] != "2",
+                   "the first column may or may not number the rows.{}", kShortHeader);
     return ColumnRole::RowNumber;
   }
 
@@ -228,24 +228,24 @@ class Survey {
     if (first_.has_attributes) return false;
     if (has_header_over_row_labels()) return true;
     if (commented_names_.empty() && !chosen_names(options_).empty()) return true;
-    LACUNA_CHECK(!may_be_pandas_header(),
-                 "{} may be an edge, or the header that pandas writes over unnamed columns. Set "
-                 "header(false) or header(true).",
-                 quote(first_.text));
+    LACUNA_REQUIRE(!may_be_pandas_header(),
+                   "{} may be an edge, or the header that pandas writes over unnamed columns. Set "
+                   "header(false) or header(true).",
+                   quote(first_.text));
     if (std::ranges::all_of(first_.fields, is_numeric)) return false;
     if (const auto ids = find_id_columns(first_.fields); ids && ids->states_direction) return true;
     if (first_.has_any_number()) return false;
     if (has_words_over_numbers()) return true;
-    LACUNA_CHECK(!commented_names_.empty(),
-                 "this may be a header or an edge. Set header(true) or header(false).");
+    LACUNA_REQUIRE(!commented_names_.empty(),
+                   "this may be a header or an edge. Set header(true) or header(false).");
     return false;
   }
 
   void check_is_not_transposed() const {
-    LACUNA_CHECK(has_more_rows_ || has_chosen_ids() || !commented_names_.empty() ||
-                     std::ranges::count_if(second_.fields, is_numeric) <= kUsualColumns,
-                 "two long rows may be a saved edge_index. Set transposed(true), or else "
-                 "source(column) and target(column).");
+    LACUNA_REQUIRE(has_more_rows_ || has_chosen_ids() || !commented_names_.empty() ||
+                       std::ranges::count_if(second_.fields, is_numeric) <= kUsualColumns,
+                   "two long rows may be a saved edge_index. Set transposed(true), or else "
+                   "source(column) and target(column).");
   }
 
   std::string cells_to_keep() const {
@@ -266,21 +266,21 @@ class Survey {
 };
 
 void check_options(const EdgeListOptions& options) {
-  LACUNA_CHECK(options.decimal() == '.' || options.decimal() == ',',
-               "decimal must be a point or a comma.");
+  LACUNA_REQUIRE(options.decimal() == '.' || options.decimal() == ',',
+                 "decimal must be a point or a comma.");
   const std::string& separator = options.separator();
-  LACUNA_CHECK(separator == " " || (separator.find_first_of(" \"\r\n") == std::string::npos &&
-                                    !separator.starts_with(options.decimal())),
-               "the separator {} holds a space, a quote, a line end or the decimal mark. Leave "
-               "those out.",
-               quote(separator));
+  LACUNA_REQUIRE(separator == " " || (separator.find_first_of(" \"\r\n") == std::string::npos &&
+                                      !separator.starts_with(options.decimal())),
+                 "the separator {} holds a space, a quote, a line end or the decimal mark. Leave "
+                 "those out.",
+                 quote(separator));
 }
 
 /// Its banner would pass for a comment, and its sizes for an edge.
 void check_is_no_matrix_market(std::string_view opening) {
   const std::string line = lower_case(opening.substr(0, opening.find(' ')));
-  LACUNA_CHECK(!line.starts_with("%%matrixmarket") && !line.starts_with("%matrixmarket"),
-               "this is a Matrix Market file. Name it .mtx, and read it with io::load.");
+  LACUNA_REQUIRE(!line.starts_with("%%matrixmarket") && !line.starts_with("%matrixmarket"),
+                 "this is a Matrix Market file. Name it .mtx, and read it with io::load.");
 }
 
 }  // namespace
@@ -323,10 +323,10 @@ EdgeTable survey_edge_table(const Source& source, const EdgeListOptions& options
   }
   const Row first(text.next_line(syntax), syntax);
   if (first.fields.empty()) return table;
-  LACUNA_CHECK(first.fields.size() >= 2,
-               "line {}: {} is one field, but an edge needs two. Start a title with #, or set "
-               "separator(text).",
-               first.line, quote(first.fields[0]));
+  LACUNA_REQUIRE(first.fields.size() >= 2,
+                 "line {}: {} is one field, but an edge needs two. Start a title with #, or set "
+                 "separator(text).",
+                 first.line, quote(first.fields[0]));
   const Row second(text.next_line(syntax), syntax);
   const bool has_more_rows = text.next_line(syntax).skip_to_data();
   try {

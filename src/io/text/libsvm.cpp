@@ -65,8 +65,8 @@ int64_t size_to_hold(const Tensor& indices) {
 
 Libsvm read_libsvm(const Source& source, const LibsvmOptions& options) {
   const int64_t features = options.features().value_or(0);
-  LACUNA_CHECK(features >= 0 && features <= INT32_MAX,
-               "features is {}, but must lie in 0 to 2^31 - 1.", features);
+  LACUNA_REQUIRE(features >= 0 && features <= INT32_MAX,
+                 "features is {}, but must lie in 0 to 2^31 - 1.", features);
   TextReader text(source);
   const bool is_said_zero_based = say_zero_based(text.read_comments(kSyntax.comments));
   const bool has_queries = has_query(text.peek_line(kSyntax));

@@ -44,16 +44,16 @@ Tensor read_smtx(const Source& source) {
                         })[0];
   Tensor pattern = from_compressed(numbers.slice(0, 0, rows + 1), numbers.slice(0, rows + 1),
                                    ones(entries, kFloat64), {rows, columns}, kSparseCsr);
-  LACUNA_CHECK(pattern._nnz() == entries, "a row lists a column twice. Remove the repeat.");
+  LACUNA_REQUIRE(pattern._nnz() == entries, "a row lists a column twice. Remove the repeat.");
   return pattern;
 }
 
 void write_smtx(const Tensor& tensor, const std::filesystem::path& path, bool compress) {
   check_plain_matrix(tensor, ".smtx");
   const Tensor matrix = tensor.to_sparse_csr();
-  LACUNA_CHECK((matrix._values() == 1).all().item<bool>(),
-               ".smtx holds a pattern, and would lose values other than 1. Save "
-               "a.with_values(ones_like(a._values())) of a coalesced tensor, or use .npz.");
+  LACUNA_REQUIRE((matrix._values() == 1).all().item<bool>(),
+                 ".smtx holds a pattern, and would lose values other than 1. Save "
+                 "a.with_values(ones_like(a._values())) of a coalesced tensor, or use .npz.");
   TextWriter text(path, compress);
   text.write(message("{}, {}, {}\n", matrix.size(0), matrix.size(1), matrix._nnz()));
   write_line(matrix.crow_indices(), text);

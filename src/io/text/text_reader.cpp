@@ -95,9 +95,9 @@ class Collector {
 TextReader::TextReader(const Source& source) : stream_(source.open()) {
   constexpr size_t kSample = 1024;
   fill(kSample);
-  LACUNA_CHECK(unread_.substr(0, kSample).find('\0') == std::string_view::npos,
-               "the file holds zero bytes, as UTF-16 and workbooks do. Save it as ASCII or UTF-8 "
-               "text, and let the name of an archive end as usual, such as in .zip.");
+  LACUNA_REQUIRE(unread_.substr(0, kSample).find('\0') == std::string_view::npos,
+                 "the file holds zero bytes, as UTF-16 and workbooks do. Save it as ASCII or UTF-8 "
+                 "text, and let the name of an archive end as usual, such as in .zip.");
   if (unread_.starts_with(kByteOrderMark)) unread_.remove_prefix(kByteOrderMark.size());
 }
 
@@ -140,8 +140,8 @@ std::vector<std::string_view> TextReader::peek_pieces(size_t count, const Syntax
       rest.remove_prefix(length);
     }
     if (!pieces.empty() || unread_.empty()) return pieces;
-    LACUNA_CHECK(unread_.size() <= kLongestLine, "line {}: a line may be at most {} MiB long.",
-                 line_, kLongestLine >> 20U);
+    LACUNA_REQUIRE(unread_.size() <= kLongestLine, "line {}: a line may be at most {} MiB long.",
+                   line_, kLongestLine >> 20U);
   }
 }
 

@@ -220,11 +220,11 @@ struct Glu : SavesInput {
 
 }  // namespace
 
-LACUNA_DEFINE_UNARY(relu, exact<Relu>)
-LACUNA_DEFINE_UNARY(tanh, real_through_zero<Tanh>)
-LACUNA_DEFINE_UNARY(gelu, real_through_zero<Gelu>)
-LACUNA_DEFINE_UNARY(silu, real_through_zero<Silu>)
-LACUNA_DEFINE_UNARY(sigmoid, real<Sigmoid>)
+LACUNA_DEFINE_UNARY(relu, unary<Relu>)
+LACUNA_DEFINE_UNARY(tanh, floating_zero_preserving<Tanh>)
+LACUNA_DEFINE_UNARY(gelu, floating_zero_preserving<Gelu>)
+LACUNA_DEFINE_UNARY(silu, floating_zero_preserving<Silu>)
+LACUNA_DEFINE_UNARY(sigmoid, floating<Sigmoid>)
 
 Tensor leaky_relu(const Tensor& input, Scalar negative_slope) {
   return with_parameter<LeakyRelu>("leaky_relu", input, negative_slope);
@@ -239,17 +239,17 @@ Tensor softplus(const Tensor& input, Scalar beta, Scalar threshold) {
 }
 
 Tensor gelu(const Tensor& input, std::string_view approximate) {
-  LACUNA_CHECK(approximate == "none" || approximate == "tanh",
-               "gelu: approximate is \"{}\". Pass \"none\" or \"tanh\".", approximate);
-  return approximate == "none" ? gelu(input) : real_through_zero<GeluTanh>("gelu", input);
+  LACUNA_REQUIRE(approximate == "none" || approximate == "tanh",
+                 "gelu: approximate is \"{}\". Pass \"none\" or \"tanh\".", approximate);
+  return approximate == "none" ? gelu(input) : floating_zero_preserving<GeluTanh>("gelu", input);
 }
 
-Tensor mish(const Tensor& input) { return real_through_zero<Mish>("mish", input); }
+Tensor mish(const Tensor& input) { return floating_zero_preserving<Mish>("mish", input); }
 
 Tensor hardtanh(const Tensor& input, double min_val, double max_val) {
   check_floating("hardtanh", "input", input);
-  LACUNA_CHECK(min_val <= max_val, "hardtanh: min_val is {} and max_val is {}. Swap them.", min_val,
-               max_val);
+  LACUNA_REQUIRE(min_val <= max_val, "hardtanh: min_val is {} and max_val is {}. Swap them.",
+                 min_val, max_val);
   if (min_val > 0 || max_val < 0) check_dense("hardtanh", "input", input);
   return zero_preserving("hardtanh", input, [=](const Tensor& x) {
     return pointwise<Hardtanh>("hardtanh", x.dtype(), x, raw::number(min_val),
@@ -262,12 +262,12 @@ Tensor relu6(const Tensor& input) { return hardtanh(input, 0, 6); }
 Tensor hardsigmoid(const Tensor& input) {
   check_dense("hardsigmoid", "input", input);
   check_floating("hardsigmoid", "input", input);
-  return real<Hardsigmoid>("hardsigmoid", input);
+  return floating<Hardsigmoid>("hardsigmoid", input);
 }
 
 Tensor hardswish(const Tensor& input) {
   check_floating("hardswish", "input", input);
-  return real_through_zero<Hardswish>("hardswish", input);
+  return floating_zero_preserving<Hardswish>("hardswish", input);
 }
 
 Tensor selu(const Tensor& input) {
@@ -277,7 +277,7 @@ Tensor selu(const Tensor& input) {
 
 Tensor celu(const Tensor& input, double alpha) {
   check_floating("celu", "input", input);
-  LACUNA_CHECK(alpha > 0, "celu: alpha is {}, but must be above 0.", alpha);
+  LACUNA_REQUIRE(alpha > 0, "celu: alpha is {}, but must be above 0.", alpha);
   if (alpha == 1) return elu(input);
   const Tensor x = with_wide_floats(input);
   // Only the negative part is divided, since the rest might overflow.
@@ -301,7 +301,7 @@ Tensor prelu(const Tensor& input, const Tensor& weight) {
   check_floating("prelu", "input", input);
   check_same_dtype("prelu", "input", input, "weight", weight);
   const int64_t channels = input.dim() > 1 ? input.size(1) : 1;
-  LACUNA_CHECK(
+  LACUNA_REQUIRE(
       weight.dim() <= 1 && (weight.numel() == 1 || weight.numel() == channels),
       "prelu: weight has sizes {}, but input has {} channels. Give one slope, or one each.",
       weight.sizes(), channels);
@@ -312,16 +312,16 @@ Tensor prelu(const Tensor& input, const Tensor& weight) {
 
 Tensor glu(const Tensor& input, int64_t dim) {
   check_dense("glu", "input", input);
-  LACUNA_CHECK(input.dim() > 0 && input.size(wrap_dim("glu", dim, input.dim())) % 2 == 0,
-               "glu: input has sizes {}, but dim {} must be even to be halved.", input.sizes(),
-               dim);
+  LACUNA_REQUIRE(input.dim() > 0 && input.size(wrap_dim("glu", dim, input.dim())) % 2 == 0,
+                 "glu: input has sizes {}, but dim {} must be even to be halved.", input.sizes(),
+                 dim);
   return autograd::apply(Glu{wrap_dim("glu", dim, input.dim())},
                          input.to(floating_type(input.dtype())));
 }
 
 Tensor dropout(const Tensor& input, double p, bool train) {
   check_floating("dropout", "input", input);
-  LACUNA_CHECK(p >= 0 && p <= 1, "dropout: p is {}, but a probability must be from 0 to 1.", p);
+  LACUNA_REQUIRE(p >= 0 && p <= 1, "dropout: p is {}, but a probability must be from 0 to 1.", p);
   if (!train || p == 0) return input;
   return zero_preserving("dropout", input, [p](const Tensor& x) {
     const Tensor draws = raw::random(x.sizes(), kFloat32, x.device());

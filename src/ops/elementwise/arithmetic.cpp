@@ -80,9 +80,9 @@ Tensor add_dense(Call call, ScalarType dtype, const Tensor& a, const Tensor& b, 
 
 Tensor add_any(Call call, const Operand& input, const Operand& other, Scalar alpha) {
   const ScalarType dtype = result_type(call.op, input, other);
-  LACUNA_CHECK(isFloatingType(dtype) || !alpha.isFloatingPoint(),
-               "{}: alpha is {}, but the operands are {}. Pass an integer, or convert them.",
-               call.op, alpha.toDouble(), dtype);
+  LACUNA_REQUIRE(isFloatingType(dtype) || !alpha.isFloatingPoint(),
+                 "{}: alpha is {}, but the operands are {}. Pass an integer, or convert them.",
+                 call.op, alpha.toDouble(), dtype);
   const Tensor& a = input.tensor();
   const Tensor& b = other.tensor();
   if (is_dense(a) && is_dense(b)) return add_dense(call, dtype, a, b, alpha);
@@ -98,9 +98,9 @@ Tensor add_any(Call call, const Operand& input, const Operand& other, Scalar alp
     return add_dense(call, dtype, a.to_dense(), b.to_dense(), alpha);
 
   const auto number = (input.is_number() ? a : b).item<double>();
-  LACUNA_CHECK(number == 0,
-               "{}: adding {} to a sparse tensor would fill it. Use its values() or to_dense().",
-               call.op, number);
+  LACUNA_REQUIRE(number == 0,
+                 "{}: adding {} to a sparse tensor would fill it. Use its values() or to_dense().",
+                 call.op, number);
   return zero_preserving(call.op, input.is_number() ? b : a, [&](const Tensor& values) {
     return input.is_number() ? add_dense(call, dtype, a, values, alpha)
                              : add_dense(call, dtype, values, b, alpha);
@@ -130,8 +130,8 @@ bool add_entries(const char* op, const Tensor& self, const Tensor& other, Scalar
 }
 
 Tensor sub_any(Call call, const Operand& input, const Operand& other, Scalar alpha) {
-  LACUNA_CHECK(result_type(call.op, input, other) != kBool,
-               "{}: both operands are bool. Use ne, or convert them to integers.", call.op);
+  LACUNA_REQUIRE(result_type(call.op, input, other) != kBool,
+                 "{}: both operands are bool. Use ne, or convert them to integers.", call.op);
   return add_any(call, input, other, negated(alpha));
 }
 
@@ -171,9 +171,9 @@ Tensor mul_any(Call call, const Operand& input, const Operand& other) {
 template <class Rule>
 Tensor divide(Call call, ScalarType dtype, const Tensor& dividend, const Tensor& divisor) {
   check_dense(call.op, "the divisor", divisor);
-  LACUNA_CHECK(dtype != kBool, "{}: both operands are bool. Convert them to integers.", call.op);
+  LACUNA_REQUIRE(dtype != kBool, "{}: both operands are bool. Convert them to integers.", call.op);
   const Tensor by = isFloatingType(dtype) ? divisor : divisor.to(dtype);
-  LACUNA_CHECK(
+  LACUNA_REQUIRE(
       isFloatingType(dtype) || raw::count_flags(raw::packed(by, kBool)) == by.numel(),
       "{}: the divisor holds a 0, by which {} cannot be divided. Use floats, or mask it out.",
       call.op, dtype);
@@ -195,8 +195,8 @@ Tensor quotient(Call call, const Operand& input, const Operand& other,
                 std::optional<std::string_view> mode) {
   if (!mode) return true_quotient(call, input, other);
   if (mode == "floor") return rounded<Stepwise<Function::floor_divide>>(call, input, other);
-  LACUNA_CHECK(mode == "trunc", R"({}: rounding_mode is "{}". Pass "floor", "trunc" or none.)",
-               call.op, *mode);
+  LACUNA_REQUIRE(mode == "trunc", R"({}: rounding_mode is "{}". Pass "floor", "trunc" or none.)",
+                 call.op, *mode);
   return rounded<Stepwise<Function::trunc_divide>>(call, input, other);
 }
 

@@ -118,14 +118,15 @@ std::array<Scalar, 2> ends_of(ScalarType dtype, bool infinite) {
 
 /// Takes the input and then the bounds that are given.
 Tensor limit(Call call, Operands in, bool has_min, bool has_max) {
-  LACUNA_CHECK(has_min || has_max, "{}: neither min nor max is given. Pass one or both.", call.op);
+  LACUNA_REQUIRE(has_min || has_max, "{}: neither min nor max is given. Pass one or both.",
+                 call.op);
   const ScalarType dtype = result_type(call.op, in);
   if (!is_dense(in[0].tensor())) {
     std::vector<Operand> operands = in.vec();
-    LACUNA_CHECK(in[1].tensor().dim() == 0 && in.back().tensor().dim() == 0,
-                 "{}: input is sparse, so its bounds must be single numbers. Use its values() or "
-                 "to_dense().",
-                 call.op);
+    LACUNA_REQUIRE(in[1].tensor().dim() == 0 && in.back().tensor().dim() == 0,
+                   "{}: input is sparse, so its bounds must be single numbers. Use its values() or "
+                   "to_dense().",
+                   call.op);
     return on_stored(call.op, in[0], 0, [&](const Operand& values, const Operand&) {
       operands[0] = values;
       return limit(call, operands, has_min, has_max);

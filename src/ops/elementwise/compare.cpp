@@ -31,9 +31,9 @@ Tensor compare(Call call, const Operand& input, const Operand& other) {
 template <Function kFunction>
 Tensor bitwise(Call call, const Operand& input, const Operand& other) {
   const ScalarType dtype = result_type(call.op, input, other);
-  LACUNA_CHECK(!isFloatingType(dtype),
-               "{}: the operands are {}, but must be bool or integers. Use the logical op.",
-               call.op, dtype);
+  LACUNA_REQUIRE(!isFloatingType(dtype),
+                 "{}: the operands are {}, but must be bool or integers. Use the logical op.",
+                 call.op, dtype);
   return evaluate(call, kFunction, dtype, kernels::compute_type(dtype),
                   {input.tensor(), other.tensor()});
 }
@@ -81,8 +81,8 @@ void check_comparable(const char* op, const Tensor& input, const Tensor& other) 
 
 Tensor closeness(const char* op, const Tensor& a, const Tensor& b, double rtol, double atol,
                  bool equal_nan) {
-  LACUNA_CHECK(rtol >= 0 && atol >= 0,
-               "{}: rtol is {} and atol is {}, but neither may be negative.", op, rtol, atol);
+  LACUNA_REQUIRE(rtol >= 0 && atol >= 0,
+                 "{}: rtol is {} and atol is {}, but neither may be negative.", op, rtol, atol);
   const Tensor same = compare<Function::eq>(op, a, b);
   const Tensor expected = b.detach().to(kFloat64);
   const Tensor distance = (a.detach().to(kFloat64) - expected).abs();

@@ -140,28 +140,28 @@ struct PowOfNumber : WideGradient {
 };
 
 Tensor negate(Call call, const Tensor& input) {
-  LACUNA_CHECK(!input.defined() || input.dtype() != kBool, "{}: input is bool. Use logical_not.",
-               call.op);
-  return exact<Neg>(call, input);
+  LACUNA_REQUIRE(!input.defined() || input.dtype() != kBool, "{}: input is bool. Use logical_not.",
+                 call.op);
+  return unary<Neg>(call, input);
 }
 
 template <Function kFunction>
 Tensor to_whole(Call call, const Tensor& input) {
   check_defined(call.op, "input", input);
-  return input.is_floating_point() ? exact<Stepwise<kFunction>>(call, input) : input.clone();
+  return input.is_floating_point() ? unary<Stepwise<kFunction>>(call, input) : input.clone();
 }
 
 Tensor fraction(Call call, const Tensor& input) {
   check_floating(call.op, "input", input);
-  return exact<Frac>(call, input);
+  return unary<Frac>(call, input);
 }
 
 Tensor integer_power(Call call, ScalarType dtype, const Tensor& base, const Tensor& exponent) {
   check_dense(call.op, "the exponent", exponent);
-  LACUNA_CHECK(raw::count_flags(raw::packed(exponent < 0)) == 0,
-               "{}: an exponent is {}, but integers have no negative powers. Convert input with "
-               "to(kFloat32).",
-               call.op, exponent.min().item<int64_t>());
+  LACUNA_REQUIRE(raw::count_flags(raw::packed(exponent < 0)) == 0,
+                 "{}: an exponent is {}, but integers have no negative powers. Convert input with "
+                 "to(kFloat32).",
+                 call.op, exponent.min().item<int64_t>());
   return evaluate(call, Function::integer_pow, dtype, kInt64, {base, exponent});
 }
 
@@ -193,30 +193,30 @@ Tensor power(Call call, const Operand& input, const Operand& other) {
 
 Tensor squared(Call call, const Tensor& input) {
   return input.defined() && input.dtype() == kBool ? power(call, input, 2)
-                                                   : exact<Square>(call, input);
+                                                   : unary<Square>(call, input);
 }
 
 }  // namespace
 
 LACUNA_DEFINE_UNARY(neg, negate)
-LACUNA_DEFINE_UNARY(abs, exact<Abs>)
-LACUNA_DEFINE_UNARY(sign, exact<Stepwise<Function::sign>>)
+LACUNA_DEFINE_UNARY(abs, unary<Abs>)
+LACUNA_DEFINE_UNARY(sign, unary<Stepwise<Function::sign>>)
 LACUNA_DEFINE_UNARY(floor, to_whole<Function::floor>)
 LACUNA_DEFINE_UNARY(ceil, to_whole<Function::ceil>)
 LACUNA_DEFINE_UNARY(round, to_whole<Function::round>)
 LACUNA_DEFINE_UNARY(trunc, to_whole<Function::trunc>)
 LACUNA_DEFINE_UNARY(frac, fraction)
 LACUNA_DEFINE_UNARY(square, squared)
-LACUNA_DEFINE_UNARY(sqrt, real_through_zero<Sqrt>)
-LACUNA_DEFINE_UNARY(expm1, real_through_zero<Expm1>)
-LACUNA_DEFINE_UNARY(log1p, real_through_zero<Log1p>)
-LACUNA_DEFINE_UNARY(erf, real_through_zero<Erf>)
-LACUNA_DEFINE_UNARY(rsqrt, real<Rsqrt>)
-LACUNA_DEFINE_UNARY(exp, real<Exp>)
-LACUNA_DEFINE_UNARY(exp2, real<Exp2>)
-LACUNA_DEFINE_UNARY(log, real<Log>)
-LACUNA_DEFINE_UNARY(log2, real<Log2>)
-LACUNA_DEFINE_UNARY(log10, real<Log10>)
+LACUNA_DEFINE_UNARY(sqrt, floating_zero_preserving<Sqrt>)
+LACUNA_DEFINE_UNARY(expm1, floating_zero_preserving<Expm1>)
+LACUNA_DEFINE_UNARY(log1p, floating_zero_preserving<Log1p>)
+LACUNA_DEFINE_UNARY(erf, floating_zero_preserving<Erf>)
+LACUNA_DEFINE_UNARY(rsqrt, floating<Rsqrt>)
+LACUNA_DEFINE_UNARY(exp, floating<Exp>)
+LACUNA_DEFINE_UNARY(exp2, floating<Exp2>)
+LACUNA_DEFINE_UNARY(log, floating<Log>)
+LACUNA_DEFINE_UNARY(log2, floating<Log2>)
+LACUNA_DEFINE_UNARY(log10, floating<Log10>)
 LACUNA_DEFINE_BINARY(pow, power)
 
 }  // namespace lacuna

@@ -59,13 +59,13 @@ ScalarType result_type(const char* op, Operands operands) {
 void fit_target(Call call, ScalarType dtype, IntArrayRef sizes) {
   const Tensor& target = *call.into;
   const char* name = call.resizes ? "out" : "self";
-  LACUNA_CHECK(kind_of(dtype) <= kind_of(target.dtype()),
-               "{}: the result is {}, which {}, being {}, cannot hold. Use the out-of-place op.",
-               call.op, dtype, name, target.dtype());
+  LACUNA_REQUIRE(kind_of(dtype) <= kind_of(target.dtype()),
+                 "{}: the result is {}, which {}, being {}, cannot hold. Use the out-of-place op.",
+                 call.op, dtype, name, target.dtype());
   if (sizes == target.sizes()) return;
-  LACUNA_CHECK(call.resizes,
-               "{}: the result has sizes {}, but self has {}. Use the out-of-place op.", call.op,
-               sizes, target.sizes());
+  LACUNA_REQUIRE(call.resizes,
+                 "{}: the result has sizes {}, but self has {}. Use the out-of-place op.", call.op,
+                 sizes, target.sizes());
   if (is_dense(target)) resize(call.op, target, sizes, std::nullopt);
 }
 
@@ -84,7 +84,7 @@ Tensor evaluate(Call call, Function function, ScalarType dtype, ScalarType compu
                       ? *call.into
                       : raw::allocate(result_geometry(call.op, sizes, inputs), dtype,
                                       placed != nullptr ? placed->device() : kCPU);
-  const auto guard = unless_complaining(output);
+  const auto guard = unless_device_error(output);
   raw::map_into(output, function, compute, inputs);
   if (call.into != nullptr) output.impl().version_counter().bump();
   return output;
@@ -108,16 +108,17 @@ Tensor on_stored(const char* op, const Operand& a, const Operand& b,
   const auto with_stand_in = [&](const Tensor& values) {
     return on_dense(a_sparse ? values : a, b_sparse ? values : b);
   };
-  LACUNA_CHECK((a_sparse || a.tensor().dim() == 0) && (b_sparse || b.tensor().dim() == 0),
-               "{}: one operand is sparse and the other dense. Use to_dense(), or sparse_mask.",
-               op);
+  LACUNA_REQUIRE((a_sparse || a.tensor().dim() == 0) && (b_sparse || b.tensor().dim() == 0),
+                 "{}: one operand is sparse and the other dense. Use to_dense(), or sparse_mask.",
+                 op);
   // On the CPU if it can be, so that the host does not wait for the answer.
   const Tensor& other = a_sparse ? b.tensor() : a.tensor();
   const Device device = is_dense(other) && other.is_cuda() ? stored.device() : kCPU;
-  LACUNA_CHECK(!with_stand_in(raw::full(1, 0, stored.dtype(), device)).item<bool>(),
-               "{}: the unstored entries of a sparse operand would not stay 0. Use its values() or "
-               "to_dense().",
-               op);
+  LACUNA_REQUIRE(
+      !with_stand_in(raw::full(1, 0, stored.dtype(), device)).item<bool>(),
+      "{}: the unstored entries of a sparse operand would not stay 0. Use its values() or "
+      "to_dense().",
+      op);
   if (!a_sparse || !b_sparse) return zero_preserving(op, stored, with_stand_in);
   const sparse::Aligned aligned = sparse::on_union(op, a.tensor(), b.tensor());
   return aligned.with(on_dense(aligned.first, aligned.second));

@@ -125,22 +125,23 @@ Tensor on_stored(const char* op, const Operand& a, const Operand& b,
 
 /// f(0) = 0, and integers stay as they are.
 template <class Rule>
-Tensor exact(Call call, const Tensor& input) {
+Tensor unary(Call call, const Tensor& input) {
   return zero_preserving(call.op, input,
                          [call](const Tensor& x) { return pointwise<Rule>(call, x.dtype(), x); });
 }
 
 /// The result is floating, and the input must be dense.
 template <class Rule>
-Tensor real(Call call, const Tensor& input) {
+Tensor floating(Call call, const Tensor& input) {
   check_dense(call.op, "input", input);
   return pointwise<Rule>(call, floating_type(input.dtype()), input);
 }
 
 /// The result is floating, and f(0) = 0.
 template <class Rule>
-Tensor real_through_zero(Call call, const Tensor& input) {
-  return zero_preserving(call.op, input, [call](const Tensor& x) { return real<Rule>(call, x); });
+Tensor floating_zero_preserving(Call call, const Tensor& input) {
+  return zero_preserving(call.op, input,
+                         [call](const Tensor& x) { return floating<Rule>(call, x); });
 }
 
 }  // namespace lacuna

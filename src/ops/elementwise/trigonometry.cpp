@@ -109,17 +109,17 @@ Tensor angle(Call call, const Operand& y, const Operand& x) {
 
 }  // namespace
 
-LACUNA_DEFINE_UNARY(sin, real_through_zero<Sin>)
-LACUNA_DEFINE_UNARY(cos, real<Cos>)
-LACUNA_DEFINE_UNARY(tan, real_through_zero<Tan>)
-LACUNA_DEFINE_UNARY(asin, real_through_zero<Asin>)
-LACUNA_DEFINE_UNARY(acos, real<Acos>)
-LACUNA_DEFINE_UNARY(atan, real_through_zero<Atan>)
-LACUNA_DEFINE_UNARY(sinh, real_through_zero<Sinh>)
-LACUNA_DEFINE_UNARY(cosh, real<Cosh>)
-LACUNA_DEFINE_UNARY(asinh, real_through_zero<Asinh>)
-LACUNA_DEFINE_UNARY(acosh, real<Acosh>)
-LACUNA_DEFINE_UNARY(atanh, real_through_zero<Atanh>)
+LACUNA_DEFINE_UNARY(sin, floating_zero_preserving<Sin>)
+LACUNA_DEFINE_UNARY(cos, floating<Cos>)
+LACUNA_DEFINE_UNARY(tan, floating_zero_preserving<Tan>)
+LACUNA_DEFINE_UNARY(asin, floating_zero_preserving<Asin>)
+LACUNA_DEFINE_UNARY(acos, floating<Acos>)
+LACUNA_DEFINE_UNARY(atan, floating_zero_preserving<Atan>)
+LACUNA_DEFINE_UNARY(sinh, floating_zero_preserving<Sinh>)
+LACUNA_DEFINE_UNARY(cosh, floating<Cosh>)
+LACUNA_DEFINE_UNARY(asinh, floating_zero_preserving<Asinh>)
+LACUNA_DEFINE_UNARY(acosh, floating<Acosh>)
+LACUNA_DEFINE_UNARY(atanh, floating_zero_preserving<Atanh>)
 LACUNA_DEFINE_BINARY(atan2, angle)
 
 }  // namespace lacuna

@@ -52,10 +52,11 @@ Tensor masked_select(const Tensor& input, const Tensor& mask) {
 
 Tensor one_hot(const Tensor& index, int64_t classes) {
   check_index_type("one_hot", "index", index);
-  LACUNA_CHECK(classes >= 0 || (classes == -1 && index.numel() > 0),
-               "one_hot: classes is {}. Pass their number, or -1 to take it from an index that is "
-               "not empty.",
-               classes);
+  LACUNA_REQUIRE(
+      classes >= 0 || (classes == -1 && index.numel() > 0),
+      "one_hot: classes is {}. Pass their number, or -1 to take it from an index that is "
+      "not empty.",
+      classes);
   if (classes == -1)
     classes = std::clamp<int64_t>(index.max().item<int64_t>(), 0, INT64_MAX - 1) + 1;
   const Tensor checked = checked_indices(
@@ -73,7 +74,7 @@ Tensor nonzero(const Tensor& input) {
   check_dense("nonzero", "input", input);
   const Tensor positions =
       raw::find_flags(raw::packed(input, kBool), raw::index_type(input.numel()));
-  return raw::packed(Pattern::at_positions(input.sizes(), positions)->indices().t());
+  return raw::packed(PatternImpl::at_positions(input.sizes(), positions)->indices().t());
 }
 
 }  // namespace lacuna

@@ -11,11 +11,11 @@ namespace {
 IndexMapPtr element_map(IntArrayRef sizes, int64_t dim, const Tensor& index, bool distinct) {
   for (int64_t i = 1; i < index.dim(); ++i) {
     if (i != dim && index.size(i) != sizes[i])
-      return IndexMap::fleeting(flat_positions(sizes, dim, index), product(sizes), distinct);
+      return IndexMap::uncached(flat_positions(sizes, dim, index), product(sizes), distinct);
   }
-  return IndexMap::fleeting(
+  return IndexMap::uncached(
       raw::reshaped(index, index.numel()), product(sizes), distinct,
-      IndexMap::Lines{index.size(dim), sizes[dim], product(sizes.slice(dim + 1))});
+      IndexMap::AlongDim{index.size(dim), sizes[dim], product(sizes.slice(dim + 1))});
 }
 
 /// A copy of `index`, which must hold integers in [0, size) for `dim` of `input`, on its device.
@@ -43,8 +43,8 @@ Tensor with_a_dim(const char* op, const char* name, const Tensor& tensor) {
 
 IndexMapPtr slices_at(const char* op, const Tensor& input, int64_t dim, const Tensor& index) {
   const Tensor picks = with_a_dim(op, "index", index);
-  LACUNA_CHECK(picks.dim() == 1, "{}: index has sizes {}, but must be a vector. Flatten it.", op,
-               index.sizes());
+  LACUNA_REQUIRE(picks.dim() == 1, "{}: index has sizes {}, but must be a vector. Flatten it.", op,
+                 index.sizes());
   return element_map(input.size(dim), 0, checked(op, input, dim, picks), false);
 }
 
@@ -53,10 +53,11 @@ IndexMapPtr elements_at(const char* op, const Tensor& input, int64_t dim, const 
   bool fits = picks.dim() == input.dim();
   for (int64_t i = 0; fits && i < input.dim(); ++i)
     fits = i == dim || picks.size(i) <= input.size(i);
-  LACUNA_CHECK(fits,
-               "{}: index has sizes {} and input {}. Give index the same number of dims, none but "
-               "dim {} larger.",
-               op, index.sizes(), input.sizes(), dim);
+  LACUNA_REQUIRE(
+      fits,
+      "{}: index has sizes {} and input {}. Give index the same number of dims, none but "
+      "dim {} larger.",
+      op, index.sizes(), input.sizes(), dim);
   return element_map(input.sizes(), dim, checked(op, input, dim, picks), picks.size(dim) == 1);
 }
 

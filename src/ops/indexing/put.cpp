@@ -81,7 +81,7 @@ Merged merge(const Placement& placement, const Tensor& target) {
     // Repeats stay, and each gets the sum of them all.
     const IndexMapPtr ranks = map->compacted();
     merged.slices = sparse::gather(
-        sparse::sum_by_target(values.to(raw::fold_type(values.dtype())), ranks, dim), ranks, dim);
+        sparse::segment_sum(values.to(raw::reduce_type(values.dtype())), ranks, dim), ranks, dim);
   } else if (!map->is_distinct() && map->groups().size() < map->count()) {
     const IndexMap::Groups& groups = map->groups();
     merged.places = std::make_shared<IndexMap>(raw::gather(map->targets(), map->first_sources()),
@@ -90,7 +90,7 @@ Merged merge(const Placement& placement, const Tensor& target) {
       const auto by_group = std::make_shared<IndexMap>(
           IndexMap::Groups{groups.order, groups.offsets, Tensor()}, map->count());
       merged.slices =
-          sparse::sum_by_target(values.to(raw::fold_type(values.dtype())), by_group, dim);
+          sparse::segment_sum(values.to(raw::reduce_type(values.dtype())), by_group, dim);
     } else {
       const Tensor ends = groups.offsets.slice(0, 1) - 1;
       merged.slices = sparse::gather(
@@ -110,9 +110,9 @@ Merged merge(const Placement& placement, const Tensor& target) {
 
 void check_index_count(const char* op, const Tensor& index) {
   check_dense(op, "index", index);
-  LACUNA_CHECK(index.numel() <= INT32_MAX,
-               "{}: index has {} elements, but the limit is 2^31 - 1. Work in batches.", op,
-               index.numel());
+  LACUNA_REQUIRE(index.numel() <= INT32_MAX,
+                 "{}: index has {} elements, but the limit is 2^31 - 1. Work in batches.", op,
+                 index.numel());
 }
 
 Placement at_slices(const char* op, const Tensor& input, int64_t dim, const Tensor& index,
@@ -124,9 +124,9 @@ Placement at_slices(const char* op, const Tensor& input, int64_t dim, const Tens
   DimVector sizes = target.sizes();
   sizes[dim] = map->count();
   const Tensor values = values_for(op, input, source);
-  LACUNA_CHECK(values.dim() == 0 || values.sizes() == sizes,
-               "{}: source has sizes {}, but {} slices of input make {}.", op, values.sizes(),
-               map->count(), sizes);
+  LACUNA_REQUIRE(values.dim() == 0 || values.sizes() == sizes,
+                 "{}: source has sizes {}, but {} slices of input make {}.", op, values.sizes(),
+                 map->count(), sizes);
   return {target.sizes(), dim, map, values.expand(sizes), accumulate};
 }
 
@@ -137,9 +137,10 @@ Placement at_elements(const char* op, const Tensor& input, int64_t dim, const Te
   dim = wrap_dim(op, dim, target.dim());
   Tensor values = values_for(op, input, source);
   if (values.dim() == 0) values = values.expand(picks.sizes());
-  LACUNA_CHECK(std::ranges::equal(values.sizes(), picks.sizes(), std::greater_equal()),
-               "{}: source has sizes {}, but must be at least as large as index, {}, in each dim.",
-               op, values.sizes(), picks.sizes());
+  LACUNA_REQUIRE(
+      std::ranges::equal(values.sizes(), picks.sizes(), std::greater_equal()),
+      "{}: source has sizes {}, but must be at least as large as index, {}, in each dim.", op,
+      values.sizes(), picks.sizes());
   for (int64_t i = 0; i < values.dim(); ++i) {
     if (values.size(i) > picks.size(i)) values = values.narrow(i, 0, picks.size(i));
   }
@@ -152,11 +153,11 @@ Placement at_elements(const char* op, const Tensor& input, int64_t dim, const Te
 Placement added_slices(const char* op, const Tensor& input, int64_t dim, const Tensor& index,
                        const Tensor& source, Scalar alpha) {
   Placement placement = at_slices(op, input, dim, index, source, true);
-  LACUNA_CHECK(input.is_floating_point() || !alpha.isFloatingPoint(),
-               "{}: alpha is {}, but input is {}. Pass an integer.", op, alpha.toDouble(),
-               input.dtype());
+  LACUNA_REQUIRE(input.is_floating_point() || !alpha.isFloatingPoint(),
+                 "{}: alpha is {}, but input is {}. Pass an integer.", op, alpha.toDouble(),
+                 input.dtype());
   if (alpha.toDouble() != 1)
-    placement.values = placement.values.to(raw::fold_type(input.dtype())) * alpha;
+    placement.values = placement.values.to(raw::reduce_type(input.dtype())) * alpha;
   return placement;
 }
 
@@ -180,8 +181,8 @@ Tensor Placement::applied_to(const Tensor& input) const {
   // Where most slices change, adding zeros to the rest costs less than picking those out.
   if (accumulate && (in_order || adds_without_merging(*this) || 2 * map->count() > map->range())) {
     const ScalarType wide =
-        input.is_floating_point() ? raw::fold_type(input.dtype()) : values.dtype();
-    return sparse::add_by_target(target, values.to(wide), map, dim)
+        input.is_floating_point() ? raw::reduce_type(input.dtype()) : values.dtype();
+    return sparse::segment_add(target, values.to(wide), map, dim)
         .to(input.dtype())
         .view(input.sizes());
   }
@@ -203,7 +204,7 @@ void Placement::write_into(const char* op, const Tensor& self) const {
   } else {
     const auto [places, slices] = merge(*this, self);
     const Tensor& targets = places->targets();
-    const auto guard = unless_complaining(self);
+    const auto guard = unless_device_error(self);
     raw::scatter_into(self, slices, targets, dim, picked_dims(*this, self));
   }
   self.impl().version_counter().bump();
@@ -224,7 +225,7 @@ Tensor index_fill(const Tensor& input, int64_t dim, const Tensor& index, const O
     return in_format_of(input, placement.applied_to(input));
   // With one value for all, it does not matter which of equal indices comes last.
   const IndexMap& map = *placement.map;
-  const Tensor hits = map.sum_by_target(raw::full(map.count(), 1, kFloat32, input.device()), 0);
+  const Tensor hits = map.segment_sum(raw::full(map.count(), 1, kFloat32, input.device()), 0);
   const DimVector sizes = joined(map.range(), DimVector(input.dim() - 1 - placement.dim, 1));
   return where(raw::reshaped(hits, sizes) != 0, values_for("index_fill", input, value), input);
 }

@@ -16,19 +16,19 @@ Tensor ranked(const char* op, const Tensor& input, int64_t dim, bool descending,
       input.dim() == 0 ? input.detach().unsqueeze(0) : input.detach().transpose(dim, -1);
   const int64_t length = lines.size(-1);
   const int64_t count = kept.value_or(length);
-  LACUNA_CHECK(count >= (input.dim() == 0 ? 1 : 0) && count <= length,
-               "{}: k is {}, but dim {} has {} elements.", op, count, dim, length);
-  LACUNA_CHECK(length <= INT32_MAX,
-               "{}: dim {} has {} elements, but the limit is 2^31 - 1. Sort it in parts.", op, dim,
-               length);
+  LACUNA_REQUIRE(count >= (input.dim() == 0 ? 1 : 0) && count <= length,
+                 "{}: k is {}, but dim {} has {} elements.", op, count, dim, length);
+  LACUNA_REQUIRE(length <= INT32_MAX,
+                 "{}: dim {} has {} elements, but the limit is 2^31 - 1. Sort it in parts.", op,
+                 dim, length);
 
   const Tensor order =
       raw::empty(joined(lines.sizes().slice(0, lines.dim() - 1), count), kInt64, input.device());
   if (order.numel() > 0) {
     const Tensor rows = raw::packed(lines, kernels::compute_type(input.dtype()));
     Backend(input.device())
-        ->rank({rows.dtype(), descending, order.numel() / count, length, count, raw::data(rows),
-                raw::data<int64_t>(order)});
+        ->argsort({rows.dtype(), descending, order.numel() / count, length, count, raw::data(rows),
+                   raw::data<int64_t>(order)});
   }
   return input.dim() == 0 ? order.squeeze(0) : raw::packed(order.transpose(dim, -1));
 }

@@ -35,8 +35,8 @@ class Subscript {
     check_dense(op, "self", input);
     int64_t unused = input.dim();
     for (const TensorIndex& index : indices) unused -= dims_used(op, index);
-    LACUNA_CHECK(unused >= 0, "{}: the indices use {} dims, but self has sizes {}. Pass fewer.", op,
-                 input.dim() - unused, input.sizes());
+    LACUNA_REQUIRE(unused >= 0, "{}: the indices use {} dims, but self has sizes {}. Pass fewer.",
+                   op, input.dim() - unused, input.sizes());
 
     bool seen_ellipsis = false;
     for (const TensorIndex& index : indices) {
@@ -50,8 +50,8 @@ class Subscript {
       } else if (std::holds_alternative<std::nullopt_t>(index.value)) {
         view_ = view_.unsqueeze(dim_++);
       } else {
-        LACUNA_CHECK(!std::exchange(seen_ellipsis, true),
-                     "{}: the indices hold more than one Ellipsis. Keep one.", op);
+        LACUNA_REQUIRE(!std::exchange(seen_ellipsis, true),
+                       "{}: the indices hold more than one Ellipsis. Keep one.", op);
         dim_ += unused;
       }
     }
@@ -70,9 +70,9 @@ class Subscript {
     Tensor values = source.tensor().to(view_.dtype());
     const DimVector sizes = picks_.empty() ? DimVector(view_.sizes()) : sizes_with(picked_sizes_);
     while (values.dim() > std::ssize(sizes) && values.size(0) == 1) values = values.squeeze(0);
-    LACUNA_CHECK(broadcasts_to(values.sizes(), sizes),
-                 "{}: values has sizes {}, which do not broadcast to the {} that are indexed.", op_,
-                 values.sizes(), sizes);
+    LACUNA_REQUIRE(broadcasts_to(values.sizes(), sizes),
+                   "{}: values has sizes {}, which do not broadcast to the {} that are indexed.",
+                   op_, values.sizes(), sizes);
     values = values_for(op_, view_, values);
     if (picks_.empty())
       return autograd::overwrite(op_, view_, accumulate ? view_ + values : values);
@@ -85,9 +85,9 @@ class Subscript {
  private:
   void check_position(int64_t lowest, int64_t highest) const {
     const int64_t size = view_.size(dim_);
-    LACUNA_CHECK(lowest >= -size && highest < size,
-                 "{}: index {} is out of range for a dim of size {}.", op_,
-                 lowest < -size ? lowest : highest, size);
+    LACUNA_REQUIRE(lowest >= -size && highest < size,
+                   "{}: index {} is out of range for a dim of size {}.", op_,
+                   lowest < -size ? lowest : highest, size);
   }
 
   Tensor wrapped_on_gpu(const Tensor& index) const {
@@ -117,9 +117,9 @@ class Subscript {
       view_ = view_.unsqueeze(dim_);
       return add_mask(mask.unsqueeze(0));
     }
-    LACUNA_CHECK(mask.sizes() == view_.sizes().slice(dim_, mask.dim()),
-                 "{}: a mask has sizes {}, but the dims that it covers have {}.", op_, mask.sizes(),
-                 view_.sizes().slice(dim_, mask.dim()));
+    LACUNA_REQUIRE(mask.sizes() == view_.sizes().slice(dim_, mask.dim()),
+                   "{}: a mask has sizes {}, but the dims that it covers have {}.", op_,
+                   mask.sizes(), view_.sizes().slice(dim_, mask.dim()));
     const bool alone = picks_.empty();
     for (const Tensor& along : mask.nonzero().unbind(1)) add_pick(along);
     distinct_ = alone;
@@ -161,7 +161,7 @@ class Subscript {
       raw::map_into(merged, kernels::Function::add_scaled, merged.dtype(),
                     {picks_[i], merged, raw::number(sizes[i])});
     }
-    return IndexMap::fleeting(raw::reshaped(merged, merged.numel()), product(sizes), distinct_);
+    return IndexMap::uncached(raw::reshaped(merged, merged.numel()), product(sizes), distinct_);
   }
 
   const char* op_;
@@ -179,17 +179,17 @@ class Subscript {
 }  // namespace
 
 TensorIndex::TensorIndex(const char* text) : value(indexing::Ellipsis) {
-  LACUNA_CHECK(text != nullptr && text == std::string_view("..."),
-               R"(index: the only text that is an index is "...". Use Slice for a range.)");
+  LACUNA_REQUIRE(text != nullptr && text == std::string_view("..."),
+                 R"(index: the only text that is an index is "...". Use Slice for a range.)");
 }
 
 TensorIndex::TensorIndex(bool flag) : value(raw::number(flag)) {}
 
 Tensor Tensor::operator[](const Tensor& index) const {
   check_index_type("operator[]", "index", index);
-  LACUNA_CHECK(index.dim() == 0,
-               "operator[]: index has sizes {}, but must be a single number. Use index().",
-               index.sizes());
+  LACUNA_REQUIRE(index.dim() == 0,
+                 "operator[]: index has sizes {}, but must be a single number. Use index().",
+                 index.sizes());
   return select(0, index.item<int64_t>());
 }
 

@@ -115,9 +115,9 @@ void check_operand(const char* op, const char* name, const Tensor& operand, cons
 
 IntArrayRef kernel_size_of(const Sliding& sliding, const Tensor& input, const Tensor& weight) {
   check_operand(sliding.op, "weight", weight, input);
-  LACUNA_CHECK(weight.dim() == sliding.dims + 2,
-               "{}: weight has sizes {}, but must be [out_channels, in_channels / groups, {}].",
-               sliding.op, weight.sizes(), sliding.dims == 1 ? "length" : "height, width");
+  LACUNA_REQUIRE(weight.dim() == sliding.dims + 2,
+                 "{}: weight has sizes {}, but must be [out_channels, in_channels / groups, {}].",
+                 sliding.op, weight.sizes(), sliding.dims == 1 ? "length" : "height, width");
   return weight.sizes().slice(2);
 }
 
@@ -128,19 +128,19 @@ Tensor convolve(const Sliding& sliding, const Tensor& input, const Tensor& weigh
   const Tensor images = sliding.to_images(input);
   const auto [height, width] =
       sliding.axes(images, kernel_size_of(sliding, input, weight), stride, padding, dilation);
-  LACUNA_CHECK(groups > 0 && weight.size(0) % groups == 0,
-               "{}: groups is {}, but must be a divisor of the {} output channels of weight.", op,
-               groups, weight.size(0));
-  LACUNA_CHECK(
+  LACUNA_REQUIRE(groups > 0 && weight.size(0) % groups == 0,
+                 "{}: groups is {}, but must be a divisor of the {} output channels of weight.", op,
+                 groups, weight.size(0));
+  LACUNA_REQUIRE(
       images.size(1) % groups == 0 && images.size(1) / groups == weight.size(1),
       "{}: input of sizes {} has {} channels, but weight of sizes {} takes {} in each of {} "
       "groups.",
       op, input.sizes(), images.size(1), weight.sizes(), weight.size(1), groups);
   if (bias.defined()) {
     check_operand(op, "bias", bias, input);
-    LACUNA_CHECK(bias.dim() == 1 && bias.size(0) == weight.size(0),
-                 "{}: bias has sizes {}, but must be [{}], one for each output channel.", op,
-                 bias.sizes(), weight.size(0));
+    LACUNA_REQUIRE(bias.dim() == 1 && bias.size(0) == weight.size(0),
+                   "{}: bias has sizes {}, but must be [{}], one for each output channel.", op,
+                   bias.sizes(), weight.size(0));
   }
 
   const ScalarType dtype = kernels::compute_type(input.dtype());
@@ -170,11 +170,11 @@ Tensor convolve(const Sliding& sliding, const Tensor& input, const Tensor& weigh
                 int64_t groups) {
   if (padding.name == "valid")
     return convolve(sliding, input, weight, bias, stride, 0, dilation, groups);
-  LACUNA_CHECK(padding.name == "same", R"({}: padding is "{}". Pass "same", "valid" or numbers.)",
-               sliding.op, padding.name);
-  LACUNA_CHECK((sliding.pair("stride", stride, 1) == std::array<int64_t, 2>{1, 1}),
-               R"({}: stride is {}, but padding "same" needs 1. Give the padding in numbers.)",
-               sliding.op, stride);
+  LACUNA_REQUIRE(padding.name == "same", R"({}: padding is "{}". Pass "same", "valid" or numbers.)",
+                 sliding.op, padding.name);
+  LACUNA_REQUIRE((sliding.pair("stride", stride, 1) == std::array<int64_t, 2>{1, 1}),
+                 R"({}: stride is {}, but padding "same" needs 1. Give the padding in numbers.)",
+                 sliding.op, stride);
   const auto kernel =
       sliding.pair("kernel_size", kernel_size_of(sliding, sliding.to_images(input), weight), 1);
   const auto spacing = sliding.pair("dilation", dilation, 1);

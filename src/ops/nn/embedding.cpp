@@ -31,7 +31,7 @@ struct Reads {
   /// the host wait, so sums are taken for all. Otherwise null.
   IndexMapPtr to_all_rows() const {
     if (is_sparse || by_frequency || !rows().is_cuda()) return nullptr;
-    IndexMapPtr map = IndexMap::fleeting(rows(), pattern->sizes()[0]);
+    IndexMapPtr map = IndexMap::uncached(rows(), pattern->sizes()[0]);
     return map->sums_without_waiting() ? map : nullptr;
   }
 
@@ -41,14 +41,16 @@ struct Reads {
     const PatternPtr& seen = pattern->coalescing().pattern;
     Tensor grad = sparse::from_values(seen, kSparse, sums);
     if (padding != -1)
-      grad = sparse::Entries("embedding", "grad", grad).where(seen->coordinates(0) != padding);
+      grad =
+          sparse::CoalescedView("embedding", "grad", grad).where(seen->coordinates(0) != padding);
     return is_sparse ? grad : grad.to_dense();
   }
 };
 
 /// `rows` are in range, and nobody will write them.
 PatternPtr listing(const Tensor& rows, int64_t range) {
-  return std::make_shared<Pattern>(range, rows.numel(), std::vector{rows}, rows.device(), false);
+  return std::make_shared<PatternImpl>(range, rows.numel(), std::vector{rows}, rows.device(),
+                                       false);
 }
 
 struct Lookup {
@@ -61,11 +63,11 @@ struct Lookup {
       return sparse::from_values(reads.pattern, kSparse, grad);
     if (!reads.is_sparse && !reads.by_frequency) {
       const int64_t range = reads.pattern->sizes()[0];
-      return sparse::gather_backward(unless_padding(grad), IndexMap::fleeting(reads.rows(), range),
+      return sparse::gather_backward(unless_padding(grad), IndexMap::uncached(reads.rows(), range),
                                      0, {range, grad.size(1)});
     }
     // A sum may not fit a narrow float until it is divided. The engine converts the result.
-    return reads.gradient(sparse::sum_by_target(widened(grad), reads.ranks()));
+    return reads.gradient(sparse::segment_sum(widened(grad), reads.ranks()));
   }
   Tensor tangent(const Saved&, Inputs tangents) const {
     return unless_padding(autograd::apply(*this, static_cast<const Tensor&>(tangents[0])));
@@ -85,7 +87,7 @@ Tensor sum_runs(const Tensor& offsets, const Tensor& picks, const Tensor& factor
     return raw::full(sizes, 0, rows.dtype(), rows.device());
   Tensor sums = raw::empty(sizes, rows.dtype(), rows.device());
   Backend(rows.device())
-      ->spmm({rows.dtype(), raw::Runs::between(offsets, picks.numel()).segments,
+      ->spmm({rows.dtype(), raw::SegmentedRows::between(offsets, picks.numel()).segments,
               raw::data<int32_t>(picks), rows.size(0), 1, rows.size(1),
               raw::data(raw::packed(factors)), raw::data(raw::packed(rows)), raw::data(sums)});
   return sums;
@@ -100,8 +102,9 @@ struct Bags {
   Tensor bag_of_each() const { return raw::expand_offsets(offsets, reads.pattern->nnz()); }
   /// The same matrix with `columns` in place of the rows read.
   PatternPtr matrix(const Tensor& columns, int64_t range) const {
-    return std::make_shared<Pattern>(IntArrayRef{count(), range}, columns.numel(),
-                                     std::vector{bag_of_each(), columns}, columns.device(), false);
+    return std::make_shared<PatternImpl>(IntArrayRef{count(), range}, columns.numel(),
+                                         std::vector{bag_of_each(), columns}, columns.device(),
+                                         false);
   }
 };
 
@@ -122,7 +125,7 @@ struct BagSum {
     const Reads& reads = bags.reads;
     if (input == 0) {
       const Tensor& table = saved.input(1);
-      return sparse::sample(bags.matrix(reads.rows(), table.size(0)), grad, table);
+      return sparse::sddmm(bags.matrix(reads.rows(), table.size(0)), grad, table);
     }
     // The transpose has the same form: each distinct row is a bag of rows of `grad`.
     const IndexMapPtr all = reads.to_all_rows();
@@ -149,7 +152,7 @@ struct BagPick {
   IndexMapPtr elements(const Tensor& rows, int64_t range) const {
     const int64_t width = chosen.size(1);
     return std::make_shared<IndexMap>(raw::gather(rows, chosen), range * width, false,
-                                      IndexMap::Lines{chosen.size(0), range, width});
+                                      IndexMap::AlongDim{chosen.size(0), range, width});
   }
 
   Tensor forward(const Tensor& table) const {
@@ -159,7 +162,7 @@ struct BagPick {
   Tensor backward(const Saved&, const Tensor& grad, size_t) const {
     const IndexMap& ranks = *reads.ranks();
     return reads.gradient(
-        sparse::sum_by_target(grad.flatten(), elements(ranks.targets(), ranks.range()))
+        sparse::segment_sum(grad.flatten(), elements(ranks.targets(), ranks.range()))
             .view({ranks.range(), chosen.size(1)}));
   }
 };
@@ -185,14 +188,14 @@ Tensor bag_maxima(const Bags& bags, const Tensor& table, const Tensor& ones) {
 Tensor checked_rows(const char* op, const Tensor& weight, const Tensor& indices,
                     int64_t padding_idx) {
   check_dense(op, "weight", weight);
-  LACUNA_CHECK(weight.dim() == 2, "{}: weight has sizes {}, but must be [rows, width].", op,
-               weight.sizes());
+  LACUNA_REQUIRE(weight.dim() == 2, "{}: weight has sizes {}, but must be [rows, width].", op,
+                 weight.sizes());
   check_index_type(op, "indices", indices);
   check_same_device(op, "weight", weight, "indices", indices);
   const int64_t rows = weight.size(0);
-  LACUNA_CHECK(padding_idx >= -1 && padding_idx < rows,
-               "{}: padding_idx is {}, but weight has {} rows. Pass one of them, or -1 for none.",
-               op, padding_idx, rows);
+  LACUNA_REQUIRE(padding_idx >= -1 && padding_idx < rows,
+                 "{}: padding_idx is {}, but weight has {} rows. Pass one of them, or -1 for none.",
+                 op, padding_idx, rows);
   return raw::reshaped(
       checked_indices(
           {"{0}: indices[{1}] is {2}, but weight has {3} rows. Indices start at 0.", op}, indices,
@@ -204,20 +207,20 @@ Tensor checked_rows(const char* op, const Tensor& weight, const Tensor& indices,
 Tensor bag_offsets(const Tensor& indices, const Tensor& offsets, bool include_last) {
   constexpr const char* kOp = "embedding_bag";
   const int64_t count = indices.numel();
-  Pattern::check_entry_count(count);
-  LACUNA_CHECK(indices.dim() == (offsets.defined() ? 1 : 2),
-               "{}: indices has sizes {}. Pass a vector with offsets, or [bags, length] without.",
-               kOp, indices.sizes());
+  PatternImpl::check_entry_count(count);
+  LACUNA_REQUIRE(indices.dim() == (offsets.defined() ? 1 : 2),
+                 "{}: indices has sizes {}. Pass a vector with offsets, or [bags, length] without.",
+                 kOp, indices.sizes());
   if (!offsets.defined())
     return raw::iota(indices.size(0) + 1, kInt32, indices.device()) * indices.size(1);
   check_index_type(kOp, "offsets", offsets);
   check_same_device(kOp, "indices", indices, "offsets", offsets);
-  LACUNA_CHECK(offsets.dim() == 1 && (offsets.numel() > 0 || !include_last),
-               "{}: offsets has sizes {}, but must list where each bag starts{}.", kOp,
-               offsets.sizes(), include_last ? ", and where the last ends" : "");
+  LACUNA_REQUIRE(offsets.dim() == 1 && (offsets.numel() > 0 || !include_last),
+                 "{}: offsets has sizes {}, but must list where each bag starts{}.", kOp,
+                 offsets.sizes(), include_last ? ", and where the last ends" : "");
   Tensor bounds = offsets.to(kInt64);
-  LACUNA_CHECK(count == 0 || offsets.numel() > (include_last ? 1 : 0),
-               "{}: offsets must mark off a bag for the {} indices.", kOp, count);
+  LACUNA_REQUIRE(count == 0 || offsets.numel() > (include_last ? 1 : 0),
+                 "{}: offsets must mark off a bag for the {} indices.", kOp, count);
   if (!include_last) bounds = cat({bounds, raw::full(1, count, kInt64, indices.device())});
   const Tensor wrong = (bounds[0] != 0) | (bounds[-1] != count) |
                        (bounds.slice(0, 1) < bounds.slice(0, 0, -1)).any();
@@ -239,18 +242,18 @@ void check_bag_settings(const Tensor& weight, const Tensor& indices, const BagSe
   constexpr const char* kOp = "embedding_bag";
   check_floating(kOp, "weight", weight);
   const std::string_view mode = settings.mode;
-  LACUNA_CHECK(mode == "sum" || mode == "mean" || mode == "max",
-               R"({}: mode is "{}". Pass "sum", "mean" or "max".)", kOp, mode);
+  LACUNA_REQUIRE(mode == "sum" || mode == "mean" || mode == "max",
+                 R"({}: mode is "{}". Pass "sum", "mean" or "max".)", kOp, mode);
   const Tensor& factors = settings.per_sample_weights;
   if (!factors.defined()) return;
-  LACUNA_CHECK(mode == "sum", R"({}: per_sample_weights needs the mode "sum", not "{}".)", kOp,
-               mode);
+  LACUNA_REQUIRE(mode == "sum", R"({}: per_sample_weights needs the mode "sum", not "{}".)", kOp,
+                 mode);
   check_dense(kOp, "per_sample_weights", factors);
   check_same_device(kOp, "weight", weight, "per_sample_weights", factors);
   check_same_dtype(kOp, "weight", weight, "per_sample_weights", factors);
-  LACUNA_CHECK(factors.sizes() == indices.sizes(),
-               "{}: per_sample_weights has sizes {}, but indices has {}. Give them the same.", kOp,
-               factors.sizes(), indices.sizes());
+  LACUNA_REQUIRE(factors.sizes() == indices.sizes(),
+                 "{}: per_sample_weights has sizes {}, but indices has {}. Give them the same.",
+                 kOp, factors.sizes(), indices.sizes());
 }
 
 }  // namespace
@@ -309,9 +312,9 @@ const Tensor& embedding_renorm_(const Tensor& weight, const Tensor& indices, dou
   const Tensor listed = checked_rows(kOp, weight, indices, -1);
   check_floating(kOp, "weight", weight);
   autograd::check_writable(kOp, weight);
-  LACUNA_CHECK(max_norm > 0 && norm_type > 0,
-               "{}: max_norm is {} and norm_type {}, but both must be above 0.", kOp, max_norm,
-               norm_type);
+  LACUNA_REQUIRE(max_norm > 0 && norm_type > 0,
+                 "{}: max_norm is {} and norm_type {}, but both must be above 0.", kOp, max_norm,
+                 norm_type);
   const Tensor rows = listing(listed, weight.size(0))->coalescing().pattern->coordinates(0);
   const Tensor values = sparse::for_kernel(raw::gather(weight, rows));
   const Tensor norms = values.norm(norm_type, {1}, true);

@@ -25,13 +25,13 @@ Tensor packed_as(const Tensor& tensor, MemoryFormat format) {
 Tensor Sliding::to_images(const Tensor& input) const {
   check_dense(op, "input", input);
   check_floating(op, "input", input);
-  LACUNA_CHECK(
+  LACUNA_REQUIRE(
       input.dim() == dims + 1 || input.dim() == dims + 2,
       "{}: input has sizes {}, but must be [batch, channels, {}], or that without the batch.", op,
       input.sizes(), dims == 1 ? "length" : "height, width");
-  LACUNA_CHECK(product(input.sizes().slice(input.dim() - dims)) > 0,
-               "{}: input has sizes {}, but only the batch and the channels may be empty.", op,
-               input.sizes());
+  LACUNA_REQUIRE(product(input.sizes().slice(input.dim() - dims)) > 0,
+                 "{}: input has sizes {}, but only the batch and the channels may be empty.", op,
+                 input.sizes());
   const Tensor batch = input.dim() == dims + 1 ? input.unsqueeze(0) : input;
   return dims == 1 ? batch.unsqueeze(2) : batch;
 }
@@ -42,12 +42,12 @@ Tensor Sliding::from_images(const Tensor& result, const Tensor& input) const {
 }
 
 std::array<int64_t, 2> Sliding::pair(const char* name, IntArrayRef values, int64_t least) const {
-  LACUNA_CHECK(values.size() == 1 || std::ssize(values) == dims,
-               "{}: {} is {}, but must be one number{}.", op, name, values,
-               dims == 1 ? "" : ", or a height and a width");
+  LACUNA_REQUIRE(values.size() == 1 || std::ssize(values) == dims,
+                 "{}: {} is {}, but must be one number{}.", op, name, values,
+                 dims == 1 ? "" : ", or a height and a width");
   for (const int64_t value : values) {
-    LACUNA_CHECK(value >= least && value <= INT32_MAX, "{}: {} is {}, but must be from {} to {}.",
-                 op, name, values, least, INT32_MAX);
+    LACUNA_REQUIRE(value >= least && value <= INT32_MAX, "{}: {} is {}, but must be from {} to {}.",
+                   op, name, values, least, INT32_MAX);
   }
   return {dims == 1 ? least : values.front(), values.back()};
 }
@@ -63,7 +63,7 @@ std::array<kernels::Axis, 2> Sliding::axes(const Tensor& images, IntArrayRef ker
     kernels::Axis axis = {images.size(2 + i), 0, kernels[i], strides[i], paddings[i], dilations[i]};
     const int64_t room =
         axis.input + 2 * axis.padding - axis.extent() + (ceil_mode ? axis.stride - 1 : 0);
-    LACUNA_CHECK(
+    LACUNA_REQUIRE(
         room >= 0,
         "{}: a kernel of size {} with dilation {} does not fit in an input of size {} with "
         "padding {}. Use a smaller kernel or more padding.",

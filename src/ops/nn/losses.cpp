@@ -18,8 +18,8 @@ struct CrossEntropy {
   static constexpr const char* name = "cross_entropy";
   int64_t ignored;
   double smoothing;
-  /// Room for each row's peak and total, which `forward` leaves for the gradient.
-  Tensor peaks;
+  /// Room for each row's maximum and total, which `forward` leaves for the gradient.
+  Tensor maxima;
   Tensor totals;
 
   Tensor forward(const Tensor& logits, const Tensor& target) const {
@@ -55,7 +55,7 @@ struct CrossEntropy {
     Backend(logits.device())
         ->layers()
         .cross_entropy({logits.dtype(), logits.size(0), logits.size(1), ignored, smoothing,
-                        raw::data(logits), raw::data<int64_t>(target), raw::data(peaks),
+                        raw::data(logits), raw::data<int64_t>(target), raw::data(maxima),
                         raw::data(totals), grad.defined() ? raw::data(grad) : nullptr,
                         raw::data(output)});
     return output;
@@ -121,13 +121,13 @@ ScalarType common_type(const char* op, const Tensor& input, const Tensor& target
   check_dense(op, "target", target);
   check_floating(op, "input", input);
   check_same_device(op, "input", input, "target", target);
-  LACUNA_CHECK(input.sizes() == target.sizes(),
-               "{}: input has sizes {}, but target has {}. Reshape or expand one.", op,
-               input.sizes(), target.sizes());
+  LACUNA_REQUIRE(input.sizes() == target.sizes(),
+                 "{}: input has sizes {}, but target has {}. Reshape or expand one.", op,
+                 input.sizes(), target.sizes());
   return promote_types(input.dtype(), target.dtype());
 }
 
-Complaint bad_target(const char* op) {
+ErrorFormat bad_target(const char* op) {
   return {"{0}: target holds {2}, which is out of range for {3} classes. Classes start at 0.", op};
 }
 
@@ -136,9 +136,10 @@ void check_scores(const char* op, const Tensor& scores, const Tensor& target) {
   check_floating(op, "input", scores);
   check_index_type(op, "target", target);
   check_same_device(op, "input", scores, "target", target);
-  LACUNA_CHECK(scores.dim() == 2 && target.sizes() == scores.size(0),
-               "{}: input has sizes {} and target {}, but they must be [rows, classes] and [rows].",
-               op, scores.sizes(), target.sizes());
+  LACUNA_REQUIRE(
+      scores.dim() == 2 && target.sizes() == scores.size(0),
+      "{}: input has sizes {} and target {}, but they must be [rows, classes] and [rows].", op,
+      scores.sizes(), target.sizes());
 }
 
 }  // namespace
@@ -147,16 +148,16 @@ Tensor at_targets(const char* op, const Tensor& scores, const Tensor& target) {
   check_scores(op, scores, target);
   const int64_t classes = scores.size(1);
   const Tensor picks = checked_indices(bad_target(op), target, classes, raw::index_type(classes));
-  return sparse::gather(scores.flatten(), IndexMap::fleeting(picks, scores.numel(), true,
-                                                             IndexMap::Lines{1, classes, 1}));
+  return sparse::gather(scores.flatten(), IndexMap::uncached(picks, scores.numel(), true,
+                                                             IndexMap::AlongDim{1, classes, 1}));
 }
 
 Tensor cross_entropy(const Tensor& logits, const Tensor& target, int64_t ignore_index,
                      double smoothing) {
   const char* op = CrossEntropy::name;
   check_scores(op, logits, target);
-  LACUNA_CHECK(smoothing >= 0 && smoothing <= 1,
-               "{}: label_smoothing is {}, but must be from 0 to 1.", op, smoothing);
+  LACUNA_REQUIRE(smoothing >= 0 && smoothing <= 1,
+                 "{}: label_smoothing is {}, but must be from 0 to 1.", op, smoothing);
   const Tensor classes =
       checked_indices(bad_target(op), target, logits.size(1), kInt64, ignore_index);
   const ScalarType compute = kernels::compute_type(logits.dtype());
@@ -189,7 +190,7 @@ Tensor half_squared_error(const Tensor& input, const Tensor& target) {
 }
 
 Tensor huber(const Tensor& input, const Tensor& target, double delta) {
-  LACUNA_CHECK(delta > 0, "huber_loss: delta is {}, but must be above 0.", delta);
+  LACUNA_REQUIRE(delta > 0, "huber_loss: delta is {}, but must be above 0.", delta);
   return pointwise<Huber>("huber_loss", common_type("huber_loss", input, target), input, target,
                           raw::number(delta));
 }

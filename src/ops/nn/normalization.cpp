@@ -134,7 +134,7 @@ struct Normalize {
 void check_input(const char* op, const Tensor& input, double eps) {
   check_dense(op, "input", input);
   check_floating(op, "input", input);
-  LACUNA_CHECK(eps >= 0, "{}: eps is {}, but must not be negative.", op, eps);
+  LACUNA_REQUIRE(eps >= 0, "{}: eps is {}, but must not be negative.", op, eps);
 }
 
 void check_optional(const char* op, const char* name, const Tensor& tensor, IntArrayRef sizes,
@@ -144,8 +144,8 @@ void check_optional(const char* op, const char* name, const Tensor& tensor, IntA
   check_same_device(op, "input", input, name, tensor);
   if (tensor.dtype() != kernels::compute_type(input.dtype()))
     check_same_dtype(op, "input", input, name, tensor);
-  LACUNA_CHECK(tensor.sizes() == sizes, "{}: {} has sizes {}, but an input of sizes {} needs {}.",
-               op, name, tensor.sizes(), input.sizes(), sizes);
+  LACUNA_REQUIRE(tensor.sizes() == sizes, "{}: {} has sizes {}, but an input of sizes {} needs {}.",
+                 op, name, tensor.sizes(), input.sizes(), sizes);
 }
 
 /// Whether the variances overflowed float32, or underflowed beside a tiny `eps`. A GPU sums them in
@@ -183,8 +183,8 @@ Tensor empty_moments(const Tensor& input, int64_t groups) {
 
 void check_running(const char* name, const Tensor& running, const Tensor& input) {
   check_optional("batch_norm", name, running, input.size(1), input);
-  LACUNA_CHECK(!running.defined() || !autograd::tracking_of({running}),
-               "batch_norm: {} is tracked, but has no derivative. Pass its detach().", name);
+  LACUNA_REQUIRE(!running.defined() || !autograd::tracking_of({running}),
+                 "batch_norm: {} is tracked, but has no derivative. Pass its detach().", name);
 }
 
 }  // namespace
@@ -194,7 +194,7 @@ Tensor layer_norm(const Tensor& input, IntArrayRef normalized_shape, const Tenso
   constexpr const char* kOp = "layer_norm";
   check_input(kOp, input, eps);
   const int64_t first = input.dim() - std::ssize(normalized_shape);
-  LACUNA_CHECK(
+  LACUNA_REQUIRE(
       !normalized_shape.empty() && first >= 0 && input.sizes().slice(first) == normalized_shape,
       "layer_norm: normalized_shape is {}, but must be one or more of the last sizes of input, {}.",
       normalized_shape, input.sizes());
@@ -217,22 +217,22 @@ Tensor batch_norm(const Tensor& input, const Tensor& weight, const Tensor& bias,
                   double momentum, double eps, bool /*cudnn_enabled*/) {
   constexpr const char* kOp = "batch_norm";
   check_input(kOp, input, eps);
-  LACUNA_CHECK(input.dim() >= 2,
-               "batch_norm: input has sizes {}, but must be [batch, channels, ...].",
-               input.sizes());
+  LACUNA_REQUIRE(input.dim() >= 2,
+                 "batch_norm: input has sizes {}, but must be [batch, channels, ...].",
+                 input.sizes());
   check_running("running_mean", running_mean, input);
   check_running("running_var", running_var, input);
   const bool has_running = running_mean.defined() && running_var.defined();
-  LACUNA_CHECK(has_running || (training && !running_mean.defined() && !running_var.defined()),
-               "batch_norm: running_mean or running_var is undefined. Pass both or, in training "
-               "only, neither.");
+  LACUNA_REQUIRE(has_running || (training && !running_mean.defined() && !running_var.defined()),
+                 "batch_norm: running_mean or running_var is undefined. Pass both or, in training "
+                 "only, neither.");
   const int64_t channels = input.size(1);
   const int64_t length = product(input.sizes().slice(2));
   const int64_t count = input.size(0) * length;
-  LACUNA_CHECK(!training || count != 1,
-               "batch_norm: input has sizes {}, but training needs more than one value in each "
-               "channel. Use a larger batch, or call eval().",
-               input.sizes());
+  LACUNA_REQUIRE(!training || count != 1,
+                 "batch_norm: input has sizes {}, but training needs more than one value in each "
+                 "channel. Use a larger batch, or call eval().",
+                 input.sizes());
 
   const MemoryFormat format = format_of(input);
   Normalize op = {.name = kOp,

@@ -73,9 +73,9 @@ Axes pooling_axes(const Sliding& sliding, const Tensor& images, IntArrayRef kern
   const Axes axes = sliding.axes(images, kernel_size, stride.empty() ? kernel_size : stride,
                                  padding, dilation, ceil_mode);
   for (const kernels::Axis& axis : axes) {
-    LACUNA_CHECK(axis.padding <= axis.kernel / 2,
-                 "{}: padding is {}, but may be at most half of kernel_size, {}.", sliding.op,
-                 padding, kernel_size);
+    LACUNA_REQUIRE(axis.padding <= axis.kernel / 2,
+                   "{}: padding is {}, but may be at most half of kernel_size, {}.", sliding.op,
+                   padding, kernel_size);
   }
   return axes;
 }
@@ -113,8 +113,8 @@ Tensor avg_pool(const Sliding& sliding, const Tensor& input, IntArrayRef kernel_
                 IntArrayRef stride, IntArrayRef padding, bool ceil_mode, bool count_include_pad,
                 std::optional<int64_t> divisor) {
   const Tensor images = sliding.to_images(input);
-  LACUNA_CHECK(divisor != 0, "{}: divisor_override is 0. Pass another number, or nullopt.",
-               sliding.op);
+  LACUNA_REQUIRE(divisor != 0, "{}: divisor_override is 0. Pass another number, or nullopt.",
+                 sliding.op);
   const Axes axes = pooling_axes(sliding, images, kernel_size, stride, padding, 1, ceil_mode);
   const Pool op = {sliding.op,        Step::Average,     axes,
                    format_of(images), count_include_pad, divisor.value_or(0)};

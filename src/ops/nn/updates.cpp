@@ -167,7 +167,7 @@ Tensor take_repeats(const Tensor& rows, int64_t range) {
 /// That saves a sorted copy, and each thread finds in its cache the values that it has computed.
 Tensor run_unrepeated(const char* op, const Rule& rule, const Written& written,
                       const Tensor& grad) {
-  const Pattern& pattern = *grad.impl().pattern();
+  const PatternImpl& pattern = *grad.impl().pattern();
   if (!grad.is_cpu() || pattern.is_coalesced() || pattern.dim() != 1 ||
       written[0]->dtype() < kFloat32)
     return grad;
@@ -180,9 +180,9 @@ Tensor run_unrepeated(const char* op, const Rule& rule, const Written& written,
       Listed(rows, product(values.sizes().slice(1)), true));
 
   return raw::sparse(
-      std::make_shared<Pattern>(pattern.sizes(), rest.numel(),
-                                std::vector{raw::gather(pattern.coordinates(0), rest)},
-                                grad.device(), false),
+      std::make_shared<PatternImpl>(pattern.sizes(), rest.numel(),
+                                    std::vector{raw::gather(pattern.coordinates(0), rest)},
+                                    grad.device(), false),
       kSparse, raw::gather(values, rest));
 }
 
@@ -190,16 +190,16 @@ Tensor run_unrepeated(const char* op, const Rule& rule, const Written& written,
 /// into as many places as there are entries, and lists no row for the places that are left over.
 void run_padded(const char* op, const Rule& rule, const Written& written, const Tensor& grad,
                 bool skips_others) {
-  const Pattern& pattern = *grad.impl().pattern();
+  const PatternImpl& pattern = *grad.impl().pattern();
   const int64_t count = pattern.nnz();
   const auto [keys, order] = raw::sort(pattern.coordinates(0), pattern.sizes()[0] - 1);
   const Tensor ranks =
       constant_pad_nd((keys.slice(0, 1) != keys.slice(0, 0, -1)).cumsum(0), {1, 0});
   const Tensor offsets = raw::compress_ids(ranks.to(kInt32), count);
   const Tensor values = raw::gather(raw::elements(grad), order);
-  const Tensor sums =
-      raw::reduce(kernels::Fold::Sum, values, raw::Runs::between(offsets, values.sizes()),
-                  values.sizes(), raw::fold_type(values.dtype()));
+  const Tensor sums = raw::reduce(kernels::ReduceKind::Sum, values,
+                                  raw::SegmentedRows::between(offsets, values.sizes()),
+                                  values.sizes(), raw::reduce_type(values.dtype()));
   const Tensor none = raw::full(1, skips_others ? -1 : pattern.sizes()[0], kInt64, grad.device());
   const Tensor rows = raw::gather(cat({keys.to(kInt64), none}), raw::subrange(offsets, 0, count));
   run(rule, written, Geometry::packed(op, grad.sizes()), sums,
@@ -208,12 +208,12 @@ void run_padded(const char* op, const Rule& rule, const Written& written, const 
 
 void run_sparse(const char* op, const Rule& rule, const Written& written, const Tensor& grad,
                 bool skips_others) {
-  const Pattern& pattern = *grad.impl().pattern();
+  const PatternImpl& pattern = *grad.impl().pattern();
   if (grad.is_cuda() && !pattern.is_coalesced() && pattern.dim() == 1 &&
       written[0]->dtype() >= kFloat32)
     return run_padded(op, rule, written, grad, skips_others);
-  const sparse::Entries entries(op, "grad",
-                                skips_others ? run_unrepeated(op, rule, written, grad) : grad);
+  const sparse::CoalescedView entries(
+      op, "grad", skips_others ? run_unrepeated(op, rule, written, grad) : grad);
   const int64_t count = entries.pattern->nnz();
   if (count == 0 && skips_others) return;
   const int64_t width = product(entries.values.sizes().slice(1));
@@ -232,16 +232,16 @@ void update(const char* op, const Numbers& numbers, Written written, const Tenso
   const Tensor& parameter = *written[0];
   check_defined(op, "parameter", parameter);
   if (master.defined() && parameter.dtype() < kFloat32) {
-    LACUNA_CHECK(master.dtype() == kFloat32, "{}: master is {}, but must be float32. Convert it.",
-                 op, master.dtype());
+    LACUNA_REQUIRE(master.dtype() == kFloat32, "{}: master is {}, but must be float32. Convert it.",
+                   op, master.dtype());
     written[kRounded] = std::exchange(written[0], &master);
   }
   const auto check = [&](const char* name, const Tensor& tensor) {
     check_floating(op, name, tensor);
     check_same_device(op, "parameter", parameter, name, tensor);
-    LACUNA_CHECK(tensor.sizes() == parameter.sizes(),
-                 "{}: parameter has sizes {}, but {} has {}. Give them the same.", op,
-                 parameter.sizes(), name, tensor.sizes());
+    LACUNA_REQUIRE(tensor.sizes() == parameter.sizes(),
+                   "{}: parameter has sizes {}, but {} has {}. Give them the same.", op,
+                   parameter.sizes(), name, tensor.sizes());
   };
   for (const Tensor* tensor : written) {
     if (tensor == nullptr) continue;
@@ -281,8 +281,8 @@ void sgd_update_(const Tensor& parameter, const Tensor& grad, const Tensor& velo
 void adam_update_(const Tensor& parameter, const Tensor& grad, const Tensor& exp_avg,
                   const Tensor& exp_avg_sq, const AdamStep& step, const Tensor& max_exp_avg_sq,
                   const Tensor& master) {
-  LACUNA_CHECK(step.number >= 1, "adam_update_: the step's number is {}, but counts from 1.",
-               step.number);
+  LACUNA_REQUIRE(step.number >= 1, "adam_update_: the step's number is {}, but counts from 1.",
+                 step.number);
   const auto seen = [&](double beta) {
     return 1 - std::pow(beta, static_cast<double>(step.number));
   };

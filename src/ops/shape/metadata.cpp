@@ -22,18 +22,19 @@ const Tensor& become(const char* op, const Tensor& self, const MakeView& make_vi
 }
 
 void check_untracked(const char* op, const Tensor& self) {
-  LACUNA_CHECK(!self.requires_grad() && !autograd::tangent_of(self).defined(),
-               "{}: the tensor to resize requires grad or is a dual, and its derivative could not "
-               "follow. Use "
-               "set_data, or make a new tensor.",
-               op);
+  LACUNA_REQUIRE(
+      !self.requires_grad() && !autograd::tangent_of(self).defined(),
+      "{}: the tensor to resize requires grad or is a dual, and its derivative could not "
+      "follow. Use "
+      "set_data, or make a new tensor.",
+      op);
 }
 
 /// The entries of a sparse tensor within larger `sizes`, with their blocks padded by zeros.
 Tensor grown(const Tensor& self, IntArrayRef sizes) {
   // COO keeps its duplicates; the other layouts are arranged anew.
   const Tensor coo = self.to_sparse();
-  const Pattern& pattern = *coo.impl().pattern();
+  const PatternImpl& pattern = *coo.impl().pattern();
   std::vector<Tensor> coordinates;
   coordinates.reserve(pattern.dim());
   for (int64_t dim = 0; dim < pattern.dim(); ++dim)
@@ -43,9 +44,9 @@ Tensor grown(const Tensor& self, IntArrayRef sizes) {
     padding.insert(padding.end(), {0, sizes[dim] - self.size(dim)});
   const Tensor values = sparse::values_of(coo);
   const bool same_blocks = sizes.slice(pattern.dim()) == values.sizes().slice(1);
-  return sparse::present(
-      std::make_shared<Pattern>(sizes.slice(0, pattern.dim()), pattern.nnz(),
-                                std::move(coordinates), self.device(), pattern.is_coalesced()),
+  return sparse::to_format(
+      std::make_shared<PatternImpl>(sizes.slice(0, pattern.dim()), pattern.nnz(),
+                                    std::move(coordinates), self.device(), pattern.is_coalesced()),
       same_blocks ? values : constant_pad_nd(values, padding), sparse::format_of(self));
 }
 
@@ -55,17 +56,17 @@ const Tensor& resize_sparse(const char* op, const Tensor& self, IntArrayRef size
     check_sparse(op, "self", self);
     check_untracked(op, self);
     sparse::check_sizes(op, sizes);
-    LACUNA_CHECK(sparse_dim >= 0 && dense_dim >= 0 && sparse_dim + dense_dim == std::ssize(sizes),
-                 "{}: sparse_dim {} and dense_dim {} must add up to the number of sizes {}.", op,
-                 sparse_dim, dense_dim, sizes);
+    LACUNA_REQUIRE(sparse_dim >= 0 && dense_dim >= 0 && sparse_dim + dense_dim == std::ssize(sizes),
+                   "{}: sparse_dim {} and dense_dim {} must add up to the number of sizes {}.", op,
+                   sparse_dim, dense_dim, sizes);
     const sparse::Format format = sparse::format_of(self);
     if (clear || self._nnz() == 0)
       return sparse::without_entries(op, sizes, sparse_dim, self.options(), format.block);
-    LACUNA_CHECK(sparse_dim == pattern_dim(self) && dense_dim == self.dense_dim() &&
-                     std::ranges::equal(sizes, self.sizes(), std::greater_equal()),
-                 "{}: self has entries, so its sizes {} may only grow, not become {} with {} "
-                 "sparse dims. Use sparse_resize_and_clear_.",
-                 op, self.sizes(), sizes, sparse_dim);
+    LACUNA_REQUIRE(sparse_dim == pattern_dim(self) && dense_dim == self.dense_dim() &&
+                       std::ranges::equal(sizes, self.sizes(), std::greater_equal()),
+                   "{}: self has entries, so its sizes {} may only grow, not become {} with {} "
+                   "sparse dims. Use sparse_resize_and_clear_.",
+                   op, self.sizes(), sizes, sparse_dim);
     sparse::check_format(op, sizes.slice(0, sparse_dim), format);
     return grown(self, sizes);
   });
@@ -129,9 +130,9 @@ const Tensor& Tensor::set_(const Tensor& source) const {
     check_dense("set_", "source", source);
     check_same_dtype("set_", "self", *this, "source", source);
     check_same_device("set_", "self", *this, "source", source);
-    LACUNA_CHECK(!autograd::tracking_of({*this, source}),
-                 "set_: self or source requires grad, and set_ has no derivative. Call it under "
-                 "NoGradGuard, or use copy_.");
+    LACUNA_REQUIRE(!autograd::tracking_of({*this, source}),
+                   "set_: self or source requires grad, and set_ has no derivative. Call it under "
+                   "NoGradGuard, or use copy_.");
     return raw::elements(source);
   });
 }
@@ -169,15 +170,15 @@ const Tensor& Tensor::sparse_resize_and_clear_(IntArrayRef sizes, int64_t sparse
 
 const Tensor& Tensor::_coalesced_(bool coalesced) const {
   return become("_coalesced_", *this, [&] {
-    LACUNA_CHECK(is_sparse(),
-                 "_coalesced_: self is {}, but must be sparse COO. Convert it with to_sparse().",
-                 layout());
+    LACUNA_REQUIRE(is_sparse(),
+                   "_coalesced_: self is {}, but must be sparse COO. Convert it with to_sparse().",
+                   layout());
     const PatternPtr& old = impl_->pattern();
-    const PatternPtr pattern = coalesced
-                                   ? sparse::as_coalesced(old)
-                                   : std::make_shared<Pattern>(old->sizes(), old->nnz(),
-                                                               old->coordinates(), device(), false);
-    LACUNA_CHECK(
+    const PatternPtr pattern =
+        coalesced ? sparse::as_coalesced(old)
+                  : std::make_shared<PatternImpl>(old->sizes(), old->nnz(), old->coordinates(),
+                                                  device(), false);
+    LACUNA_REQUIRE(
         pattern,
         "_coalesced_: the indices of self repeat or are out of order. Call coalesce() instead.");
     return sparse::from_values(pattern, kSparse, sparse::values_of(*this));

@@ -36,7 +36,7 @@ struct Pad {
     for (size_t dim = 0; dim < sizes.size(); ++dim)
       sizes[dim] += amounts.before[dim] + amounts.after[dim];
     Tensor output = empty_in_format_of(name, input, sizes);
-    raw::in_pieces(output, input, spares_first_dim(), [this](const Tensor& to, const Tensor& from) {
+    raw::in_tiles(output, input, spares_first_dim(), [this](const Tensor& to, const Tensor& from) {
       raw::copy(interior(to, to.dim()), from);
       for (const auto& [gained, shown, dim] : borders(to))
         raw::copy(gained, mode == Mode::Constant ? raw::number(value) : mirrored(shown, dim));
@@ -101,7 +101,7 @@ struct Unpad {
     const Tensor sums =
         raw::allocate(input.impl().geometry().for_copy(name, MemoryFormat::Preserve),
                       kernels::compute_type(input.dtype()), input.device());
-    raw::in_pieces(
+    raw::in_tiles(
         sums, input, pad.spares_first_dim(), [this](const Tensor& to, const Tensor& from) {
           raw::copy(to, from);
           const std::vector<Border> borders = pad.borders(to);
@@ -128,20 +128,20 @@ void check_reach(Mode mode, int64_t dim, int64_t size, int64_t amount) {
   const int64_t reach = mode == Mode::Reflect    ? size - 1
                         : mode == Mode::Circular ? size
                                                  : INT64_MAX;
-  LACUNA_CHECK(size > 0 && amount <= reach,
-               "pad: cannot {} dim {}, of size {}, by {}. Pad by less.",
-               mode == Mode::Reflect    ? "reflect"
-               : mode == Mode::Circular ? "wrap"
-                                        : "replicate",
-               dim, size, amount);
+  LACUNA_REQUIRE(size > 0 && amount <= reach,
+                 "pad: cannot {} dim {}, of size {}, by {}. Pad by less.",
+                 mode == Mode::Reflect    ? "reflect"
+                 : mode == Mode::Circular ? "wrap"
+                                          : "replicate",
+                 dim, size, amount);
 }
 
 /// Negative amounts crop. As in libtorch, the modes that repeat an edge see the tensor uncropped.
 Tensor padded(const char* op, const Tensor& input, IntArrayRef amounts, Mode mode, Scalar value) {
   check_dense(op, "input", input);
-  LACUNA_CHECK(amounts.size() % 2 == 0 && std::ssize(amounts) <= 2 * input.dim(),
-               "{}: amounts is {}, but must hold a pair for each of at most {} dims.", op, amounts,
-               input.dim());
+  LACUNA_REQUIRE(amounts.size() % 2 == 0 && std::ssize(amounts) <= 2 * input.dim(),
+                 "{}: amounts is {}, but must hold a pair for each of at most {} dims.", op,
+                 amounts, input.dim());
   const DimVector none(input.dim(), 0);
   Pad grow = {op, mode, {none, none}, value};
   Pad crop = grow;
@@ -152,10 +152,10 @@ Tensor padded(const char* op, const Tensor& input, IntArrayRef amounts, Mode mod
     const int64_t after = amounts[2 * pair + 1];
     const int64_t size = input.size(dim);
     constexpr int64_t kMost = INT64_MAX / 4;
-    LACUNA_CHECK(before >= -size && after >= -size - std::min<int64_t>(before, 0) &&
-                     before < kMost && after < kMost,
-                 "{}: amounts {} and {} are out of range for dim {}, which has size {}.", op,
-                 before, after, dim, size);
+    LACUNA_REQUIRE(before >= -size && after >= -size - std::min<int64_t>(before, 0) &&
+                       before < kMost && after < kMost,
+                   "{}: amounts {} and {} are out of range for dim {}, which has size {}.", op,
+                   before, after, dim, size);
     (before > 0 ? grow : crop).amounts.before[dim] = std::abs(before);
     (after > 0 ? grow : crop).amounts.after[dim] = std::abs(after);
     const int64_t cropped = crops_first ? crop.amounts.before[dim] + crop.amounts.after[dim] : 0;
@@ -178,11 +178,11 @@ Tensor constant_pad_nd(const Tensor& input, IntArrayRef amounts, Scalar value) {
 Tensor pad(const Tensor& input, IntArrayRef amounts, std::string_view mode,
            std::optional<double> value) {
   if (mode == "constant") return padded("pad", input, amounts, Mode::Constant, value.value_or(0));
-  LACUNA_CHECK(mode == "reflect" || mode == "replicate" || mode == "circular",
-               R"(pad: mode is "{}". Pass "constant", "reflect", "replicate" or "circular".)",
-               mode);
-  LACUNA_CHECK(value.value_or(0) == 0,
-               R"(pad: a value is given, but only the mode "constant" uses one.)");
+  LACUNA_REQUIRE(mode == "reflect" || mode == "replicate" || mode == "circular",
+                 R"(pad: mode is "{}". Pass "constant", "reflect", "replicate" or "circular".)",
+                 mode);
+  LACUNA_REQUIRE(value.value_or(0) == 0,
+                 R"(pad: a value is given, but only the mode "constant" uses one.)");
   return padded("pad", input, amounts,
                 mode == "reflect"    ? Mode::Reflect
                 : mode == "circular" ? Mode::Circular

@@ -18,9 +18,9 @@ Tensor counting(int64_t start, int64_t end, const Tensor& like) {
 
 /// A view with a new dim at `added`, along which `input` repeats `count` times.
 Tensor spread(const char* op, const Tensor& input, int64_t added, int64_t count) {
-  LACUNA_CHECK(count >= 0 && checked_product({count, input.numel()}),
-               "{}: cannot repeat {} times. Pass 0 or more, within what int64 can count.", op,
-               count);
+  LACUNA_REQUIRE(count >= 0 && checked_product({count, input.numel()}),
+                 "{}: cannot repeat {} times. Pass 0 or more, within what int64 can count.", op,
+                 count);
   DimVector sizes = input.sizes();
   sizes.insert(added, count);
   return input.unsqueeze(added).expand(sizes);
@@ -52,7 +52,7 @@ struct Roll {
   Tensor forward(const Tensor& input) const {
     Tensor output = empty_in_format_of(name, input, input.sizes());
     const int64_t moved = input.slice(dim, split).size(dim);
-    raw::in_pieces(output, input, dim > 0, [&](const Tensor& to, const Tensor& from) {
+    raw::in_tiles(output, input, dim > 0, [&](const Tensor& to, const Tensor& from) {
       raw::copy(to.slice(dim, 0, moved), from.slice(dim, split));
       raw::copy(to.slice(dim, moved), from.slice(dim, 0, split));
     });
@@ -66,8 +66,8 @@ struct Roll {
 
 Tensor triangle(const char* op, const Tensor& input, int64_t diagonal, bool lower) {
   check_defined(op, "input", input);
-  LACUNA_CHECK(input.dim() >= 2, "{}: input has sizes {}, but needs 2 dims or more.", op,
-               input.sizes());
+  LACUNA_REQUIRE(input.dim() >= 2, "{}: input has sizes {}, but needs 2 dims or more.", op,
+                 input.sizes());
   if (!is_dense(input)) return sparse::triangle_entries(op, input, diagonal, lower);
   diagonal = std::clamp(diagonal, -input.size(-2), input.size(-1));
   const Tensor edge = counting(diagonal, diagonal + input.size(-2), input).unsqueeze(1);
@@ -79,9 +79,9 @@ Tensor triangle(const char* op, const Tensor& input, int64_t diagonal, bool lowe
 
 Tensor repeat(const Tensor& input, IntArrayRef repeats) {
   check_dense("repeat", "input", input);
-  LACUNA_CHECK(std::ssize(repeats) >= input.dim(),
-               "repeat: repeats is {}, but needs a number for each of input's {} dims.", repeats,
-               input.dim());
+  LACUNA_REQUIRE(std::ssize(repeats) >= input.dim(),
+                 "repeat: repeats is {}, but needs a number for each of input's {} dims.", repeats,
+                 input.dim());
   Tensor result = input.view(joined(DimVector(repeats.size() - input.dim(), 1), input.sizes()));
   DimVector sizes = result.sizes();
   for (int64_t dim = result.dim() - 1; dim >= 0; --dim) {
@@ -109,9 +109,9 @@ Tensor flip(const Tensor& input, IntArrayRef dims) {
 
 Tensor roll(const Tensor& input, IntArrayRef shifts, IntArrayRef dims) {
   check_dense("roll", "input", input);
-  LACUNA_CHECK(shifts.size() == std::max<size_t>(dims.size(), 1),
-               "roll: shifts is {} and dims is {}. Give one shift per dim, or one alone.", shifts,
-               dims);
+  LACUNA_REQUIRE(shifts.size() == std::max<size_t>(dims.size(), 1),
+                 "roll: shifts is {} and dims is {}. Give one shift per dim, or one alone.", shifts,
+                 dims);
   if (dims.empty() || input.dim() == 0)
     return roll(input.flatten(), shifts[0], 0).view(input.sizes());
   Tensor result = input;

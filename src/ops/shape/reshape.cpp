@@ -64,14 +64,15 @@ Geometry wanted_geometry(const char* op, const Tensor& input, IntArrayRef sizes)
   if (unknown != resolved.end()) {
     *unknown = 1;
     const int64_t known = checked_product(resolved).value_or(0);
-    LACUNA_CHECK(known > 0, "{}: cannot infer the -1 in sizes {}. The other sizes must be above 0.",
-                 op, sizes);
+    LACUNA_REQUIRE(known > 0,
+                   "{}: cannot infer the -1 in sizes {}. The other sizes must be above 0.", op,
+                   sizes);
     *unknown = input.numel() / known;
   }
   Geometry geometry = Geometry::packed(op, resolved);
-  LACUNA_CHECK(geometry.numel() == input.numel(),
-               "{}: sizes {} cannot hold the {} elements of input, which has sizes {}.", op, sizes,
-               input.numel(), input.sizes());
+  LACUNA_REQUIRE(geometry.numel() == input.numel(),
+                 "{}: sizes {} cannot hold the {} elements of input, which has sizes {}.", op,
+                 sizes, input.numel(), input.sizes());
   geometry.offset = input.impl().geometry().offset;
   return geometry;
 }
@@ -131,7 +132,7 @@ Tensor permuted(const char* op, const Tensor& input, const DimVector& order) {
 Tensor Tensor::view(IntArrayRef sizes) const {
   check_dense("view", "self", *this);
   Geometry geometry = wanted_geometry("view", *this, sizes);
-  LACUNA_CHECK(
+  LACUNA_REQUIRE(
       fit_strides(geometry, impl_->geometry()),
       "view: a tensor of sizes {} and strides {} cannot be seen as {} without a copy. Use reshape.",
       this->sizes(), strides(), sizes);
@@ -152,8 +153,8 @@ Tensor flatten(const Tensor& input, int64_t start_dim, int64_t end_dim) {
   check_defined("flatten", "input", input);
   const int64_t first = wrap_dim("flatten", start_dim, input.dim());
   const int64_t last = wrap_dim("flatten", end_dim, input.dim());
-  LACUNA_CHECK(first <= last, "flatten: start_dim {} comes after end_dim {}. Swap them.", start_dim,
-               end_dim);
+  LACUNA_REQUIRE(first <= last, "flatten: start_dim {} comes after end_dim {}. Swap them.",
+                 start_dim, end_dim);
   if (input.dim() == 0) return input.reshape(1);
   const IntArrayRef sizes = input.sizes();
   if (const int64_t split = pattern_dim(input); !is_dense(input) && first >= split) {
@@ -161,7 +162,7 @@ Tensor flatten(const Tensor& input, int64_t start_dim, int64_t end_dim) {
     return sparse::in_place_of_view(sparse::with_values(input, values.clone()), input);
   }
   const std::optional<int64_t> merged = checked_product(sizes.slice(first, last - first + 1));
-  LACUNA_CHECK(merged, "flatten: the product of sizes {} overflows int64.", sizes);
+  LACUNA_REQUIRE(merged, "flatten: the product of sizes {} overflows int64.", sizes);
   return input.reshape(joined(joined(sizes.slice(0, first), *merged), sizes.slice(last + 1)));
 }
 
@@ -188,8 +189,8 @@ Tensor unsqueeze(const Tensor& input, int64_t dim) {
 
 Tensor permute(const Tensor& input, IntArrayRef dims) {
   check_defined("permute", "input", input);
-  LACUNA_CHECK(std::ssize(dims) == input.dim(),
-               "permute: dims is {}, but must list each of input's {} dims.", dims, input.dim());
+  LACUNA_REQUIRE(std::ssize(dims) == input.dim(),
+                 "permute: dims is {}, but must list each of input's {} dims.", dims, input.dim());
   reduced_dims("permute", dims, input.dim());
   DimVector order = dims;
   for (int64_t& dim : order) dim = wrap_dim("permute", dim, input.dim());
@@ -209,9 +210,9 @@ Tensor transpose(const Tensor& input, int64_t dim0, int64_t dim1) {
 
 Tensor t(const Tensor& input) {
   check_defined("t", "input", input);
-  LACUNA_CHECK(input.dim() <= 2,
-               "t: input has sizes {}, but at most 2 dims are allowed. Use transpose.",
-               input.sizes());
+  LACUNA_REQUIRE(input.dim() <= 2,
+                 "t: input has sizes {}, but at most 2 dims are allowed. Use transpose.",
+                 input.sizes());
   return transpose(input, 0, -1);
 }
 
@@ -229,7 +230,7 @@ Tensor movedim(const Tensor& input, int64_t source, int64_t destination) {
 
 Tensor unflatten(const Tensor& input, int64_t dim, IntArrayRef sizes) {
   check_dense("unflatten", "input", input);
-  LACUNA_CHECK(input.dim() > 0, "unflatten: input has no dims. Use reshape.");
+  LACUNA_REQUIRE(input.dim() > 0, "unflatten: input has no dims. Use reshape.");
   dim = wrap_dim("unflatten", dim, input.dim());
   const DimVector parts =
       wanted_geometry("unflatten", raw::alias(input, {{input.size(dim)}, {0}}), sizes).sizes;
@@ -255,9 +256,9 @@ Tensor Tensor::expand(IntArrayRef sizes) const {
     if (size == -1) size = own[i];
     if (size == own[i] && is_dense(*this)) geometry.strides[added + i] = strides()[i];
   }
-  LACUNA_CHECK(broadcasts_to(own, geometry.sizes),
-               "expand: self has sizes {}, which cannot stretch to {}. Only dims of size 1 can.",
-               own, sizes);
+  LACUNA_REQUIRE(broadcasts_to(own, geometry.sizes),
+                 "expand: self has sizes {}, which cannot stretch to {}. Only dims of size 1 can.",
+                 own, sizes);
   if (!is_dense(*this))
     return sparse::in_place_of_view(sparse::expand_entries("expand", *this, geometry.sizes), *this);
   Geometry::packed("expand", geometry.sizes);

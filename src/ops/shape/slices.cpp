@@ -146,7 +146,7 @@ class Split final : public autograd::Node, public std::enable_shared_from_this<S
 /// `dim` counted from the front, for a tensor that has dims.
 int64_t sliced_dim(const char* op, const Tensor& input, int64_t dim) {
   check_defined(op, "input", input);
-  LACUNA_CHECK(input.dim() > 0, "{}: input has no dims. Use unsqueeze(0) to give it one.", op);
+  LACUNA_REQUIRE(input.dim() > 0, "{}: input has no dims. Use unsqueeze(0) to give it one.", op);
   return wrap_dim(op, dim, input.dim());
 }
 
@@ -165,10 +165,10 @@ MemoryFormat common_format(TensorList tensors) {
 }
 
 void check_list(const char* op, TensorList tensors) {
-  LACUNA_CHECK(!tensors.empty(), "{}: tensors is empty. Pass at least one.", op);
+  LACUNA_REQUIRE(!tensors.empty(), "{}: tensors is empty. Pass at least one.", op);
   for (const Tensor& tensor : tensors) {
     check_defined(op, "a tensor", tensor);
-    LACUNA_CHECK(
+    LACUNA_REQUIRE(
         is_dense(tensor) == is_dense(tensors[0]),
         "{}: one tensor is {} and another {}. Convert them all with to_sparse() or to_dense().", op,
         tensors[0].layout(), tensor.layout());
@@ -180,9 +180,9 @@ Tensor narrowed(const char* op, const Tensor& input, int64_t dim, int64_t start,
   dim = sliced_dim(op, input, dim);
   const int64_t size = input.size(dim);
   const int64_t first = start < 0 ? start + size : start;
-  LACUNA_CHECK(first >= 0 && length >= 0 && length <= size - first,
-               "{}: start {} and length {} are out of range for dim {}, which has size {}.", op,
-               start, length, dim, size);
+  LACUNA_REQUIRE(first >= 0 && length >= 0 && length <= size - first,
+                 "{}: start {} and length {} are out of range for dim {}, which has size {}.", op,
+                 start, length, dim, size);
   return take(input, Span{dim, first, length});
 }
 
@@ -191,7 +191,7 @@ Tensor narrowed(const char* op, const Tensor& input, int64_t dim, int64_t start,
 Tensor slice(const Tensor& input, int64_t dim, std::optional<int64_t> start,
              std::optional<int64_t> end, int64_t step) {
   dim = sliced_dim("slice", input, dim);
-  LACUNA_CHECK(step > 0, "slice: step is {}, but must be at least 1.", step);
+  LACUNA_REQUIRE(step > 0, "slice: step is {}, but must be at least 1.", step);
   const int64_t size = input.size(dim);
   const auto clamped = [size](int64_t bound) {
     return std::clamp<int64_t>(bound < 0 ? bound + size : bound, 0, size);
@@ -213,27 +213,28 @@ Tensor narrow_copy(const Tensor& input, int64_t dim, int64_t start, int64_t leng
 Tensor select(const Tensor& input, int64_t dim, int64_t index) {
   dim = sliced_dim("select", input, dim);
   const int64_t size = input.size(dim);
-  LACUNA_CHECK(index >= -size && index < size,
-               "select: index {} is out of range for dim {}, which has size {}.", index, dim, size);
+  LACUNA_REQUIRE(index >= -size && index < size,
+                 "select: index {} is out of range for dim {}, which has size {}.", index, dim,
+                 size);
   return take(input, Span{dim, index < 0 ? index + size : index, 1}).squeeze(dim);
 }
 
 Tensor diagonal(const Tensor& input, int64_t offset, int64_t dim1, int64_t dim2) {
   const Diagonal window = {std::max(offset, -INT64_MAX), sliced_dim("diagonal", input, dim1),
                            sliced_dim("diagonal", input, dim2)};
-  LACUNA_CHECK(window.dim1 != window.dim2,
-               "diagonal: dim1 and dim2 are both {}. Pass two different dims.", window.dim1);
+  LACUNA_REQUIRE(window.dim1 != window.dim2,
+                 "diagonal: dim1 and dim2 are both {}. Pass two different dims.", window.dim1);
   return take(input, window);
 }
 
 Tensor diag(const Tensor& input, int64_t diagonal) {
   check_dense("diag", "input", input);
   if (input.dim() == 2) return input.diagonal(diagonal).clone();
-  LACUNA_CHECK(
+  LACUNA_REQUIRE(
       input.dim() == 1,
       "diag: input has sizes {}, but must be a vector or a matrix. Use diagonal for more dims.",
       input.sizes());
-  LACUNA_CHECK(
+  LACUNA_REQUIRE(
       diagonal >= -INT32_MAX && diagonal <= INT32_MAX,
       "diag: diagonal is {}, so the matrix would have too many elements. Pass one nearer to 0.",
       diagonal);
@@ -245,9 +246,9 @@ std::vector<Tensor> split_with_sizes(const Tensor& input, IntArrayRef sizes, int
   dim = sliced_dim("split", input, dim);
   int64_t left = input.size(dim);
   for (const int64_t size : sizes) left = size >= 0 && left >= 0 ? left - size : -1;
-  LACUNA_CHECK(left == 0,
-               "split: sizes {} must not be negative, and must add up to the {} of dim {}.", sizes,
-               input.size(dim), dim);
+  LACUNA_REQUIRE(left == 0,
+                 "split: sizes {} must not be negative, and must add up to the {} of dim {}.",
+                 sizes, input.size(dim), dim);
   std::vector<Span> spans;
   for (const int64_t size : sizes)
     spans.push_back({dim, spans.empty() ? 0 : spans.back().start + spans.back().length, size});
@@ -278,7 +279,7 @@ std::vector<Tensor> split(const Tensor& input, IntArrayRef sizes, int64_t dim) {
 
 std::vector<Tensor> split(const Tensor& input, int64_t size, int64_t dim) {
   dim = sliced_dim("split", input, dim);
-  LACUNA_CHECK(size > 0, "split: size is {}, but must be at least 1.", size);
+  LACUNA_REQUIRE(size > 0, "split: size is {}, but must be at least 1.", size);
   std::vector<int64_t> sizes(input.size(dim) / size, size);
   if (sizes.empty() || input.size(dim) % size != 0) sizes.push_back(input.size(dim) % size);
   return split_with_sizes(input, sizes, dim);
@@ -286,7 +287,7 @@ std::vector<Tensor> split(const Tensor& input, int64_t size, int64_t dim) {
 
 std::vector<Tensor> chunk(const Tensor& input, int64_t chunks, int64_t dim) {
   dim = sliced_dim("chunk", input, dim);
-  LACUNA_CHECK(chunks > 0, "chunk: chunks is {}, but must be at least 1.", chunks);
+  LACUNA_REQUIRE(chunks > 0, "chunk: chunks is {}, but must be at least 1.", chunks);
   if (input.size(dim) == 0) return split_with_sizes(input, std::vector<int64_t>(chunks, 0), dim);
   return split(input, (input.size(dim) - 1) / chunks + 1, dim);
 }
@@ -317,13 +318,13 @@ Tensor cat(TensorList tensors, int64_t dim) {
   int64_t length = 0;
   for (const Tensor& tensor : tensors) {
     if (tensor.dim() == tensors[0].dim()) sizes[dim] = tensor.size(dim);
-    LACUNA_CHECK(
+    LACUNA_REQUIRE(
         tensor.sizes() == sizes,
         "cat: tensor {} has sizes {}, but tensor 0 has {}. They may differ in dim {} only.",
         op.spans.size(), tensor.sizes(), tensors[0].sizes(), dim);
     op.spans.push_back({dim, length, sizes[dim]});
-    LACUNA_CHECK(!__builtin_add_overflow(length, sizes[dim], &length),
-                 "cat: the joined size of dim {} overflows int64.", dim);
+    LACUNA_REQUIRE(!__builtin_add_overflow(length, sizes[dim], &length),
+                   "cat: the joined size of dim {} overflows int64.", dim);
     op.dtype = promote_types(op.dtype, tensor.dtype());
   }
   sizes[dim] = length;
@@ -342,9 +343,9 @@ Tensor stack(TensorList tensors, int64_t dim) {
   dim = wrap_dim("stack", dim, tensors[0].dim() + 1);
   std::vector<Tensor> layers;
   for (const Tensor& tensor : tensors) {
-    LACUNA_CHECK(tensor.sizes() == tensors[0].sizes(),
-                 "stack: tensor {} has sizes {}, but tensor 0 has {}. Give them all the same.",
-                 layers.size(), tensor.sizes(), tensors[0].sizes());
+    LACUNA_REQUIRE(tensor.sizes() == tensors[0].sizes(),
+                   "stack: tensor {} has sizes {}, but tensor 0 has {}. Give them all the same.",
+                   layers.size(), tensor.sizes(), tensors[0].sizes());
     layers.push_back(tensor.unsqueeze(dim));
   }
   return cat(layers, dim);

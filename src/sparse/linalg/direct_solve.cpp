@@ -22,9 +22,9 @@ constexpr double kLargestCondition = 0.25 / DBL_EPSILON;
 /// Beyond this, pivots that were chosen in poor units may be costing digits.
 constexpr double kDoubtfulCondition = 1e8;
 
-bool is_symmetric(const Pattern& pattern, const Tensor& values) {
-  const Pattern::Compressed& rows = pattern.compressed(0);
-  const Pattern::Compressed& columns = pattern.compressed(1);
+bool is_symmetric(const PatternImpl& pattern, const Tensor& values) {
+  const PatternImpl::CsrView& rows = pattern.compressed(0);
+  const PatternImpl::CsrView& columns = pattern.compressed(1);
   return rows.offsets.equal(columns.offsets) && rows.indices.equal(columns.indices) &&
          values.equal(in_line_order(columns, values));
 }
@@ -55,8 +55,8 @@ struct Scales {
 void check_nonzero(const char* line, const Tensor& scales) {
   const auto* const first = raw::data<double>(scales);
   const int64_t number = std::find(first, first + scales.numel(), 0.0) - first;
-  LACUNA_CHECK(number == scales.numel(),
-               "{}: a is singular: {} {} holds no nonzero. Store one there.", kOp, line, number);
+  LACUNA_REQUIRE(number == scales.numel(),
+                 "{}: a is singular: {} {} holds no nonzero. Store one there.", kOp, line, number);
 }
 
 /// The units of the unknowns that, with the best ones for the equations, bring the logarithms of
@@ -116,7 +116,7 @@ Solver by_lu(HostMatrix a, const Tensor& scales, const FillOrder& order) {
   };
 }
 
-Solver factorize(const Pattern& pattern, const Tensor& values, const HostMatrix& matrix,
+Solver factorize(const PatternImpl& pattern, const Tensor& values, const HostMatrix& matrix,
                  const Scales& scales) {
   if (is_symmetric(pattern, values)) {
     const auto order = [&] { return order_for_cholesky(matrix); };
@@ -159,7 +159,7 @@ Solver refined(Solver solve, const PatternPtr& pattern, const Tensor& values) {
 
 Solver direct_solver(const PatternPtr& pattern, const Tensor& values,
                      const RoundingTest& rounding) {
-  const Pattern::Compressed& rows = pattern->compressed(0);
+  const PatternImpl::CsrView& rows = pattern->compressed(0);
   const HostMatrix matrix = {static_cast<int32_t>(pattern->sizes()[0]),
                              raw::data<int32_t>(rows.offsets), raw::data<int32_t>(rows.indices),
                              raw::data<double>(values)};
@@ -172,10 +172,10 @@ Solver direct_solver(const PatternPtr& pattern, const Tensor& values,
     Attempt second(factorize(*pattern, values, matrix, balanced), balanced);
     if (second.condition < best.condition) best = std::move(second);
   }
-  LACUNA_CHECK(best.condition < kLargestCondition,
-               "{}: a is singular as far as float64 can tell: its condition number is at least "
-               "{:.2g}. Add to its diagonal, or drop the dependent equations.",
-               kOp, best.condition);
+  LACUNA_REQUIRE(best.condition < kLargestCondition,
+                 "{}: a is singular as far as float64 can tell: its condition number is at least "
+                 "{:.2g}. Add to its diagonal, or drop the dependent equations.",
+                 kOp, best.condition);
   if (best.condition >= rounding.suspect_condition())
     rounding.check(best.left, best.right, raw::number(1.0));
   return best.condition > kDoubtfulCondition ? refined(best.solve, pattern, values) : best.solve;
@@ -185,10 +185,10 @@ Solver direct_solver(const PatternPtr& pattern, const Tensor& values,
 
 Tensor spsolve(const Tensor& a, const Tensor& b) {
   const LinearSystem system(kOp, a, b);
-  LACUNA_CHECK(a.is_cpu(),
-               "{}: a is on {}, but is factorised on the CPU. Pass a.cpu() and b.cpu(), which "
-               "gradients flow back through, or use cg or bicgstab.",
-               kOp, a.device());
+  LACUNA_REQUIRE(a.is_cpu(),
+                 "{}: a is on {}, but is factorised on the CPU. Pass a.cpu() and b.cpu(), which "
+                 "gradients flow back through, or use cg or bicgstab.",
+                 kOp, a.device());
   // Factorising inside the op lets a profile count it there.
   auto solver = std::make_shared<Lazy<Solver>>();
   return system.solve([solver, pattern = system.pattern(), values = system.values(),

@@ -38,10 +38,11 @@ class Iteration {
       : op_(op), matrix_(matrix), limit_(options.max_iter().value_or(10 * rhs.size(0))) {
     // Squares of a tiny gradient would underflow, so each column is solved at a scale of 1.
     const Tensor largest = rhs.abs().amax(0);
-    LACUNA_CHECK(largest.isfinite().all().item<bool>(),
-                 "{}: b, or a derivative that reached the solve, holds NaN or an infinity. Make it "
-                 "finite.",
-                 op);
+    LACUNA_REQUIRE(
+        largest.isfinite().all().item<bool>(),
+        "{}: b, or a derivative that reached the solve, holds NaN or an infinity. Make it "
+        "finite.",
+        op);
     scale_ = where(largest > 0, largest, 1);
     rhs_ = rhs / scale_;
     rhs_squares_ = column_dots(rhs_, rhs_);
@@ -82,12 +83,13 @@ class Iteration {
     const Tensor excess = squares - goal_;
     const auto worst = excess.max().item<double>();
     if (worst <= 0) return false;
-    LACUNA_CHECK(std::isfinite(worst) && count_ < limit_,
-                 "{}: did not converge: after {} iterations the residual is {:.3g} of b. a may be "
-                 "singular, ill-conditioned or, for cg, not symmetric positive definite. Raise "
-                 "max_iter or rtol, or use spsolve.",
-                 op_, count_,
-                 where(rhs_squares_ > 0, squares / rhs_squares_, 0).max().sqrt().item<double>());
+    LACUNA_REQUIRE(
+        std::isfinite(worst) && count_ < limit_,
+        "{}: did not converge: after {} iterations the residual is {:.3g} of b. a may be "
+        "singular, ill-conditioned or, for cg, not symmetric positive definite. Raise "
+        "max_iter or rtol, or use spsolve.",
+        op_, count_,
+        where(rhs_squares_ > 0, squares / rhs_squares_, 0).max().sqrt().item<double>());
     unsolved_ = excess > 0;
     return true;
   }
@@ -149,7 +151,7 @@ void stabilized_biconjugate_gradients(const Operator& a, Iteration& it) {
 
 Tensor solve_by(const char* op, void (*method)(const Operator&, Iteration&), const Tensor& a,
                 const Tensor& b, const IterativeOptions& options) {
-  LACUNA_CHECK(
+  LACUNA_REQUIRE(
       options.rtol() >= 0 && options.atol() >= 0 && options.max_iter().value_or(1) > 0,
       "{}: rtol is {} and atol is {}. Neither may be negative, and max_iter must be above 0.", op,
       options.rtol(), options.atol());

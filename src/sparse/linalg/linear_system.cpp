@@ -31,7 +31,7 @@ struct Solve {
   Tensor backward(const Saved& saved, const Tensor& adjoint, size_t input) const {
     if (input == 1) return adjoint;
     const Tensor& x = saved.output();
-    return transposed ? sample(pattern, x, -adjoint) : sample(pattern, -adjoint, x);
+    return transposed ? sddmm(pattern, x, -adjoint) : sddmm(pattern, -adjoint, x);
   }
 
   Tensor tangent(const Saved& saved, Inputs tangents) const {
@@ -43,12 +43,12 @@ struct Solve {
 }  // namespace
 
 LinearSystem::LinearSystem(const char* op, const Tensor& a, const Tensor& b) : op_(op), b_(b) {
-  const Entries entries(op, "a", a);
+  const CoalescedView entries(op, "a", a);
   check_dense(op, "b", b);
   check_floating(op, "a", a);
   check_same_device(op, "a", a, "b", b);
   check_same_dtype(op, "a", a, "b", b);
-  LACUNA_CHECK(
+  LACUNA_REQUIRE(
       (b.dim() == 1 || b.dim() == 2) && a.sizes() == DimVector(2, b.size(0)) && a.dense_dim() == 0,
       "{}: a has sizes {} and b {}, but they must be [n, n], without dense dims, and [n] "
       "or [n, k].",
@@ -56,9 +56,9 @@ LinearSystem::LinearSystem(const char* op, const Tensor& a, const Tensor& b) : o
   check_format(op, a.sizes(), {kSparseCsr});
   pattern_ = entries.pattern;
   values_ = entries.values.to(kFloat64).contiguous();
-  LACUNA_CHECK(values().isfinite().all().item<bool>(),
-               "{}: a holds NaN or an infinity, so the system has no solution. Make it finite.",
-               op);
+  LACUNA_REQUIRE(values().isfinite().all().item<bool>(),
+                 "{}: a holds NaN or an infinity, so the system has no solution. Make it finite.",
+                 op);
 }
 
 Tensor LinearSystem::solve(Solver solver) const {

@@ -29,11 +29,11 @@ bool RoundingTest::is_suspect(const Tensor& x, const Tensor& rhs) const {
 }
 
 void RoundingTest::check(const Tensor& left, const Tensor& right, const Tensor& products) const {
-  LACUNA_CHECK(!(products.abs() < uncertainty(left, right)).any().item<bool>() || looks_exact(),
-               "{}: a is singular as far as {} can tell: the rounding of its entries decides the "
-               "solution. Add to its diagonal, drop the dependent equations, or build it in "
-               "float64.",
-               op_, dtype_);
+  LACUNA_REQUIRE(!(products.abs() < uncertainty(left, right)).any().item<bool>() || looks_exact(),
+                 "{}: a is singular as far as {} can tell: the rounding of its entries decides the "
+                 "solution. Add to its diagonal, drop the dependent equations, or build it in "
+                 "float64.",
+                 op_, dtype_);
 }
 
 Tensor RoundingTest::uncertainty(const Tensor& left, const Tensor& right) const {

@@ -24,7 +24,7 @@ struct Solve {
   Tensor forward(const Tensor& values, const Tensor& diagonal, const Tensor& rhs) const {
     Tensor solution = raw::empty(rhs.sizes(), rhs.dtype(), rhs.device());
     if (solution.numel() == 0) return solution;
-    const Pattern::Compressed& lines = pattern->compressed(transposed ? 1 : 0);
+    const PatternImpl::CsrView& lines = pattern->compressed(transposed ? 1 : 0);
     const auto& plan = pattern->derived({"solve plan", {upper ? 1 : 0, transposed ? 1 : 0}},
                                         [] { return std::make_shared<kernels::PlanCache>(); });
     Backend(rhs.device())
@@ -49,8 +49,7 @@ struct Solve {
     if (input == 2) return adjoint;
     const Tensor& x = saved.output();
     if (input == 1) return -(adjoint * x).sum(1);
-    return -(transposed ? sparse::sample(pattern, x, adjoint)
-                        : sparse::sample(pattern, adjoint, x));
+    return -(transposed ? sparse::sddmm(pattern, x, adjoint) : sparse::sddmm(pattern, adjoint, x));
   }
 
   Tensor tangent(const Saved& saved, Inputs tangents) const {
@@ -68,10 +67,10 @@ std::tuple<Tensor, Tensor> triangular_solve(const Tensor& b, const Tensor& a, bo
   constexpr const char* kOp = "triangular_solve";
   check_dense(kOp, "b", b);
   check_floating(kOp, "b", b);
-  const sparse::Entries entries(kOp, "a", a);
+  const sparse::CoalescedView entries(kOp, "a", a);
   check_same_device(kOp, "b", b, "a", a);
   check_same_dtype(kOp, "b", b, "a", a);
-  LACUNA_CHECK(
+  LACUNA_REQUIRE(
       b.dim() == 2 && a.sizes() == DimVector(2, b.size(0)) && a.dense_dim() == 0,
       "{}: a has sizes {} and b {}, but they must be [n, n], without dense dims, and [n, k].", kOp,
       a.sizes(), b.sizes());
@@ -82,8 +81,8 @@ std::tuple<Tensor, Tensor> triangular_solve(const Tensor& b, const Tensor& a, bo
   const Tensor& columns = entries.pattern->coordinates(1);
   const Tensor diagonal = unitriangular
                               ? raw::full(b.size(0), 1, values.dtype(), b.device())
-                              : sparse::sum_by_target(where(rows == columns, values, 0),
-                                                      sparse::coordinate_map(*entries.pattern, 0));
+                              : sparse::segment_sum(where(rows == columns, values, 0),
+                                                    sparse::coordinate_map(*entries.pattern, 0));
   check_none(
       {"{0}: a is singular: its diagonal is 0 or unstored in row {1}. Store a nonzero there, "
        "or pass unitriangular.",

@@ -19,12 +19,12 @@ Scoring paired(const char* op, const Tensor& mask, const Tensor& query, const Te
   Scoring scoring = {sorted(sampled_pattern(op, mask, "query", query, "key", key)),
                      with_heads(query), with_heads(key)};
   if (mask.dtype() != kBool) return scoring;
-  LACUNA_CHECK(
+  LACUNA_REQUIRE(
       mask.dim() == 2,
       "{}: a bool mask has sizes {}, but must be a matrix. For a mask that differs by head, "
       "pass a bias with -inf.",
       op, mask.sizes());
-  const Tensor shown = Entries(op, "mask", mask).values;
+  const Tensor shown = CoalescedView(op, "mask", mask).values;
   // Asking would make the host wait for a GPU.
   if (!shown.is_cpu() || !shown.all().item<bool>()) scoring.hidden = (~shown).unsqueeze(1);
   return scoring;
@@ -38,7 +38,7 @@ Tensor bias_at(const char* op, const Tensor& bias, const Scoring& scoring, IntAr
   check_sparse(op, "bias", bias);
   check_same_device(op, "bias", bias, "query", scoring.query);
   const IntArrayRef sizes = scoring.pattern->sizes();
-  LACUNA_CHECK(
+  LACUNA_REQUIRE(
       pattern_dim(bias) == 2 && (bias.sizes() == sizes || bias.sizes() == joined(sizes, given)),
       "{}: bias has sizes {} and {} sparse dims, but must have the mask's two, {}, and either no "
       "dense sizes or {}.",
@@ -60,9 +60,9 @@ Scoring additive(const char* op, const Tensor& mask, const Tensor& query, const 
   if (const Tensor& weight = options.weight(); weight.defined()) {
     check_dense(op, "weight", weight);
     check_pair(op, "query", query, "weight", weight);
-    LACUNA_CHECK(weight.sizes() == given,
-                 "{}: weight has sizes {}, but must have those of one row of query, {}.", op,
-                 weight.sizes(), given);
+    LACUNA_REQUIRE(weight.sizes() == given,
+                   "{}: weight has sizes {}, but must have those of one row of query, {}.", op,
+                   weight.sizes(), given);
     scoring.weight = for_kernel(weight.reshape(full));
   }
   return scoring;
@@ -72,12 +72,12 @@ Tensor attend_to(const char* op, const Scoring& scoring, const Tensor& key, cons
                  double dropout) {
   check_dense(op, "value", value);
   check_pair(op, "key", key, "value", value);
-  LACUNA_CHECK(value.dim() == key.dim() &&
-                   value.sizes().slice(0, key.dim() - 1) == key.sizes().slice(0, key.dim() - 1),
-               "{}: key has sizes {} and value {}, but they may differ in the last dim only.", op,
-               key.sizes(), value.sizes());
-  LACUNA_CHECK(dropout >= 0 && dropout <= 1,
-               "{}: dropout is {}, but a probability must be from 0 to 1.", op, dropout);
+  LACUNA_REQUIRE(value.dim() == key.dim() &&
+                     value.sizes().slice(0, key.dim() - 1) == key.sizes().slice(0, key.dim() - 1),
+                 "{}: key has sizes {} and value {}, but they may differ in the last dim only.", op,
+                 key.sizes(), value.sizes());
+  LACUNA_REQUIRE(dropout >= 0 && dropout <= 1,
+                 "{}: dropout is {}, but a probability must be from 0 to 1.", op, dropout);
   const Tensor output = attend(op, scoring, with_heads(value), dropout).to(value.dtype());
   return value.dim() == 2 ? output.squeeze(1) : output;
 }
@@ -105,7 +105,7 @@ Tensor additive_scores(const Tensor& mask, const Tensor& query, const Tensor& ke
                        const AdditiveAttentionOptions& options) {
   constexpr const char* kOp = "sparse::additive_scores";
   const Tensor scores = scores_of(additive(kOp, mask, query, key, options)).to(query.dtype());
-  return Form(kOp, "mask", mask).with(query.dim() == 2 ? scores.squeeze(1) : scores);
+  return CoalescedPattern(kOp, "mask", mask).with(query.dim() == 2 ? scores.squeeze(1) : scores);
 }
 
 }  // namespace lacuna::sparse

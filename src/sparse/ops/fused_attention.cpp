@@ -36,18 +36,18 @@ Tensor empty_as(const Tensor& model, IntArrayRef sizes) {
   return raw::empty(sizes, model.dtype(), model.device());
 }
 
-/// query[i] + key[j] + bias at the entries of a piece of `dim`.
-Tensor summands(const Scoring& scoring, const Piece& piece, int64_t dim) {
-  Tensor sums = piece.spread(dim == 0 ? scoring.query : scoring.key);
+/// query[i] + key[j] + bias at the entries of a tile of `dim`.
+Tensor summands(const Scoring& scoring, const RowTile& tile, int64_t dim) {
+  Tensor sums = tile.spread(dim == 0 ? scoring.query : scoring.key);
   compute(sums, Function::add,
-          {sums, raw::gather(dim == 0 ? scoring.key : scoring.query, piece.indices)});
-  if (scoring.bias.defined()) compute(sums, Function::add, {sums, piece.entries_of(scoring.bias)});
+          {sums, raw::gather(dim == 0 ? scoring.key : scoring.query, tile.indices)});
+  if (scoring.bias.defined()) compute(sums, Function::add, {sums, tile.entries_of(scoring.bias)});
   return sums;
 }
 
-Tensor unmasked_scores_in(const Scoring& scoring, const Piece& rows) {
+Tensor unmasked_scores_in(const Scoring& scoring, const RowTile& rows) {
   if (!scoring.slope) {
-    const Tensor dots = rows.dots(scoring.query, scoring.key);
+    const Tensor dots = rows.sddmm(scoring.query, scoring.key);
     const Tensor scale = raw::number(scoring.scale);
     return scoring.bias.defined()
                ? compute(dots, Function::add_scaled, {rows.entries_of(scoring.bias), dots, scale})
@@ -59,7 +59,7 @@ Tensor unmasked_scores_in(const Scoring& scoring, const Piece& rows) {
   return compute(terms, Function::mul, {terms, scoring.weight}).sum(2);
 }
 
-Tensor scores_in(const Scoring& scoring, const Piece& rows) {
+Tensor scores_in(const Scoring& scoring, const RowTile& rows) {
   const Tensor scores = unmasked_scores_in(scoring, rows);
   return scoring.hidden.defined() ? scores.masked_fill_(rows.entries_of(scoring.hidden), kHidden)
                                   : scores;
@@ -89,8 +89,8 @@ class ScoreGradients {
 
   bool is_wanted() const { return per_entry_.defined(); }
 
-  /// `write(to)` puts the gradient of the piece's scores in an array [entries, heads].
-  void add_rows(const Piece& rows, FunctionRef<void(const Tensor&)> write) const {
+  /// `write(to)` puts the gradient of the tile's scores in an array [entries, heads].
+  void add_rows(const RowTile& rows, FunctionRef<void(const Tensor&)> write) const {
     const Tensor held = rows.entries_of(per_entry_);
     const Tensor grad = holds_terms_ ? empty_as(held, held.sizes().slice(0, 2)) : held;
     write(grad);
@@ -98,18 +98,18 @@ class ScoreGradients {
     add_lines(rows, 0);
   }
 
-  void add_lines(const Piece& piece, int64_t dim) const {
+  void add_lines(const RowTile& tile, int64_t dim) const {
     if (!per_line_[dim].defined()) return;
-    const Tensor held = piece.entries_of(per_entry_);
-    if (holds_terms_) return piece.sum_into(per_line_[dim], held);
+    const Tensor held = tile.entries_of(per_entry_);
+    if (holds_terms_) return tile.sum_into(per_line_[dim], held);
     if (!scoring_.slope) {
       const Tensor scaled =
           compute(empty_as(held, held.sizes()), Function::mul, {held, raw::number(scoring_.scale)});
-      return piece.mix_into(per_line_[dim], scaled, dim == 0 ? scoring_.key : scoring_.query);
+      return tile.spmm_into(per_line_[dim], scaled, dim == 0 ? scoring_.key : scoring_.query);
     }
     const Tensor terms = empty_as(held, joined(held.sizes(), scoring_.query.size(2)));
-    gate_into(terms, piece, dim, held);
-    piece.sum_into(per_line_[dim], terms);
+    gate_into(terms, tile, dim, held);
+    tile.sum_into(per_line_[dim], terms);
   }
 
   void finish() const {
@@ -132,9 +132,9 @@ class ScoreGradients {
 
  private:
   /// The gradient of each term of an additive score, but for the factor `weight`.
-  void gate_into(const Tensor& terms, const Piece& piece, int64_t dim, const Tensor& grad) const {
+  void gate_into(const Tensor& terms, const RowTile& tile, int64_t dim, const Tensor& grad) const {
     compute(terms, Function::rectify_backward,
-            {grad.unsqueeze(2), summands(scoring_, piece, dim), raw::number(*scoring_.slope)});
+            {grad.unsqueeze(2), summands(scoring_, tile, dim), raw::number(*scoring_.slope)});
   }
 
   Scoring scoring_;
@@ -162,8 +162,8 @@ class Attention final : public autograd::FusedOp {
   const char* name() const override { return name_; }
 
   Tensor composed(Tensors inputs) const override {
-    Tensor weights = softmax_by_target(scores_of(scoring_of(inputs)),
-                                       pattern_->grouped_by(only_dim(0)).map, false);
+    Tensor weights = segment_softmax(scores_of(scoring_of(inputs)),
+                                     pattern_->grouped_by(only_dim(0)).map, false);
     if (draws_.defined())
       weights = where(draws_.to(weights.dtype()) < dropout_, 0, weights * boost());
     return spmm(pattern_, false, weights, inputs[kValue]);
@@ -175,14 +175,14 @@ class Attention final : public autograd::FusedOp {
     const int64_t heads = value.size(1);
     if (for_backward) weights_ = empty_as(value, {pattern_->nnz(), heads});
     Tensor output = empty_as(value, joined(scoring.query.size(0), value.sizes().slice(1)));
-    for_each_piece(*pattern_, 0, width_of(scoring), [&](const Piece& rows) {
+    for_each_row_tile(*pattern_, 0, width_of(scoring), [&](const RowTile& rows) {
       const Tensor scores = scores_in(scoring, rows);
       const Tensor weights =
           for_backward ? rows.entries_of(weights_) : empty_as(scores, scores.sizes());
       Backend(value.device())
           ->softmax({value.dtype(), false, true, rows.segments(), heads, raw::data(scores),
                      raw::data(weights)});
-      rows.mix_into(output, dropped(weights, rows), value);
+      rows.spmm_into(output, dropped(weights, rows), value);
     });
     return output;
   }
@@ -193,22 +193,23 @@ class Attention final : public autograd::FusedOp {
     const Tensor grad = raw::packed(incoming);
     const ScoreGradients scores(scoring, requests);
     if (scores.is_wanted()) {
-      for_each_piece(*pattern_, 0, width_of(scoring), [&](const Piece& rows) {
+      for_each_row_tile(*pattern_, 0, width_of(scoring), [&](const RowTile& rows) {
         scores.add_rows(rows, [&](const Tensor& to) {
           Backend(value.device())
               ->softmax_backward({value.dtype(), false, rows.segments(), value.size(1),
                                   raw::data(rows.entries_of(weights_)),
-                                  raw::data(dropped(rows.dots(grad, value), rows)), raw::data(to)});
+                                  raw::data(dropped(rows.sddmm(grad, value), rows)),
+                                  raw::data(to)});
         });
       });
     }
     if (requests[kValue].wanted) requests[kValue].gradient = empty_as(value, value.sizes());
     if (requests[kValue].wanted || requests[kKey].wanted || requests[kWeight].wanted) {
-      for_each_piece(*pattern_, 1, width_of(scoring), [&](const Piece& columns) {
+      for_each_row_tile(*pattern_, 1, width_of(scoring), [&](const RowTile& columns) {
         scores.add_lines(columns, 1);
         if (requests[kValue].wanted)
-          columns.mix_into(requests[kValue].gradient,
-                           dropped(columns.entries_of(weights_), columns), grad);
+          columns.spmm_into(requests[kValue].gradient,
+                            dropped(columns.entries_of(weights_), columns), grad);
       });
     }
     scores.finish();
@@ -222,10 +223,10 @@ class Attention final : public autograd::FusedOp {
 
   double boost() const { return dropout_ < 1 ? 1 / (1 - dropout_) : 0; }
 
-  Tensor dropped(const Tensor& values, const Piece& piece) const {
+  Tensor dropped(const Tensor& values, const RowTile& tile) const {
     if (!draws_.defined()) return values;
     return compute(empty_as(values, values.sizes()), Function::drop,
-                   {values, piece.entries_of(draws_), raw::number(dropout_), raw::number(boost())});
+                   {values, tile.entries_of(draws_), raw::number(dropout_), raw::number(boost())});
   }
 
   const char* name_;
@@ -243,7 +244,7 @@ class Attention final : public autograd::FusedOp {
 Tensor unmasked_scores_of(const Scoring& scoring) {
   const Tensor& bias = scoring.bias;
   if (!scoring.slope) {
-    const Tensor dots = sample(scoring.pattern, scoring.query, scoring.key);
+    const Tensor dots = sddmm(scoring.pattern, scoring.query, scoring.key);
     return bias.defined() ? add(bias, dots, scoring.scale) : dots * scoring.scale;
   }
   const Tensor sums = gather(scoring.query, coordinate_map(*scoring.pattern, 0)) +

@@ -27,17 +27,17 @@ struct Gather {
   }
 };
 
-struct SumByTarget {
+struct SegmentSum {
   static constexpr const char* name = "segment_sum";
   static constexpr ForwardRule forward_rule = ForwardRule::Linear;
   IndexMapPtr map;
   int64_t dim;
 
-  Tensor forward(const Tensor& input) const { return map->sum_by_target(input, dim); }
+  Tensor forward(const Tensor& input) const { return map->segment_sum(input, dim); }
   Tensor backward(const Saved&, const Tensor& grad, size_t) const { return gather(grad, map, dim); }
 };
 
-struct AddByTarget {
+struct SegmentAdd {
   static constexpr const char* name = "index_add";
   static constexpr ForwardRule forward_rule = ForwardRule::Linear;
   IndexMapPtr map;
@@ -87,24 +87,24 @@ Tensor gather_backward(const Tensor& grad, const IndexMapPtr& map, int64_t dim, 
       return total;
     }
   }
-  const Tensor sums = sum_by_target(grad, map, dim);
+  const Tensor sums = segment_sum(grad, map, dim);
   return sums.sizes() == sizes ? sums : sums.view(sizes);
 }
 
-Tensor sum_by_target(const Tensor& input, IndexMapPtr map, int64_t dim) {
-  return autograd::apply(SumByTarget{std::move(map), dim}, input);
+Tensor segment_sum(const Tensor& input, IndexMapPtr map, int64_t dim) {
+  return autograd::apply(SegmentSum{std::move(map), dim}, input);
 }
 
-Tensor add_by_target(const Tensor& base, const Tensor& input, IndexMapPtr map, int64_t dim) {
-  return autograd::apply(AddByTarget{std::move(map), dim}, base, input);
+Tensor segment_add(const Tensor& base, const Tensor& input, IndexMapPtr map, int64_t dim) {
+  return autograd::apply(SegmentAdd{std::move(map), dim}, base, input);
 }
 
 Tensor values_at(const Tensor& input, const IndexMapPtr& picks) {
-  const Pattern& stored = *input.impl().pattern();
+  const PatternImpl& stored = *input.impl().pattern();
   if (stored.is_coalesced()) return gather(input, picks);
   const IndexMapPtr& merging = stored.coalescing().map;
   if (!merging->is_distinct() && !is_small_part(picks->count(), picks->range()))
-    return gather(sum_by_target(autograd::values_of(input), merging), picks);
+    return gather(segment_sum(autograd::values_of(input), merging), picks);
   const IndexMap::Groups& groups = merging->groups();
   const auto at_places = [&](const Tensor& places) {
     return gather(input, std::make_shared<IndexMap>(
@@ -115,11 +115,11 @@ Tensor values_at(const Tensor& input, const IndexMapPtr& picks) {
   const Tensor starts = picks->gather(groups.offsets, 0);
   const Ranges duplicates("index_select", starts,
                           picks->gather(groups.offsets.slice(0, 1), 0) - starts);
-  return sum_by_target(at_places(duplicates.positions),
-                       std::make_shared<IndexMap>(duplicates.ids, picks->count(), false));
+  return segment_sum(at_places(duplicates.positions),
+                     std::make_shared<IndexMap>(duplicates.ids, picks->count(), false));
 }
 
-const IndexMapPtr& coordinate_map(const Pattern& pattern, int64_t dim) {
+const IndexMapPtr& coordinate_map(const PatternImpl& pattern, int64_t dim) {
   return pattern.derived({"coordinate map", {dim}}, [&]() -> IndexMapPtr {
     return std::make_shared<IndexMap>(pattern.coordinates(dim), pattern.sizes()[dim], false);
   });

@@ -17,9 +17,9 @@ Tensor gather(const Tensor& input, IndexMapPtr map, int64_t dim = 0, int64_t dim
 /// The gradient of that for an input of `sizes`, for the `backward` of an op with no other input.
 Tensor gather_backward(const Tensor& grad, const IndexMapPtr& map, int64_t dim, IntArrayRef sizes);
 /// result[t] = the sum of input[i] over the sources i of t, along `dim`.
-Tensor sum_by_target(const Tensor& input, IndexMapPtr map, int64_t dim = 0);
+Tensor segment_sum(const Tensor& input, IndexMapPtr map, int64_t dim = 0);
 /// `base` plus those sums.
-Tensor add_by_target(const Tensor& base, const Tensor& input, IndexMapPtr map, int64_t dim);
+Tensor segment_add(const Tensor& base, const Tensor& input, IndexMapPtr map, int64_t dim);
 
 /// Whether finding `part` things one by one beats a pass over the `whole`.
 constexpr bool is_small_part(int64_t part, int64_t whole) { return part < whole / 16; }
@@ -29,7 +29,7 @@ constexpr bool is_small_part(int64_t part, int64_t whole) { return part < whole 
 Tensor values_at(const Tensor& input, const IndexMapPtr& picks);
 
 /// From each entry to its coordinate in `dim`. It is cached.
-const IndexMapPtr& coordinate_map(const Pattern& pattern, int64_t dim);
+const IndexMapPtr& coordinate_map(const PatternImpl& pattern, int64_t dim);
 
 /// The rows of `input` in the order of the map's groups; `input` itself if they are in it.
 Tensor to_group_order(const Tensor& input, IndexMapPtr map);

@@ -59,7 +59,7 @@ Tensor extreme_product(const PatternPtr& pattern, const Tensor& given, const Ten
   const int64_t width = other.size(1);
   if (pattern->nnz() == 0 || width == 0) return spmm(pattern, false, given, other);
   const RowsRead read = rows_read(pattern, 1, other);
-  const Pattern::Compressed& rows = read.pattern->compressed(0);
+  const PatternImpl::CsrView& rows = read.pattern->compressed(0);
   const Tensor values = for_kernel(given);
   const Tensor dense = for_kernel(read.rows);
   // Derivatives need to know which entries won.
@@ -74,7 +74,7 @@ Tensor extreme_product(const PatternPtr& pattern, const Tensor& given, const Ten
 
   const Tensor stored = (run_lengths(rows.offsets) > 0).unsqueeze(1);
   const Tensor weights =
-      gather(values, IndexMap::fleeting(chosen, values.numel())).view({-1, width});
+      gather(values, IndexMap::uncached(chosen, values.numel())).view({-1, width});
   const Tensor messages = dense.gather(0, raw::gather(rows.indices, chosen).view({-1, width}));
   return (where(stored, weights, 0) * where(stored, messages, 0)).to(other.dtype());
 }
@@ -97,12 +97,12 @@ const PatternPtr& sampled_pattern(const char* op, const Tensor& mask, const char
   check_pair(op, name_x, x, name_y, y);
   check_same_device(op, "mask", mask, name_x, x);
   check_compressible(op, mask);
-  LACUNA_CHECK(pattern_dim(mask) == 2 && (x.dim() == 2 || x.dim() == 3) && y.dim() == x.dim() &&
-                   x.sizes().slice(1) == y.sizes().slice(1) && x.size(0) == mask.size(0) &&
-                   y.size(0) == mask.size(1),
-               "{0}: mask has sizes {1}, {2} {3} and {4} {5}. For a mask [m, n], pass {2} [m, k] "
-               "and {4} [n, k], or {2} [m, heads, k] and {4} [n, heads, k].",
-               op, mask.sizes(), name_x, x.sizes(), name_y, y.sizes());
+  LACUNA_REQUIRE(pattern_dim(mask) == 2 && (x.dim() == 2 || x.dim() == 3) && y.dim() == x.dim() &&
+                     x.sizes().slice(1) == y.sizes().slice(1) && x.size(0) == mask.size(0) &&
+                     y.size(0) == mask.size(1),
+                 "{0}: mask has sizes {1}, {2} {3} and {4} {5}. For a mask [m, n], pass {2} [m, k] "
+                 "and {4} [n, k], or {2} [m, heads, k] and {4} [n, heads, k].",
+                 op, mask.sizes(), name_x, x.sizes(), name_y, y.sizes());
   return coalesced_pattern(mask);
 }
 
@@ -110,10 +110,10 @@ Tensor multiply(const char* op, const Tensor& input, const Tensor& other, bool t
   check_floating(op, "a sparse product's operand", input);
   for (const Tensor* operand : {&input, &other}) {
     if (is_dense(*operand)) continue;
-    LACUNA_CHECK(operand->dense_dim() == 0,
-                 "{}: cannot multiply sizes {} and {}, since a sparse one has dense dims. Use "
-                 "sparse::mm for a product by heads.",
-                 op, input.sizes(), other.sizes());
+    LACUNA_REQUIRE(operand->dense_dim() == 0,
+                   "{}: cannot multiply sizes {} and {}, since a sparse one has dense dims. Use "
+                   "sparse::mm for a product by heads.",
+                   op, input.sizes(), other.sizes());
     check_compressible(op, *operand);
   }
   if (is_dense(input))
@@ -129,17 +129,17 @@ Tensor multiply(const char* op, const Tensor& input, const Tensor& other, bool t
 Tensor mm(const Tensor& input, const Tensor& other) {
   constexpr const char* kOp = "sparse::mm";
   check_pair(kOp, "input", input, "other", other);
-  LACUNA_CHECK(!is_dense(input) || !is_dense(other),
-               "{}: both operands are dense, but one must be sparse. Use lacuna::mm.", kOp);
+  LACUNA_REQUIRE(!is_dense(input) || !is_dense(other),
+                 "{}: both operands are dense, but one must be sparse. Use lacuna::mm.", kOp);
   const bool by_heads = input.dim() == 3 && pattern_dim(input) == 2 && is_dense(other) &&
                         other.dim() == 3 && input.size(2) == other.size(1);
-  LACUNA_CHECK(by_heads || (input.dim() == 2 && other.dim() == 2),
-               "{}: cannot multiply sizes {} and {}. Pass two matrices, or sparse [m, n, heads] "
-               "with two sparse dims and dense [n, heads, k].",
-               kOp, input.sizes(), other.sizes());
-  LACUNA_CHECK(input.size(1) == other.size(0),
-               "{}: cannot multiply sizes {} and {}: the inner sizes {} and {} must be equal.", kOp,
-               input.sizes(), other.sizes(), input.size(1), other.size(0));
+  LACUNA_REQUIRE(by_heads || (input.dim() == 2 && other.dim() == 2),
+                 "{}: cannot multiply sizes {} and {}. Pass two matrices, or sparse [m, n, heads] "
+                 "with two sparse dims and dense [n, heads, k].",
+                 kOp, input.sizes(), other.sizes());
+  LACUNA_REQUIRE(input.size(1) == other.size(0),
+                 "{}: cannot multiply sizes {} and {}: the inner sizes {} and {} must be equal.",
+                 kOp, input.sizes(), other.sizes(), input.size(1), other.size(0));
   if (!by_heads) return multiply(kOp, input, other);
   check_compressible(kOp, input);
   const Tensor unique = input.coalesce();
@@ -149,17 +149,17 @@ Tensor mm(const Tensor& input, const Tensor& other) {
 Tensor mm(const Tensor& input, const Tensor& other, std::string_view reduce) {
   constexpr const char* kOp = "sparse::mm";
   if (reduce == "sum") return sparse::mm(input, other);
-  LACUNA_CHECK(reduce == "mean" || reduce == "amax" || reduce == "amin",
-               R"({}: reduce is "{}". Pass "sum", "mean", "amax" or "amin".)", kOp, reduce);
+  LACUNA_REQUIRE(reduce == "mean" || reduce == "amax" || reduce == "amin",
+                 R"({}: reduce is "{}". Pass "sum", "mean", "amax" or "amin".)", kOp, reduce);
   check_sparse(kOp, "with a reduction, input", input);
   check_dense(kOp, "with a reduction, other", other);
   check_pair(kOp, "input", input, "other", other);
-  LACUNA_CHECK(input.dim() == 2 && other.dim() == 2 && input.size(1) == other.size(0),
-               "{}: cannot multiply sizes {} and {} with a reduction. Pass [m, n] and [n, k].", kOp,
-               input.sizes(), other.sizes());
+  LACUNA_REQUIRE(input.dim() == 2 && other.dim() == 2 && input.size(1) == other.size(0),
+                 "{}: cannot multiply sizes {} and {} with a reduction. Pass [m, n] and [n, k].",
+                 kOp, input.sizes(), other.sizes());
   check_compressible(kOp, input);
   const Tensor unique = coalesced_for_reading(input);
-  const Pattern& stored = *unique.impl().pattern();
+  const PatternImpl& stored = *unique.impl().pattern();
   if (reduce == "mean")
     return reduced_product(unique.impl().pattern(), values_of(unique), other, reduce);
   return reduced_product(sorted(unique.impl().pattern()), sorted_values(stored, values_of(unique)),
@@ -178,8 +178,8 @@ Tensor sddmm(const Tensor& mask, const Tensor& x, const Tensor& y) {
   const PatternPtr& pattern = sampled_pattern("sparse::sddmm", mask, "x", x, "y", y);
   // In an edge list's own order, both operands would be read at random.
   if (mask.is_edge_list())
-    return Form("sparse::sddmm", "mask", mask).with(sample(sorted(pattern), x, y));
-  return from_values(pattern, mask.layout(), sample(pattern, x, y));
+    return CoalescedPattern("sparse::sddmm", "mask", mask).with(sddmm(sorted(pattern), x, y));
+  return from_values(pattern, mask.layout(), sddmm(pattern, x, y));
 }
 
 Tensor sampled_addmm(const Tensor& input, const Tensor& mat1, const Tensor& mat2, Scalar beta,
@@ -191,12 +191,12 @@ Tensor sampled_addmm(const Tensor& input, const Tensor& mat1, const Tensor& mat2
   check_pair(kOp, "input", input, "mat1", mat1);
   check_pair(kOp, "input", input, "mat2", mat2);
   check_compressible(kOp, input);
-  LACUNA_CHECK(input.dense_dim() == 0 && mat1.dim() >= 2 && mat2.dim() >= 2 &&
-                   mat1.size(-1) == mat2.size(-2) && mat1.size(-2) == input.size(-2) &&
-                   mat2.size(-1) == input.size(-1),
-               "{}: input has sizes {}, mat1 {} and mat2 {}, but they must end in [m, n], [m, k] "
-               "and [k, n], and input have no dense dims.",
-               kOp, input.sizes(), mat1.sizes(), mat2.sizes());
+  LACUNA_REQUIRE(input.dense_dim() == 0 && mat1.dim() >= 2 && mat2.dim() >= 2 &&
+                     mat1.size(-1) == mat2.size(-2) && mat1.size(-2) == input.size(-2) &&
+                     mat2.size(-1) == input.size(-1),
+                 "{}: input has sizes {}, mat1 {} and mat2 {}, but they must end in [m, n], [m, k] "
+                 "and [k, n], and input have no dense dims.",
+                 kOp, input.sizes(), mat1.sizes(), mat2.sizes());
   const DimVector batch =
       broadcast_sizes(kOp, batch_of(input), broadcast_sizes(kOp, batch_of(mat1), batch_of(mat2)));
   const Tensor unique = without_repeats(with_batch(input, batch));
@@ -207,7 +207,7 @@ Tensor sampled_addmm(const Tensor& input, const Tensor& mat1, const Tensor& mat2
   };
   const RowsRead left = rows_of(batch.empty() ? pattern : pattern->unbatched(false), 0, mat1);
   const RowsRead right = rows_of(left.pattern, 1, mat2.transpose(-2, -1));
-  const Tensor dots = sample(right.pattern, for_kernel(left.rows), for_kernel(right.rows));
+  const Tensor dots = sddmm(right.pattern, for_kernel(left.rows), for_kernel(right.rows));
   return with_values(
       unique,
       add(scaled_addend(values_of(unique).to(dots.dtype()), beta), dots, alpha).to(input.dtype()));

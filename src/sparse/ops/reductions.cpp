@@ -28,7 +28,7 @@ struct Reduction {
   }
 
   bool merges_entries() const { return kept_sparse != first_dims(entries.pattern->dim()); }
-  const Pattern::Grouping& groups() const { return entries.pattern->grouped_by(kept_sparse); }
+  const PatternImpl::Grouping& groups() const { return entries.pattern->grouped_by(kept_sparse); }
 
   /// The result, from [groups, kept dense sizes...].
   Tensor result(const Tensor& values) const {
@@ -48,16 +48,17 @@ struct Reduction {
 
   /// The pattern of the groups, with a dim of size 1 put back for each that is reduced.
   PatternPtr with_unit_dims() const {
-    const Pattern& reduced = *groups().pattern;
+    const PatternImpl& reduced = *groups().pattern;
     const Tensor zeros = raw::full(reduced.nnz(), 0, kInt32, reduced.device());
     std::vector<Tensor> coordinates;
     for (int64_t dim = 0, next = 0; dim < entries.pattern->dim(); ++dim)
       coordinates.push_back(contains(dims, dim) ? zeros : reduced.coordinates(next++));
-    return std::make_shared<Pattern>(reduced_sizes(entries.pattern->sizes(), dims, true),
-                                     reduced.nnz(), std::move(coordinates), reduced.device(), true);
+    return std::make_shared<PatternImpl>(reduced_sizes(entries.pattern->sizes(), dims, true),
+                                         reduced.nnz(), std::move(coordinates), reduced.device(),
+                                         true);
   }
 
-  Entries entries;
+  CoalescedView entries;
   DimVector sizes;
   bool keepdim;
   DimSet dims;
@@ -75,7 +76,7 @@ std::pair<Tensor, IndexMapPtr> terms_of(const Reduction& reduction, const Tensor
       to_group_order(values, map)
           .permute(joined(joined(0, reduction.value_dims), reduction.kept_value_dims))
           .flatten(0, std::ssize(reduction.value_dims));
-  Pattern::check_entry_count(rows.size(0));
+  PatternImpl::check_entry_count(rows.size(0));
   const int64_t per_entry = rows.size(0) / std::max<int64_t>(values.size(0), 1);
   return {rows, std::make_shared<IndexMap>(
                     IndexMap::Groups{Tensor(), map->groups().offsets * per_entry, Tensor()},
@@ -100,9 +101,9 @@ Tensor sum(const Tensor& input, IntArrayRef dims, bool keepdim, std::optional<Sc
 
   // Two sums may follow each other, so narrow floats stay wide until the end.
   const ScalarType result_type = dtype.value_or(input.is_floating_point() ? input.dtype() : kInt64);
-  Tensor terms = values.to(result_type).to(raw::fold_type(result_type));
+  Tensor terms = values.to(result_type).to(raw::reduce_type(result_type));
   if (!reduction.value_dims.empty()) terms = terms.sum(reduction.value_dims);
-  return reduction.result(sum_by_target(terms, reduction.groups().map).to(result_type));
+  return reduction.result(segment_sum(terms, reduction.groups().map).to(result_type));
 }
 
 Tensor reduce(const char* op, Statistic statistic, const Tensor& input, IntArrayRef dims,
@@ -119,23 +120,23 @@ Tensor reduce(const char* op, Statistic statistic, const Tensor& input, IntArray
   if (count == 0) return sparse::sum(input, dims, keepdim, dtype);
 
   const ScalarType wide =
-      statistic == Statistic::Product ? product_type(dtype) : raw::fold_type(dtype);
+      statistic == Statistic::Product ? product_type(dtype) : raw::reduce_type(dtype);
   const auto [terms, map] = terms_of(reduction, reduction.entries.values.to(wide));
   const Tensor zeros = with_zeros ? count - map->counts().to(kFloat64) : Tensor();
   Tensor values;
   if (extreme) {
-    values =
-        extreme_by_target(op, statistic == Statistic::Max ? kernels::Fold::Max : kernels::Fold::Min,
-                          terms, map, zeros);
+    values = segment_extreme(
+        op, statistic == Statistic::Max ? kernels::ReduceKind::Max : kernels::ReduceKind::Min,
+        terms, map, zeros);
   } else if (statistic == Statistic::Mean) {
     values = without_overflow(dtype, [&rows = terms, &groups = map](ScalarType type) {
-      return sum_by_target(rows.to(type), groups) / per_row(groups->counts(), rows);
+      return segment_sum(rows.to(type), groups) / per_row(groups->counts(), rows);
     });
   } else if (statistic == Statistic::Product) {
-    values = product_by_target(terms, map);
+    values = segment_prod(terms, map);
     if (with_zeros) values = values * per_row(zeros == 0, values);
   } else {
-    values = logsumexp_by_target(terms, map, zeros);
+    values = segment_logsumexp(terms, map, zeros);
   }
   Tensor result = reduction.result(values.to(dtype));
   if (statistic != Statistic::LogSumExp || !with_zeros) return result;

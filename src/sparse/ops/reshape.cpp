@@ -30,11 +30,11 @@ int64_t split_for(const char* op, const Tensor& input, IntArrayRef sizes) {
 
 /// Stretches a sparse dim of size 1.
 Tensor repeat_along(const char* op, const Tensor& input, int64_t dim, int64_t count) {
-  const Entries entries(op, "input", input);
+  const CoalescedView entries(op, "input", input);
   const int64_t nnz = entries.pattern->nnz();
-  LACUNA_CHECK(checked_product({nnz, count}).value_or(INT64_MAX) <= Pattern::kMaxEntries,
-               "{}: repeating {} entries {} times passes the limit of 2^31 - 1. Work in parts.", op,
-               nnz, count);
+  LACUNA_REQUIRE(checked_product({nnz, count}).value_or(INT64_MAX) <= PatternImpl::kMaxEntries,
+                 "{}: repeating {} entries {} times passes the limit of 2^31 - 1. Work in parts.",
+                 op, nnz, count);
   const Tensor places = raw::iota(nnz * count, kInt32, input.device());
   const int64_t period = std::clamp<int64_t>(count, 1, INT32_MAX);
   const auto picks = std::make_shared<IndexMap>(places.floor_divide(period), nnz, false);
@@ -49,26 +49,27 @@ Tensor repeat_along(const char* op, const Tensor& input, int64_t dim, int64_t co
 }  // namespace
 
 Tensor reshape_entries(const char* op, const Tensor& input, IntArrayRef sizes) {
-  const Entries entries(op, "input", input);
+  const CoalescedView entries(op, "input", input);
   const int64_t split = split_for(op, input, sizes);
   const IntArrayRef sparse_sizes = sizes.slice(0, split);
-  LACUNA_CHECK(checked_product(sparse_sizes) == checked_product(entries.pattern->sizes()),
-               "{}: the sparse sizes {} cannot become {}, which hold another number of entries.",
-               op, entries.pattern->sizes(), sparse_sizes);
+  LACUNA_REQUIRE(checked_product(sparse_sizes) == checked_product(entries.pattern->sizes()),
+                 "{}: the sparse sizes {} cannot become {}, which hold another number of entries.",
+                 op, entries.pattern->sizes(), sparse_sizes);
   const Tensor values =
       entries.values.reshape(joined(entries.pattern->nnz(), sizes.slice(split))).clone();
   if (sparse_sizes == entries.pattern->sizes()) return entries.with(values);
-  return entries.with(Pattern::at_positions(sparse_sizes, entries.pattern->positions()->targets()),
-                      values);
+  return entries.with(
+      PatternImpl::at_positions(sparse_sizes, entries.pattern->positions()->targets()), values);
 }
 
 Tensor permute_entries(const char* op, const Tensor& input, IntArrayRef order) {
   const int64_t split = pattern_dim(input);
   DimVector sparse_order = order.slice(0, split);
-  LACUNA_CHECK(std::ranges::all_of(sparse_order, [split](int64_t dim) { return dim < split; }),
-               "{}: the order {} mixes the {} sparse dims of input with its dense ones. Move each "
-               "among its kind, or use to_dense().",
-               op, order, split);
+  LACUNA_REQUIRE(
+      std::ranges::all_of(sparse_order, [split](int64_t dim) { return dim < split; }),
+      "{}: the order {} mixes the {} sparse dims of input with its dense ones. Move each "
+      "among its kind, or use to_dense().",
+      op, order, split);
   DimVector value_order = {0};
   for (const int64_t dim : order.slice(split)) value_order.push_back(dim - split + 1);
   const Tensor values = values_of(input).permute(value_order);
@@ -89,12 +90,12 @@ Tensor permute_entries(const char* op, const Tensor& input, IntArrayRef order) {
   }
   Tensor result = from_values(pattern, kSparse, values);
   if (input.is_sparse()) return result;
-  const Entries entries(op, "input", result.clone());
-  return Form(op, "input", input).with(entries.pattern, entries.values);
+  const CoalescedView entries(op, "input", result.clone());
+  return CoalescedPattern(op, "input", input).with(entries.pattern, entries.values);
 }
 
 Tensor unsqueeze_entries(const Tensor& input, int64_t dim) {
-  const Entries entries("unsqueeze", "input", input);
+  const CoalescedView entries("unsqueeze", "input", input);
   const int64_t split = entries.pattern->dim();
   if (dim > split) return entries.with(entries.values.unsqueeze(dim - split + 1).clone());
   DimVector sizes = entries.pattern->sizes();
@@ -119,16 +120,16 @@ Tensor expand_entries(const char* op, const Tensor& input, IntArrayRef sizes) {
 }
 
 Tensor cat_entries(const char* op, TensorList tensors, int64_t dim, IntArrayRef sizes) {
-  const Entries first(op, "a tensor", tensors[0]);
+  const CoalescedView first(op, "a tensor", tensors[0]);
   const int64_t split = first.pattern->dim();
   std::vector<std::vector<Tensor>> coordinates(split);
   std::vector<Tensor> values;
   int64_t start = 0;
   for (const Tensor& tensor : tensors) {
-    const Entries entries(op, "a tensor among sparse ones", tensor);
-    LACUNA_CHECK(entries.pattern->dim() == split,
-                 "{}: one tensor has {} sparse dims and another {}. Give them all the same.", op,
-                 split, entries.pattern->dim());
+    const CoalescedView entries(op, "a tensor among sparse ones", tensor);
+    LACUNA_REQUIRE(entries.pattern->dim() == split,
+                   "{}: one tensor has {} sparse dims and another {}. Give them all the same.", op,
+                   split, entries.pattern->dim());
     for (int64_t i = 0; i < split; ++i) {
       const Tensor& along = entries.pattern->coordinates(i);
       coordinates[i].push_back(i == dim ? along.to(raw::index_type(sizes[dim])) + start : along);
@@ -145,14 +146,14 @@ Tensor cat_entries(const char* op, TensorList tensors, int64_t dim, IntArrayRef 
   // Along a dense dim each tensor is spread over the entries of all, and their values are joined.
   int64_t count = 0;
   for (const Tensor& part : values) count += part.size(0);
-  const Pattern listed(sizes.slice(0, split), count, std::move(all), first.pattern->device(),
-                       false);
-  const Pattern::Grouping& merged = listed.coalescing();
+  const PatternImpl listed(sizes.slice(0, split), count, std::move(all), first.pattern->device(),
+                           false);
+  const PatternImpl::Grouping& merged = listed.coalescing();
   int64_t next = 0;
   for (Tensor& part : values) {
     const Tensor places = raw::subrange(merged.map->targets(), next, part.size(0));
     next += part.size(0);
-    part = sum_by_target(part, std::make_shared<IndexMap>(places, merged.map->range(), true));
+    part = segment_sum(part, std::make_shared<IndexMap>(places, merged.map->range(), true));
   }
   return first.with(merged.pattern, cat(values, dim - split + 1));
 }

@@ -11,19 +11,19 @@
 namespace lacuna::sparse {
 namespace {
 
-using kernels::Fold;
+using kernels::ReduceKind;
 
 struct Extreme {
   const char* name;
-  Fold fold;
+  ReduceKind reduction;
   IndexMapPtr map;
   Tensor zeros;
 
   Tensor forward(const Tensor& values) const {
-    Tensor stored = map->fold_by_target(fold, values, 0);
+    Tensor stored = map->segment_reduce(reduction, values, 0);
     if (!zeros.defined()) return stored;
     return stored.masked_fill(
-        per_row(zeros > 0, stored) & (fold == Fold::Max ? stored < 0 : stored > 0), 0);
+        per_row(zeros > 0, stored) & (reduction == ReduceKind::Max ? stored < 0 : stored > 0), 0);
   }
 
   static Saves saves(size_t) { return Saves::input(0) | Saves::output(); }
@@ -35,7 +35,7 @@ struct Extreme {
 
   Tensor tangent(const Saved& saved, Inputs tangents) const {
     const auto [winners, count] = ties(saved);
-    return sum_by_target(tangents[0]->masked_fill(~winners, 0), map) / count;
+    return segment_sum(tangents[0]->masked_fill(~winners, 0), map) / count;
   }
 
   /// Which rows attain the result, and how many elements do for each target, at least 1.
@@ -43,7 +43,7 @@ struct Extreme {
     const Tensor& values = saved.input(0);
     const Tensor result = saved.output().detach();
     const Tensor winners = (values == map->gather(result, 0)) | values.isnan();
-    const Tensor count = map->sum_by_target(winners.to(kernels::compute_type(values.dtype())), 0);
+    const Tensor count = map->segment_sum(winners.to(kernels::compute_type(values.dtype())), 0);
     return {winners,
             (zeros.defined() ? count + where(result == 0, per_row(zeros, result), 0) : count)
                 .clamp_min(1)};
@@ -60,14 +60,14 @@ IndexMapPtr segments_of(const char* op, const Tensor& values, const Tensor& inde
   check_dense(op, "values", values);
   check_index_type(op, "index", index);
   check_same_device(op, "values", values, "index", index);
-  LACUNA_CHECK(values.dim() > 0 && index.sizes() == values.size(0),
-               "{}: values has sizes {} and index {}. Give one segment per row of values.", op,
-               values.sizes(), index.sizes());
-  LACUNA_CHECK(index.numel() <= INT32_MAX,
-               "{}: values has {} rows, but the limit is 2^31 - 1. Work in batches.", op,
-               index.numel());
-  LACUNA_CHECK(segments >= 0, "{}: segments is {}, but must not be negative.", op, segments);
-  return IndexMap::fleeting(
+  LACUNA_REQUIRE(values.dim() > 0 && index.sizes() == values.size(0),
+                 "{}: values has sizes {} and index {}. Give one segment per row of values.", op,
+                 values.sizes(), index.sizes());
+  LACUNA_REQUIRE(index.numel() <= INT32_MAX,
+                 "{}: values has {} rows, but the limit is 2^31 - 1. Work in batches.", op,
+                 index.numel());
+  LACUNA_REQUIRE(segments >= 0, "{}: segments is {}, but must not be negative.", op, segments);
+  return IndexMap::uncached(
       checked_indices(
           {"{0}: index[{1}] is {2}, which is out of range for {3} segments. Segments start at 0.",
            op},
@@ -77,12 +77,12 @@ IndexMapPtr segments_of(const char* op, const Tensor& values, const Tensor& inde
 
 }  // namespace
 
-Tensor extreme_by_target(const char* op, Fold fold, const Tensor& values, const IndexMapPtr& map,
-                         const Tensor& zeros) {
-  return autograd::apply(Extreme{op, fold, map, zeros}, values);
+Tensor segment_extreme(const char* op, ReduceKind reduction, const Tensor& values,
+                       const IndexMapPtr& map, const Tensor& zeros) {
+  return autograd::apply(Extreme{op, reduction, map, zeros}, values);
 }
 
-Tensor product_by_target(const Tensor& values, const IndexMapPtr& map) {
+Tensor segment_prod(const Tensor& values, const IndexMapPtr& map) {
   // Neighbours are multiplied in pairs, round after round, which unlike dividing the result by each
   // element gives derivatives that hold at zeros.
   Tensor rows = to_group_order(values, map);
@@ -100,42 +100,42 @@ Tensor product_by_target(const Tensor& values, const IndexMapPtr& map) {
   return rows.is_same(values) ? values.clone() : rows;
 }
 
-Tensor logsumexp_by_target(const Tensor& values, const IndexMapPtr& map, const Tensor& zeros) {
-  const Tensor peak =
-      extreme_by_target("logsumexp", Fold::Max, values.detach(), map, zeros).nan_to_num(0, 0, 0);
-  Tensor total = sum_by_target((values - map->gather(peak, 0)).exp(), map);
-  // Where there are zeros the peak is not negative; elsewhere the clamp avoids 0 * inf.
+Tensor segment_logsumexp(const Tensor& values, const IndexMapPtr& map, const Tensor& zeros) {
+  const Tensor largest = segment_extreme("logsumexp", ReduceKind::Max, values.detach(), map, zeros)
+                             .nan_to_num(0, 0, 0);
+  Tensor total = segment_sum((values - map->gather(largest, 0)).exp(), map);
+  // Where there are zeros the maximum is not negative; elsewhere the clamp avoids 0 * inf.
   if (zeros.defined())
-    total = total + (per_row(zeros, peak) * (-peak.clamp_min(0)).exp()).to(total.dtype());
-  return total.log() + peak;
+    total = total + (per_row(zeros, largest) * (-largest.clamp_min(0)).exp()).to(total.dtype());
+  return total.log() + largest;
 }
 
 Tensor segment_sum(const Tensor& values, const Tensor& index, int64_t segments) {
   const IndexMapPtr map = segments_of("sparse::segment_sum", values, index, segments);
-  return sum_by_target(values.is_floating_point() ? values : values.to(kInt64), map);
+  return segment_sum(values.is_floating_point() ? values : values.to(kInt64), map);
 }
 
 Tensor segment_mean(const Tensor& values, const Tensor& index, int64_t segments) {
   const IndexMapPtr map = segments_of("sparse::segment_mean", values, index, segments);
   check_floating("sparse::segment_mean", "values", values);
-  return (sum_by_target(values.to(kernels::compute_type(values.dtype())), map) /
+  return (segment_sum(values.to(kernels::compute_type(values.dtype())), map) /
           per_row(map->counts().clamp_min(1), values))
       .to(values.dtype());
 }
 
 Tensor segment_max(const Tensor& values, const Tensor& index, int64_t segments) {
-  return extreme_by_target("sparse::segment_max", Fold::Max, values,
-                           segments_of("sparse::segment_max", values, index, segments));
+  return segment_extreme("sparse::segment_max", ReduceKind::Max, values,
+                         segments_of("sparse::segment_max", values, index, segments));
 }
 
 Tensor segment_softmax(const Tensor& values, const Tensor& index, int64_t segments) {
   const IndexMapPtr map = segments_of("sparse::segment_softmax", values, index, segments);
   check_floating("sparse::segment_softmax", "values", values);
   if (map->sums_without_waiting() && segments <= 16 * map->count())
-    return softmax_by_target(values, map, false);
+    return segment_softmax(values, map, false);
   // Segments without rows play no part, and should cost nothing however many there are.
   const IndexMap::Groups& groups = map->groups();
-  return softmax_by_target(
+  return segment_softmax(
       values,
       std::make_shared<IndexMap>(IndexMap::Groups{groups.order, groups.offsets, Tensor()},
                                  map->count()),

@@ -16,24 +16,25 @@ namespace lacuna::sparse {
 namespace {
 
 /// The dim of the values that a dense dim of the tensor is.
-int64_t value_dim(const Form& form, int64_t dim) { return dim - form.pattern->dim() + 1; }
+int64_t value_dim(const CoalescedPattern& form, int64_t dim) {
+  return dim - form.pattern->dim() + 1;
+}
 
 /// A result in the layout of `form`. `in_order` promises that its entries are sorted and unique.
-Tensor assembled(const Form& form, IntArrayRef sizes, std::vector<Tensor> coordinates,
+Tensor assembled(const CoalescedPattern& form, IntArrayRef sizes, std::vector<Tensor> coordinates,
                  const Tensor& values, bool in_order) {
   for (size_t dim = 0; dim < coordinates.size(); ++dim)
     coordinates[dim] = raw::packed(coordinates[dim], raw::index_type(sizes[dim]));
-  const auto listed = std::make_shared<const Pattern>(sizes, values.size(0), std::move(coordinates),
-                                                      values.device(), in_order);
-  return form.with(sorted(listed), listed->is_coalesced()
-                                       ? values
-                                       : sum_by_target(values, listed->coalescing().map));
+  const auto listed = std::make_shared<const PatternImpl>(
+      sizes, values.size(0), std::move(coordinates), values.device(), in_order);
+  return form.with(sorted(listed),
+                   listed->is_coalesced() ? values : segment_sum(values, listed->coalescing().map));
 }
 
 /// Whether both dims are sparse. Raises if only one is.
-bool both_sparse(const char* op, const Entries& entries, int64_t dim1, int64_t dim2) {
+bool both_sparse(const char* op, const CoalescedView& entries, int64_t dim1, int64_t dim2) {
   const int64_t split = entries.pattern->dim();
-  LACUNA_CHECK(
+  LACUNA_REQUIRE(
       (dim1 < split) == (dim2 < split),
       "{}: of dims {} and {}, one is sparse and one dense. Use two of a kind, or to_dense().", op,
       dim1, dim2);
@@ -41,7 +42,7 @@ bool both_sparse(const char* op, const Entries& entries, int64_t dim1, int64_t d
 }
 
 /// The column less the row of each entry.
-Tensor offsets_from_diagonal(const Pattern& pattern, int64_t rows, int64_t columns) {
+Tensor offsets_from_diagonal(const PatternImpl& pattern, int64_t rows, int64_t columns) {
   return pattern.coordinates(columns) - pattern.coordinates(rows);
 }
 
@@ -69,11 +70,11 @@ struct Ranking {
   Tensor places;
 };
 
-Ranking rank_within_lines(const char* op, const Entries& entries, int64_t dim, bool largest) {
-  LACUNA_CHECK(entries.values.dim() == 1,
-               "{}: input has dense dims, whose elements would each choose other entries. Use "
-               "values(), or to_dense().",
-               op);
+Ranking rank_within_lines(const char* op, const CoalescedView& entries, int64_t dim, bool largest) {
+  LACUNA_REQUIRE(entries.values.dim() == 1,
+                 "{}: input has dense dims, whose elements would each choose other entries. Use "
+                 "values(), or to_dense().",
+                 op);
   const IndexMap& lines =
       *entries.pattern->grouped_by(first_dims(entries.pattern->dim()) & ~only_dim(dim)).map;
   const Tensor by_value = entries.values.argsort(0, largest);
@@ -88,7 +89,7 @@ Ranking rank_within_lines(const char* op, const Entries& entries, int64_t dim, b
 
 Tensor slice_entries(const Tensor& input, int64_t dim, int64_t start, int64_t length,
                      int64_t step) {
-  const Form form("slice", "input", input);
+  const CoalescedPattern form("slice", "input", input);
   if (length <= 1) step = 1;
   const int64_t end = length == 0 ? start : start + (length - 1) * step + 1;
   const bool is_run = dim == 0 && step == 1 && form.pattern->dim() > 0;
@@ -112,7 +113,7 @@ Tensor slice_entries(const Tensor& input, int64_t dim, int64_t start, int64_t le
 }
 
 Tensor squeeze_entries(const Tensor& input, int64_t dim) {
-  const Entries entries("squeeze", "input", input);
+  const CoalescedView entries("squeeze", "input", input);
   if (dim >= entries.pattern->dim())
     return entries.with(entries.values.squeeze(value_dim(entries, dim)).clone());
   if (entries.pattern->dim() == 1) return entries.values.sum(0, false, input.dtype());
@@ -123,9 +124,9 @@ Tensor squeeze_entries(const Tensor& input, int64_t dim) {
 }
 
 Tensor index_select_entries(const Tensor& input, int64_t dim, const Tensor& index) {
-  const Form form("index_select", "input", input);
+  const CoalescedPattern form("index_select", "input", input);
   if (dim >= form.pattern->dim()) {
-    const IndexMapPtr slices = IndexMap::fleeting(index, input.size(dim));
+    const IndexMapPtr slices = IndexMap::uncached(index, input.size(dim));
     return with_values(input, gather(input, slices, value_dim(form, dim))).coalesce();
   }
   DimVector sizes = form.pattern->sizes();
@@ -134,7 +135,7 @@ Tensor index_select_entries(const Tensor& input, int64_t dim, const Tensor& inde
     return assembled(form, sizes, form.pattern->coordinates(), values_of(input).clone(), true);
 
   // The grouping is cached, so that a mini-batch costs what it picks and not the whole tensor.
-  const Pattern::Grouping& lines = form.pattern->grouped_by(only_dim(dim));
+  const PatternImpl::Grouping& lines = form.pattern->grouped_by(only_dim(dim));
   const IndexMap::Groups& groups = lines.map->groups();
   const Tensor& stored = lines.pattern->coordinates(0);
   const Tensor line = first_above(stored, index.to(kInt64) - 1);
@@ -152,15 +153,15 @@ Tensor index_select_entries(const Tensor& input, int64_t dim, const Tensor& inde
 }
 
 Tensor diagonal_entries(const Tensor& input, int64_t offset, int64_t dim1, int64_t dim2) {
-  const Entries entries("diagonal", "input", input);
+  const CoalescedView entries("diagonal", "input", input);
   if (!both_sparse("diagonal", entries, dim1, dim2)) {
     return entries.with(
         entries.values.diagonal(offset, value_dim(entries, dim1), value_dim(entries, dim2))
             .clone());
   }
-  LACUNA_CHECK(entries.values.dim() == 1,
-               "diagonal: the new sparse dim would come after the dense dims of input. Use "
-               "to_dense(), or index_select.");
+  LACUNA_REQUIRE(entries.values.dim() == 1,
+                 "diagonal: the new sparse dim would come after the dense dims of input. Use "
+                 "to_dense(), or index_select.");
   const IndexMapPtr picks =
       picks_where(offsets_from_diagonal(*entries.pattern, dim1, dim2) == offset);
   std::vector<Tensor> coordinates = entries.coordinates_at(*picks);
@@ -176,7 +177,7 @@ Tensor diagonal_entries(const Tensor& input, int64_t offset, int64_t dim1, int64
 }
 
 Tensor triangle_entries(const char* op, const Tensor& input, int64_t diagonal, bool lower) {
-  const Entries entries(op, "input", input);
+  const CoalescedView entries(op, "input", input);
   const int64_t last = input.dim() - 1;
   if (!both_sparse(op, entries, last - 1, last))
     return entries.with(lower ? entries.values.tril(diagonal) : entries.values.triu(diagonal));
@@ -185,8 +186,8 @@ Tensor triangle_entries(const char* op, const Tensor& input, int64_t diagonal, b
 }
 
 Tensor topk(const Tensor& input, int64_t k, int64_t dim, bool largest) {
-  const Entries entries("sparse::topk", "input", input);
-  LACUNA_CHECK(k >= 0, "sparse::topk: k is {}, but must not be negative.", k);
+  const CoalescedView entries("sparse::topk", "input", input);
+  LACUNA_REQUIRE(k >= 0, "sparse::topk: k is {}, but must not be negative.", k);
   const auto [order, places] = rank_within_lines(
       "sparse::topk", entries, wrap_dim("sparse::topk", dim, input.dim()), largest);
   return entries.where(raw::scatter(places < k, order, order.numel()));
@@ -194,26 +195,26 @@ Tensor topk(const Tensor& input, int64_t k, int64_t dim, bool largest) {
 
 std::tuple<Tensor, Tensor> topk_with_zeros(const Tensor& input, int64_t k, int64_t dim,
                                            bool largest) {
-  LACUNA_CHECK(input.dim() > 0 && input.dense_dim() == 0,
-               "topk: a sparse input needs dims, and only sparse ones. Use to_dense().");
-  LACUNA_CHECK(k >= 0 && k <= input.size(dim), "topk: k is {}, but dim {} has {} elements.", k, dim,
-               input.size(dim));
+  LACUNA_REQUIRE(input.dim() > 0 && input.dense_dim() == 0,
+                 "topk: a sparse input needs dims, and only sparse ones. Use to_dense().");
+  LACUNA_REQUIRE(k >= 0 && k <= input.size(dim), "topk: k is {}, but dim {} has {} elements.", k,
+                 dim, input.size(dim));
   const Tensor turned = input.to_sparse().transpose(dim, -1).coalesce();
-  const Pattern& pattern = *turned.impl().pattern();
+  const PatternImpl& pattern = *turned.impl().pattern();
   const int64_t last = pattern.dim() - 1;
   const IntArrayRef line_sizes = pattern.sizes().slice(0, last);
   const DimVector sizes = Geometry::packed("topk", joined(line_sizes, k)).sizes;
 
   // The first k unstored places of a line lie within its first k + entries, so those stand for all.
-  const Pattern::Grouping& lines = pattern.grouped_by(first_dims(last));
-  const Tensor counts = lines.pattern->positions()->sum_by_target(lines.map->counts(), 0);
+  const PatternImpl::Grouping& lines = pattern.grouped_by(first_dims(last));
+  const Tensor counts = lines.pattern->positions()->segment_sum(lines.map->counts(), 0);
   const Ranges first("topk", raw::number(0), (counts.to(kInt64) + k).clamp_max(input.size(dim)));
-  std::vector<Tensor> coordinates = Pattern::at_positions(line_sizes, first.ids)->coordinates();
+  std::vector<Tensor> coordinates = PatternImpl::at_positions(line_sizes, first.ids)->coordinates();
   coordinates.push_back(raw::packed(first.positions, raw::index_type(input.size(dim))));
-  const auto fillers = std::make_shared<Pattern>(pattern.sizes(), first.ids.numel(),
-                                                 std::move(coordinates), input.device(), true);
-  const Entries candidates("topk", "input",
-                           widen(turned, from_values(fillers, kSparse, first.ids)));
+  const auto fillers = std::make_shared<PatternImpl>(pattern.sizes(), first.ids.numel(),
+                                                     std::move(coordinates), input.device(), true);
+  const CoalescedView candidates("topk", "input",
+                                 widen(turned, from_values(fillers, kSparse, first.ids)));
 
   const auto [order, places] = rank_within_lines("topk", candidates, last, largest);
   const auto best =

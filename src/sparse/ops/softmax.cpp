@@ -21,15 +21,16 @@ struct Rows {
   /// Whether values come in the order of the map's sources, rather than of its groups.
   bool unsorted = false;
 
-  raw::Runs runs(IntArrayRef sizes) const {
-    return map ? raw::Runs::between(map->runs().offsets, sizes) : raw::Runs::along(sizes, dim);
+  raw::SegmentedRows runs(IntArrayRef sizes) const {
+    return map ? raw::SegmentedRows::between(map->runs().offsets, sizes)
+               : raw::SegmentedRows::along(sizes, dim);
   }
 
   /// Each row's sum, in a shape that broadcasts over the row.
   Tensor total(const Tensor& terms) const {
     if (!map) return terms.sum(dim, true);
-    if (unsorted) return gather(sum_by_target(terms, map), map);
-    return to_group_order(gather(sum_by_target(from_group_order(terms, map), map), map), map);
+    if (unsorted) return gather(segment_sum(terms, map), map);
+    return to_group_order(gather(segment_sum(from_group_order(terms, map), map), map), map);
   }
 };
 
@@ -41,19 +42,21 @@ struct Softmax {
   Tensor forward_unsorted(const Tensor& input) const {
     const IndexMap& map = *rows.map;
     const auto totals = [&](const Tensor& powers) {
-      const Tensor sums = map.fold_unsorted(powers, false);
+      const Tensor sums = map.reduce_unsorted(powers, false);
       return sums.masked_fill(sums == 0, 1);
     };
     const auto shifted = [&] {
-      const Tensor peaks = map.fold_unsorted(input, true);
+      const Tensor maxima = map.reduce_unsorted(input, true);
       return input -
-             map.gather(peaks.masked_fill(peaks == -std::numeric_limits<double>::infinity(), 0), 0);
+             map.gather(maxima.masked_fill(maxima == -std::numeric_limits<double>::infinity(), 0),
+                        0);
     };
     if (log) {
       const Tensor lowered = shifted();
       return lowered.sub_(map.gather(totals(lowered.exp()).log(), 0));
     }
-    // Within this bound no power or sum leaves the range of float32, and so no peak need be found.
+    // Within this bound no power or sum leaves the range of float32, and so no maximum need be
+    // found.
     constexpr double kTame = 40;
     const bool is_tame = input.max().item<double>() < kTame && input.min().item<double>() > -kTame;
     const Tensor powers = is_tame ? input.exp() : shifted().exp_();
@@ -115,19 +118,19 @@ Tensor softmax_of_entries(const char* op, const Tensor& input, int64_t dim, bool
   dim = wrap_dim(op, dim, input.dim());
   // Groups form in any order of the entries, so each layout keeps its own.
   const Tensor unique = without_repeats(input);
-  const Pattern& pattern = *unique.impl().pattern();
+  const PatternImpl& pattern = *unique.impl().pattern();
   const Tensor values = values_of(unique);
   if (dim >= pattern.dim() && input.dim() > 0)
     return with_values(unique, softmax_over(values, {nullptr, dim - pattern.dim() + 1}, log));
   return with_values(
-      unique, softmax_by_target(
+      unique, segment_softmax(
                   values, pattern.grouped_by(first_dims(pattern.dim()) & ~only_dim(dim)).map, log));
 }
 
 }  // namespace
 
-Tensor softmax_by_target(const Tensor& values, const IndexMapPtr& map, bool log) {
-  if (map->runs().order.defined() && map->folds_unsorted(values))
+Tensor segment_softmax(const Tensor& values, const IndexMapPtr& map, bool log) {
+  if (map->runs().order.defined() && map->reduces_unsorted(values))
     return softmax_over(values, {.map = map, .unsorted = true}, log);
   return from_group_order(softmax_over(to_group_order(values, map), {map}, log), map);
 }

@@ -12,6 +12,6 @@ namespace lacuna::sparse {
 Tensor softmax_along(const Tensor& input, int64_t dim, bool log);
 
 /// The same over the rows of `values` that have the same target.
-Tensor softmax_by_target(const Tensor& values, const IndexMapPtr& map, bool log);
+Tensor segment_softmax(const Tensor& values, const IndexMapPtr& map, bool log);
 
 }  // namespace lacuna::sparse

@@ -38,9 +38,9 @@ struct Contract {
     if (patterns[kProduct]->nnz() == 0) return raw::full(nnz, 0, first.dtype(), first.device());
     // The right operand's gradient is the left one's in the transposed product.
     const int64_t dim = output == kRight ? 1 : 0;
-    const Pattern::Compressed& left = patterns[dim]->compressed(dim);
-    const Pattern::Compressed& right = patterns[1 - dim]->compressed(dim);
-    const Pattern::Compressed& product = patterns[kProduct]->compressed(dim);
+    const PatternImpl::CsrView& left = patterns[dim]->compressed(dim);
+    const PatternImpl::CsrView& right = patterns[1 - dim]->compressed(dim);
+    const PatternImpl::CsrView& product = patterns[kProduct]->compressed(dim);
     const bool to_left = output != kProduct;
     const Tensor given = to_left ? in_line_order(product, second) : in_line_order(left, first);
     const Tensor factors = in_line_order(right, to_left ? first : second);
@@ -72,7 +72,7 @@ Tensor contract(const Patterns& patterns, size_t output, const Tensor& first,
 
 /// Lists the pairs of entries that meet and merges them, a few rows at a time, because pairs may
 /// outnumber the entries of the product by far.
-PatternPtr merge_pairs(const char* op, const Pattern& left, const Pattern& right) {
+PatternPtr merge_pairs(const char* op, const PatternImpl& left, const PatternImpl& right) {
   // Each part makes the host wait for a GPU several times.
   const int64_t pairs_at_once = left.device().is_cpu() ? 1 << 20 : 1 << 25;
   const DimVector sizes = {left.sizes()[0], right.sizes()[1]};
@@ -94,28 +94,28 @@ PatternPtr merge_pairs(const char* op, const Pattern& left, const Pattern& right
     end = std::upper_bound(row_of + last, row_of + left.nnz(), row_of[last]) - row_of;
     const Ranges pairs(op, starts.slice(0, begin, end), counts.slice(0, begin, end));
     // Counted from the part's first row, so that there are fewer bits to sort.
-    const Pattern part(
+    const PatternImpl part(
         {row_of[end - 1] - row_of[begin] + 1, sizes[1]}, pairs.ids.numel(),
         {raw::gather(left.coordinates(0).slice(0, begin, end) - row_of[begin], pairs.ids),
          raw::gather(right.coordinates(1), pairs.positions)},
         left.device(), false);
-    const Pattern& merged = *part.coalescing().pattern;
+    const PatternImpl& merged = *part.coalescing().pattern;
     parts[0].push_back(merged.coordinates(0) + row_of[begin]);
     parts[1].push_back(merged.coordinates(1));
     nnz += merged.nnz();
-    Pattern::check_entry_count(nnz);
+    PatternImpl::check_entry_count(nnz);
   }
-  return std::make_shared<Pattern>(sizes, nnz, std::vector{cat(parts[0]), cat(parts[1])},
-                                   left.device(), true);
+  return std::make_shared<PatternImpl>(sizes, nnz, std::vector{cat(parts[0]), cat(parts[1])},
+                                       left.device(), true);
 }
 
-PatternPtr mark_columns(const Pattern& left, const Pattern& right) {
+PatternPtr mark_columns(const PatternImpl& left, const PatternImpl& right) {
   const DimVector sizes = {left.sizes()[0], right.sizes()[1]};
   const kernels::ProductPattern args = {sizes[0], sizes[1], for_kernel(left.compressed(0)),
                                         for_kernel(right.compressed(0))};
   const Tensor pairs = raw::gather(run_lengths(right.compressed(0).offsets), left.coordinates(1));
-  if (pairs.sum().item<int64_t>() > Pattern::kMaxEntries)
-    Pattern::check_entry_count(kernels::count_product_on_cpu(args));
+  if (pairs.sum().item<int64_t>() > PatternImpl::kMaxEntries)
+    PatternImpl::check_entry_count(kernels::count_product_on_cpu(args));
   const Tensor offsets = raw::empty(sizes[0] + 1, kInt32, kCPU);
   Tensor columns;
   kernels::list_product_on_cpu(args, raw::data<int32_t>(offsets), [&](int64_t entries) {
@@ -123,28 +123,29 @@ PatternPtr mark_columns(const Pattern& left, const Pattern& right) {
     return raw::data<int32_t>(columns);
   });
   const int64_t nnz = columns.numel();
-  return std::make_shared<Pattern>(
+  return std::make_shared<PatternImpl>(
       sizes, nnz, std::vector{raw::expand_offsets(offsets, nnz), columns}, kCPU, true);
 }
 
 /// Each row of a product is at least as long as the longest that it adds up. That refuses most
 /// products that are too large without counting their entries.
-void check_longest_rows(const char* op, const Pattern& left, const Pattern& right) {
+void check_longest_rows(const char* op, const PatternImpl& left, const PatternImpl& right) {
   const Tensor lengths = raw::gather(run_lengths(right.compressed(0).offsets), left.coordinates(1));
-  if (lengths.sum().item<int64_t>() <= Pattern::kMaxEntries) return;
+  if (lengths.sum().item<int64_t>() <= PatternImpl::kMaxEntries) return;
   const Tensor longest =
-      left.grouped_by(only_dim(0)).map->fold_by_target(kernels::Fold::Max, lengths, 0);
+      left.grouped_by(only_dim(0)).map->segment_reduce(kernels::ReduceKind::Max, lengths, 0);
   const auto least = longest.sum().item<int64_t>();
-  LACUNA_CHECK(least <= Pattern::kMaxEntries,
-               "{}: the result needs {} entries or more, but the limit is 2^31 - 1. Work in parts.",
-               op, least);
+  LACUNA_REQUIRE(
+      least <= PatternImpl::kMaxEntries,
+      "{}: the result needs {} entries or more, but the limit is 2^31 - 1. Work in parts.", op,
+      least);
 }
 
-PatternPtr find_product_pattern(const char* op, const Pattern& left, const Pattern& right) {
+PatternPtr find_product_pattern(const char* op, const PatternImpl& left, const PatternImpl& right) {
   const int64_t columns = right.sizes()[1];
   if (left.nnz() == 0 || right.nnz() == 0)
-    return Pattern::without_entries({left.sizes()[0], columns}, left.device());
-  if (left.sizes()[0] * std::min(columns, right.nnz()) > Pattern::kMaxEntries)
+    return PatternImpl::without_entries({left.sizes()[0], columns}, left.device());
+  if (left.sizes()[0] * std::min(columns, right.nnz()) > PatternImpl::kMaxEntries)
     check_longest_rows(op, left, right);
   // Lines of bits would cost more than the entries of a very wide product.
   const bool marks = left.device().is_cpu() && columns <= 16 * (left.nnz() + right.nnz());
@@ -153,11 +154,11 @@ PatternPtr find_product_pattern(const char* op, const Pattern& left, const Patte
 
 /// The last product that a pattern was the left operand of.
 struct LastProduct {
-  std::weak_ptr<const Pattern> right;
+  std::weak_ptr<const PatternImpl> right;
   PatternPtr product;
 };
 
-PatternPtr product_pattern(const char* op, const Pattern& left, const PatternPtr& right) {
+PatternPtr product_pattern(const char* op, const PatternImpl& left, const PatternPtr& right) {
   const auto find = [&] { return LastProduct{right, find_product_pattern(op, left, *right)}; };
   const auto fits = [&](const LastProduct& last) { return last.right.lock() == right; };
   return left.derived_evictable({"last product", {}}, find, fits).product;
@@ -166,8 +167,8 @@ PatternPtr product_pattern(const char* op, const Pattern& left, const PatternPtr
 }  // namespace
 
 Tensor spgemm(const char* op, const Tensor& input, const Tensor& other) {
-  const Entries left(op, "input", input);
-  const Entries right(op, "other", other);
+  const CoalescedView left(op, "input", input);
+  const CoalescedView right(op, "other", other);
   const bool batched = input.dim() > 2;
   Patterns patterns = {batched ? left.pattern->unbatched(false) : left.pattern,
                        batched ? right.pattern->unbatched(false) : right.pattern};
@@ -177,7 +178,7 @@ Tensor spgemm(const char* op, const Tensor& input, const Tensor& other) {
 
   const IntArrayRef rows = input.sizes().slice(0, input.dim() - 1);
   std::vector<Tensor> coordinates =
-      Pattern::at_positions(rows, patterns[kProduct]->coordinates(0))->coordinates();
+      PatternImpl::at_positions(rows, patterns[kProduct]->coordinates(0))->coordinates();
   coordinates.push_back(patterns[kProduct]->coordinates(1) % std::max<int64_t>(other.size(-1), 1));
   return left.rebuilt(joined(rows, other.size(-1)), std::move(coordinates), values, true);
 }

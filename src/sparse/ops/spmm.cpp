@@ -15,11 +15,11 @@ namespace {
 
 int64_t heads_of(const Tensor& dense) { return dense.dim() == 3 ? dense.sizes()[1] : 1; }
 
-const int32_t* order_of(const Pattern::Compressed& lines) {
+const int32_t* order_of(const PatternImpl::CsrView& lines) {
   return lines.order.defined() ? raw::data<int32_t>(lines.order) : nullptr;
 }
 
-bool goes_by_columns(const Pattern& pattern) {
+bool goes_by_columns(const PatternImpl& pattern) {
   return !pattern.is_coalesced() && pattern.derived({"goes by columns", {}}, [&] {
     const Tensor& columns = pattern.coordinates(1);
     return raw::count_flags(columns.slice(0, 1) < columns.slice(0, 0, -1)) == 0;
@@ -41,8 +41,8 @@ struct Spmm {
       return raw::full(sizes, 0, dense.dtype(), dense.device());
 
     BlockSize block = values.dim() == 1 ? pattern->block_size() : BlockSize();
-    const Pattern& units = block.area() > 1 ? pattern->blocks() : *pattern;
-    const Pattern::Compressed& lines = units.compressed(dim);
+    const PatternImpl& units = block.area() > 1 ? pattern->blocks() : *pattern;
+    const PatternImpl::CsrView& lines = units.compressed(dim);
     const bool blocked = block.area() > 1;
     Tensor weights = blocked ? in_line_order(lines, values.reshape({-1, block.rows, block.columns}))
                              : raw::packed(values);
@@ -52,7 +52,7 @@ struct Spmm {
     }
     Tensor output = raw::empty(sizes, dense.dtype(), dense.device());
     Backend(dense.device())
-        ->spmm({dense.dtype(), raw::Runs::between(lines.offsets, units.nnz()).segments,
+        ->spmm({dense.dtype(), raw::SegmentedRows::between(lines.offsets, units.nnz()).segments,
                 raw::data<int32_t>(lines.indices), dense.sizes()[0], heads_of(dense),
                 dense.sizes().back(), raw::data(weights), raw::data(raw::packed(dense)),
                 raw::data(output), block.rows, block.columns, blocked ? nullptr : order_of(lines)});
@@ -65,8 +65,7 @@ struct Spmm {
 
   Tensor backward(const Saved& saved, const Tensor& grad, size_t input) const {
     if (input == 1) return spmm(pattern, !transposed, saved.input(0), grad);
-    return transposed ? sample(pattern, saved.input(1), grad)
-                      : sample(pattern, grad, saved.input(1));
+    return transposed ? sddmm(pattern, saved.input(1), grad) : sddmm(pattern, grad, saved.input(1));
   }
 };
 
@@ -106,12 +105,12 @@ Tensor for_kernel(const Tensor& tensor) {
   return tensor.to(kernels::compute_type(tensor.dtype())).contiguous();
 }
 
-kernels::Lines for_kernel(const Pattern::Compressed& lines) {
+kernels::Csr for_kernel(const PatternImpl::CsrView& lines) {
   return {lines.indices.numel(), raw::data<int32_t>(lines.offsets),
           raw::data<int32_t>(lines.indices)};
 }
 
-Tensor in_line_order(const Pattern::Compressed& lines, const Tensor& values) {
+Tensor in_line_order(const PatternImpl::CsrView& lines, const Tensor& values) {
   return lines.order.defined() ? raw::gather(values, lines.order) : raw::packed(values);
 }
 
@@ -126,14 +125,14 @@ RowsRead rows_read(const PatternPtr& pattern, int64_t dim, const Tensor& dense, 
   if (is_ready || raw::is_worth_packing(dense, cost))
     return {pattern, dims == 1 ? dense : dense.flatten(0, dims - 1)};
   const auto& [renumbered, in_use] = pattern->derived({"lines in use", {dim}}, [&] {
-    const Pattern::Grouping& lines = pattern->grouped_by(only_dim(dim));
+    const PatternImpl::Grouping& lines = pattern->grouped_by(only_dim(dim));
     DimVector sizes = pattern->sizes();
     sizes[dim] = lines.map->range();
     std::vector<Tensor> coordinates = pattern->coordinates();
     coordinates[dim] = lines.map->targets();
     return std::pair<PatternPtr, IndexMapPtr>(
-        std::make_shared<Pattern>(sizes, pattern->nnz(), std::move(coordinates), pattern->device(),
-                                  pattern->is_coalesced()),
+        std::make_shared<PatternImpl>(sizes, pattern->nnz(), std::move(coordinates),
+                                      pattern->device(), pattern->is_coalesced()),
         lines.pattern->positions());
   });
   return {renumbered, gather(dense, in_use, 0, dims)};
@@ -145,7 +144,7 @@ Tensor spmm(const PatternPtr& pattern, bool transposed, const Tensor& values, co
       .to(promote_types(values.dtype(), dense.dtype()));
 }
 
-Tensor sample(const PatternPtr& pattern, const Tensor& x, const Tensor& y) {
+Tensor sddmm(const PatternPtr& pattern, const Tensor& x, const Tensor& y) {
   const RowsRead left = rows_read(pattern, 0, x);
   const RowsRead right = rows_read(left.pattern, 1, y);
   return autograd::apply(Sddmm{right.pattern}, for_kernel(left.rows), for_kernel(right.rows))

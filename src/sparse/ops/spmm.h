@@ -13,7 +13,7 @@ namespace lacuna::sparse {
 /// `values` has the one that kernels compute `dense` in, and so has the result.
 Tensor spmm(const PatternPtr& pattern, bool transposed, const Tensor& values, const Tensor& dense);
 /// The dot product of x[i] and y[j] at each entry (i, j).
-Tensor sample(const PatternPtr& pattern, const Tensor& x, const Tensor& y);
+Tensor sddmm(const PatternPtr& pattern, const Tensor& x, const Tensor& y);
 
 struct RowsRead {
   PatternPtr pattern;
@@ -25,8 +25,8 @@ RowsRead rows_read(const PatternPtr& pattern, int64_t dim, const Tensor& dense, 
 
 /// As kernels take it. Done before an op, so that what the op saves needs no second copy.
 Tensor for_kernel(const Tensor& tensor);
-kernels::Lines for_kernel(const Pattern::Compressed& lines);
+kernels::Csr for_kernel(const PatternImpl::CsrView& lines);
 /// `values` in the order of `lines`, untracked.
-Tensor in_line_order(const Pattern::Compressed& lines, const Tensor& values);
+Tensor in_line_order(const PatternImpl::CsrView& lines, const Tensor& values);
 
 }  // namespace lacuna::sparse

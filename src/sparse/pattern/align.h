@@ -8,7 +8,7 @@ namespace lacuna::sparse {
 
 /// The union of two patterns without duplicates, and where in it the entries of each went.
 struct Union {
-  Union(const Pattern& a, const Pattern& b);
+  Union(const PatternImpl& a, const PatternImpl& b);
 
   PatternPtr pattern;
   IndexMapPtr first;
@@ -20,7 +20,7 @@ struct Aligned {
   /// A result on that pattern, in the first operand's layout. It has blocks if both had the same.
   Tensor with(const Tensor& values) const;
 
-  Form form;
+  CoalescedPattern form;
   bool keeps_blocks;
   PatternPtr pattern;
   Tensor first;
@@ -41,7 +41,7 @@ Tensor stretched(const char* op, const Tensor& tensor, IntArrayRef sizes);
 /// The slices of `dense` at a `pattern` without duplicates. `dense` broadcasts to a tensor of
 /// `rank` dims with that pattern, and is not stretched to it: the result broadcasts to [nnz, dense
 /// sizes...].
-Tensor read_at(const Tensor& dense, const Pattern& pattern, int64_t rank);
+Tensor read_at(const Tensor& dense, const PatternImpl& pattern, int64_t rank);
 
 /// Raises unless two sparse tensors have the same sizes, sparse dims and device.
 void check_alike(const char* op, const Tensor& a, const Tensor& b);

@@ -5,8 +5,8 @@
 #include "sparse/pattern/layouts.h"
 #include "tensor/pattern.h"
 
-// The door of every sparse op. An op sees sorted, unique entries whatever the layout, and hands its
-// result back through the same door, so that it is written once.
+// A sparse op sees its operand as sorted, unique entries, whatever the layout, and the same view
+// puts the result back in that layout. So each op is written once.
 
 namespace lacuna::sparse {
 
@@ -15,9 +15,9 @@ using autograd::values_of;
 using autograd::with_values;
 
 /// The entries of a sparse operand, sorted and unique, and how the operand presents them.
-struct Form {
+struct CoalescedPattern {
   /// Raises, naming `op` and the argument, if `tensor` is not sparse.
-  Form(const char* op, const char* name, const Tensor& tensor);
+  CoalescedPattern(const char* op, const char* name, const Tensor& tensor);
 
   /// The operand, coalesced, with other values for the sorted entries.
   Tensor with(const Tensor& values) const;
@@ -34,9 +34,9 @@ struct Form {
   Format format;
 };
 
-/// A form with its values, duplicates summed.
-struct Entries : Form {
-  Entries(const char* op, const char* name, const Tensor& tensor);
+/// The same with its values, duplicates summed.
+struct CoalescedView : CoalescedPattern {
+  CoalescedView(const char* op, const char* name, const Tensor& tensor);
 
   /// A result in storage of its own. `in_order` promises that its entries are sorted and unique.
   Tensor rebuilt(IntArrayRef sparse_sizes, std::vector<Tensor> coordinates,

@@ -7,22 +7,24 @@
 namespace lacuna::sparse {
 
 void check_sizes(const char* op, IntArrayRef sizes) {
-  LACUNA_CHECK(sizes.size() <= kMaxDims, "{}: sizes has {} dims, but at most {} are supported.", op,
-               sizes.size(), kMaxDims);
-  LACUNA_CHECK(std::ranges::all_of(sizes, [](int64_t size) { return size >= 0; }),
-               "{}: sizes {} has a negative size. Pass 0 or more.", op, sizes);
+  LACUNA_REQUIRE(sizes.size() <= kMaxDims, "{}: sizes has {} dims, but at most {} are supported.",
+                 op, sizes.size(), kMaxDims);
+  LACUNA_REQUIRE(std::ranges::all_of(sizes, [](int64_t size) { return size >= 0; }),
+                 "{}: sizes {} has a negative size. Pass 0 or more.", op, sizes);
 }
 
 void check_layout_option(const char* op, const TensorOptions& options, Layout layout) {
-  LACUNA_CHECK(options.layout_opt().value_or(layout) == layout,
-               "{}: options ask for the layout {}. Leave the layout unset.", op, options.layout());
+  LACUNA_REQUIRE(options.layout_opt().value_or(layout) == layout,
+                 "{}: options ask for the layout {}. Leave the layout unset.", op,
+                 options.layout());
 }
 
 Tensor converted_values(const char* op, const Tensor& values, Inputs indices,
                         const TensorOptions& options) {
   check_dense(op, "values", values);
-  LACUNA_CHECK(values.dim() > 0,
-               "{}: values has no dims, but must be [nnz, dense sizes...]. Use unsqueeze(0).", op);
+  LACUNA_REQUIRE(values.dim() > 0,
+                 "{}: values has no dims, but must be [nnz, dense sizes...]. Use unsqueeze(0).",
+                 op);
   for (const Tensor& index : indices) {
     if (!options.has_device()) check_same_device(op, "the index tensor", index, "values", values);
   }
@@ -32,7 +34,7 @@ Tensor converted_values(const char* op, const Tensor& values, Inputs indices,
 
 IntArrayRef sparse_sizes(const char* op, IntArrayRef sizes, int64_t sparse_dim,
                          IntArrayRef dense_sizes) {
-  LACUNA_CHECK(
+  LACUNA_REQUIRE(
       sizes.size() == sparse_dim + dense_sizes.size() && sizes.slice(sparse_dim) == dense_sizes,
       "{}: sizes {} must list {} sparse dims and then the dense sizes {} of values.", op, sizes,
       sparse_dim, dense_sizes);
@@ -59,7 +61,7 @@ int64_t size_to_hold(const Tensor& index) {
 
 PatternPtr as_coalesced(const PatternPtr& pattern) {
   if (pattern->is_coalesced()) return pattern;
-  const Pattern::Grouping& merged = pattern->coalescing();
+  const PatternImpl::Grouping& merged = pattern->coalescing();
   return merged.map->is_distinct() && !merged.map->groups().order.defined() ? merged.pattern
                                                                             : nullptr;
 }
@@ -71,8 +73,8 @@ Tensor without_entries(const char* op, IntArrayRef sizes, int64_t sparse_dim,
   check_format(op, sizes.slice(0, sparse_dim), format);
   const Tensor values =
       raw::empty(joined(0, sizes.slice(sparse_dim)), options.dtype(), options.device());
-  return finish(present(Pattern::without_entries(sizes.slice(0, sparse_dim), values.device()),
-                        values, format),
+  return finish(to_format(PatternImpl::without_entries(sizes.slice(0, sparse_dim), values.device()),
+                          values, format),
                 options);
 }
 

@@ -34,7 +34,7 @@ void write_sums(const Tensor& coo, const Tensor& sums) {
   }
   const IndexMapPtr& map = coo.impl().pattern()->coalescing().map;
   const Tensor wide = values.to(kernels::compute_type(values.dtype()));
-  const Tensor before = sparse::gather(sparse::sum_by_target(wide, map), map);
+  const Tensor before = sparse::gather(sparse::segment_sum(wide, map), map);
   const Tensor after = sparse::gather(sums.to(wide), map);
   const Tensor counts = per_row(sparse::gather(map->counts(), map), values);
   // Going by the distance from the mean keeps a lone entry exact, and gets over an earlier NaN.

@@ -35,7 +35,7 @@ bool same_bytes(const Tensor& a, const Tensor& b) {
 
 /// `rearrange()`, or its last result if `values` are as they were then. Comparing them is several
 /// times faster than a gather, and unlike a version it sees writes through a pointer.
-Tensor rearranged(const Pattern& pattern, std::string_view name, const Tensor& values,
+Tensor rearranged(const PatternImpl& pattern, std::string_view name, const Tensor& values,
                   FunctionRef<Tensor()> rearrange) {
   constexpr int64_t kWorthKeeping = 1 << 14;
   if (!values.is_cpu() || values.dim() != 1 || values.numel() < kWorthKeeping ||
@@ -54,7 +54,7 @@ Tensor rearranged(const Pattern& pattern, std::string_view name, const Tensor& v
       ->result;
 }
 
-bool is_in_order(const Pattern& pattern) {
+bool is_in_order(const PatternImpl& pattern) {
   return pattern.is_coalesced() || !pattern.coalescing().map->groups().order.defined();
 }
 
@@ -65,11 +65,11 @@ const PatternPtr& sorted_with_repeats(const PatternPtr& pattern) {
   return pattern->derived({"sorted with repeats", {}}, [&] {
     std::vector<Tensor> coordinates = pattern->coordinates();
     for (Tensor& along : coordinates) along = to_group_order(along, pattern->coalescing().map);
-    return Pattern::of_edges(pattern->sizes(), std::move(coordinates));
+    return PatternImpl::of_edges(pattern->sizes(), std::move(coordinates));
   });
 }
 
-Tensor sorted_values(const Pattern& pattern, const Tensor& values) {
+Tensor sorted_values(const PatternImpl& pattern, const Tensor& values) {
   if (is_in_order(pattern)) return values;
   return rearranged(pattern, "sorted values", values,
                     [&] { return to_group_order(values, pattern.coalescing().map); });
@@ -79,7 +79,7 @@ Tensor coalesced_for_reading(const Tensor& tensor) {
   if (tensor.is_coalesced()) return tensor;
   const PatternPtr& pattern = tensor.impl().pattern();
   const Tensor values = values_of(tensor);
-  const auto sums = [&] { return sum_by_target(values, pattern->coalescing().map); };
+  const auto sums = [&] { return segment_sum(values, pattern->coalescing().map); };
   return from_values(sorted(pattern), kSparse,
                      pattern->has_repeats() ? rearranged(*pattern, "summed values", values, sums)
                                             : sorted_values(*pattern, values));

@@ -13,7 +13,7 @@ const PatternPtr& sorted_with_repeats(const PatternPtr& pattern);
 // The results of these two may be shared between calls, so they must not be written or given out.
 
 /// The values of `pattern`, in the order of `sorted_with_repeats`.
-Tensor sorted_values(const Pattern& pattern, const Tensor& values);
+Tensor sorted_values(const PatternImpl& pattern, const Tensor& values);
 /// `tensor.coalesce()`, for an op that only reads it.
 Tensor coalesced_for_reading(const Tensor& tensor);
 

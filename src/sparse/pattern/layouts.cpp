@@ -18,14 +18,14 @@ struct Arrangement {
 };
 
 /// Merges the entries of `pattern`, and orders them line by line within each matrix.
-Arrangement by_lines(const Pattern& pattern, bool by_columns) {
+Arrangement by_lines(const PatternImpl& pattern, bool by_columns) {
   const int64_t last = pattern.dim() - 1;
-  const Pattern::Grouping& merged =
+  const PatternImpl::Grouping& merged =
       (by_columns ? *pattern.transposed(last - 1, last) : pattern).coalescing();
   return {by_columns ? merged.pattern->transposed(last - 1, last) : merged.pattern, merged.map};
 }
 
-Arrangement by_blocks(const Pattern& pattern, const Format& format) {
+Arrangement by_blocks(const PatternImpl& pattern, const Format& format) {
   const BlockSize block = format.block;
   const int64_t last = pattern.dim() - 1;
   DimVector sizes = pattern.sizes();
@@ -36,9 +36,9 @@ Arrangement by_blocks(const Pattern& pattern, const Format& format) {
     coordinates[dim] = coordinates[dim].floor_divide(size);
   }
   const Arrangement blocks =
-      by_lines(Pattern(sizes, pattern.nnz(), std::move(coordinates), pattern.device(), false),
+      by_lines(PatternImpl(sizes, pattern.nnz(), std::move(coordinates), pattern.device(), false),
                is_by_columns(format.layout));
-  const PatternPtr whole = Pattern::of_blocks(blocks.pattern, block);
+  const PatternPtr whole = PatternImpl::of_blocks(blocks.pattern, block);
   const Tensor within = (pattern.coordinates(last) % block.columns)
                             .add_(pattern.coordinates(last - 1) % block.rows, block.columns);
   return {whole, std::make_shared<IndexMap>(within.add_(blocks.places->targets(), block.area()),
@@ -49,7 +49,7 @@ bool is_sorted_order(const Format& format) {
   return format.layout == kSparse || format.layout == kSparseCsr;
 }
 
-Arrangement arrangement(const Pattern& pattern, const Format& format) {
+Arrangement arrangement(const PatternImpl& pattern, const Format& format) {
   if (!is_blocked(format.layout))
     return pattern.derived({"by columns", {}}, [&] { return by_lines(pattern, true); });
   return pattern.derived_evictable(
@@ -68,33 +68,34 @@ bool is_compressible(IntArrayRef sparse_sizes) {
 
 void check_format(const char* op, IntArrayRef sparse_sizes, const Format& format) {
   if (format.layout == kSparse) return;
-  LACUNA_CHECK(sparse_sizes.size() >= 2,
-               "{}: needs a matrix with two sparse dims, but the sparse sizes are {}.", op,
-               sparse_sizes);
-  LACUNA_CHECK(is_compressible(sparse_sizes),
-               "{}: the sparse sizes are {}, but the limit here is 2^31 - 2 rows and columns in "
-               "all. Renumber the ones in use.",
-               op, sparse_sizes);
+  LACUNA_REQUIRE(sparse_sizes.size() >= 2,
+                 "{}: needs a matrix with two sparse dims, but the sparse sizes are {}.", op,
+                 sparse_sizes);
+  LACUNA_REQUIRE(is_compressible(sparse_sizes),
+                 "{}: the sparse sizes are {}, but the limit here is 2^31 - 2 rows and columns in "
+                 "all. Renumber the ones in use.",
+                 op, sparse_sizes);
   const auto [rows, columns] = format.block;
-  LACUNA_CHECK(rows > 0 && columns > 0 && sparse_sizes[sparse_sizes.size() - 2] % rows == 0 &&
-                   sparse_sizes.back() % columns == 0,
-               "{}: the sparse sizes {} do not divide into blocks of {} x {}. Pad them, or choose "
-               "another blocksize.",
-               op, sparse_sizes, rows, columns);
+  LACUNA_REQUIRE(
+      rows > 0 && columns > 0 && sparse_sizes[sparse_sizes.size() - 2] % rows == 0 &&
+          sparse_sizes.back() % columns == 0,
+      "{}: the sparse sizes {} do not divide into blocks of {} x {}. Pad them, or choose "
+      "another blocksize.",
+      op, sparse_sizes, rows, columns);
 }
 
 PatternPtr arranged(const PatternPtr& pattern, const Format& format) {
   return is_sorted_order(format) ? pattern : arrangement(*pattern, format).pattern;
 }
 
-Tensor present(const PatternPtr& pattern, const Tensor& values, const Format& format) {
+Tensor to_format(const PatternPtr& pattern, const Tensor& values, const Format& format) {
   if (is_sorted_order(format)) return autograd::from_values(pattern, format.layout, values);
   const Arrangement order = arrangement(*pattern, format);
-  return autograd::from_values(order.pattern, format.layout, sum_by_target(values, order.places));
+  return autograd::from_values(order.pattern, format.layout, segment_sum(values, order.places));
 }
 
 Tensor transposed_lines(const Tensor& tensor) {
-  const Pattern& pattern = *tensor.impl().pattern();
+  const PatternImpl& pattern = *tensor.impl().pattern();
   const bool by_columns = is_by_columns(tensor.layout());
   const PatternPtr& swapped = pattern.blocks().transposed(pattern.dim() - 2, pattern.dim() - 1);
   const PatternPtr lines = by_columns ? as_coalesced(swapped) : swapped;
@@ -104,7 +105,7 @@ Tensor transposed_lines(const Tensor& tensor) {
 
   const BlockSize block = pattern.block_size();
   const PatternPtr& whole = pattern.derived({"transposed blocks", {}}, [&] {
-    return Pattern::of_blocks(lines, {block.columns, block.rows});
+    return PatternImpl::of_blocks(lines, {block.columns, block.rows});
   });
   const Tensor blocks = values.unflatten(0, {lines->nnz(), block.rows, block.columns});
   return autograd::from_values(

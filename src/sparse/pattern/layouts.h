@@ -27,7 +27,7 @@ void check_format(const char* op, IntArrayRef sparse_sizes, const Format& format
 /// The coalesced `pattern` in the order of `format`, filled up to whole blocks. It is cached.
 PatternPtr arranged(const PatternPtr& pattern, const Format& format);
 /// A tensor in `format` from coalesced entries. Blocks are filled up with zeros.
-Tensor present(const PatternPtr& pattern, const Tensor& values, const Format& format);
+Tensor to_format(const PatternPtr& pattern, const Tensor& values, const Format& format);
 
 /// Swaps rows and columns of a compressed tensor, and with them its layout.
 Tensor transposed_lines(const Tensor& tensor);

@@ -8,14 +8,15 @@ namespace {
 
 void check_coalesced(const char* op, const Tensor& tensor) {
   check_sparse(op, "self", tensor);
-  LACUNA_CHECK(tensor.is_coalesced() || tensor.is_edge_list(),
-               "{0}: self may have duplicate or unsorted entries. Call coalesce() first, or _{0}() "
-               "for the entries as stored.",
-               op);
+  LACUNA_REQUIRE(
+      tensor.is_coalesced() || tensor.is_edge_list(),
+      "{0}: self may have duplicate or unsorted entries. Call coalesce() first, or _{0}() "
+      "for the entries as stored.",
+      op);
 }
 
 DimVector entry_sizes(const Tensor& tensor) {
-  const Pattern& pattern = *tensor.impl().pattern();
+  const PatternImpl& pattern = *tensor.impl().pattern();
   return tensor.is_sparse() ? DimVector{pattern.nnz()} : pattern.entry_sizes(tensor.layout());
 }
 
@@ -32,18 +33,18 @@ Tensor read_only(Tensor indices) {
   return indices;
 }
 
-const Pattern& coo_pattern(const char* op, const Tensor& tensor) {
+const PatternImpl& coo_pattern(const char* op, const Tensor& tensor) {
   check_defined(op, "self", tensor);
-  LACUNA_CHECK(tensor.is_sparse(),
-               "{}: self is {}, but must be sparse COO. Convert it with to_sparse().", op,
-               tensor.layout());
+  LACUNA_REQUIRE(tensor.is_sparse(),
+                 "{}: self is {}, but must be sparse COO. Convert it with to_sparse().", op,
+                 tensor.layout());
   return *tensor.impl().pattern();
 }
 
 /// The blocks, or entries, of a tensor that is compressed by rows or by columns.
-const Pattern& compressed_pattern(const char* op, const Tensor& tensor, bool by_columns) {
+const PatternImpl& compressed_pattern(const char* op, const Tensor& tensor, bool by_columns) {
   check_defined(op, "self", tensor);
-  LACUNA_CHECK(
+  LACUNA_REQUIRE(
       !is_dense(tensor) && !tensor.is_sparse() && is_by_columns(tensor.layout()) == by_columns,
       "{}: self is {}, but must be compressed by {}. Convert it with {}().", op, tensor.layout(),
       by_columns ? "columns" : "rows", by_columns ? "to_sparse_csc" : "to_sparse_csr");
@@ -51,7 +52,7 @@ const Pattern& compressed_pattern(const char* op, const Tensor& tensor, bool by_
 }
 
 Tensor line_offsets(const char* op, const Tensor& tensor, bool by_columns) {
-  const Pattern& pattern = compressed_pattern(op, tensor, by_columns);
+  const PatternImpl& pattern = compressed_pattern(op, tensor, by_columns);
   const int64_t dim = by_columns ? 1 : 0;
   if (pattern.dim() == 2)
     return raw::copy_of(pattern.compressed(dim).offsets, kInt64, tensor.device());
@@ -63,7 +64,7 @@ Tensor line_offsets(const char* op, const Tensor& tensor, bool by_columns) {
 }
 
 Tensor indices_within_lines(const char* op, const Tensor& tensor, bool by_columns) {
-  const Pattern& pattern = compressed_pattern(op, tensor, by_columns);
+  const PatternImpl& pattern = compressed_pattern(op, tensor, by_columns);
   const Tensor indices = raw::copy_of(pattern.coordinates(pattern.dim() - (by_columns ? 2 : 1)),
                                       kInt64, tensor.device());
   return raw::reshaped(indices, tensor.impl().pattern()->entry_sizes(kSparseCsr));
@@ -74,7 +75,7 @@ Tensor indices_within_lines(const char* op, const Tensor& tensor, bool by_column
 Tensor Tensor::coalesce() const {
   check_sparse("coalesce", "self", *this);
   if (is_coalesced()) return *this;
-  const sparse::Entries entries("coalesce", "self", *this);
+  const sparse::CoalescedView entries("coalesce", "self", *this);
   return sparse::from_values(entries.pattern, kSparse, entries.values);
 }
 
@@ -98,7 +99,7 @@ Tensor Tensor::with_values(const Tensor& values) const {
   check_dense("with_values", "values", values);
   const DimVector leading = entry_sizes(*this);
   const int64_t nnz = impl_->pattern()->nnz();
-  LACUNA_CHECK(
+  LACUNA_REQUIRE(
       values.sizes().size() >= leading.size() && values.sizes().slice(0, leading.size()) == leading,
       "with_values: values has sizes {}, but self stores {} entries. Pass sizes that start with "
       "{}.",
@@ -111,7 +112,7 @@ Tensor Tensor::with_values(const Tensor& values) const {
 }
 
 Tensor Tensor::indices() const {
-  const Pattern& pattern = coo_pattern("indices", *this);
+  const PatternImpl& pattern = coo_pattern("indices", *this);
   check_coalesced("indices", *this);
   return read_only(pattern.indices());
 }

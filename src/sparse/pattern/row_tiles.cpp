@@ -14,20 +14,20 @@ namespace {
 /// So many that starting the kernels costs little. On a CPU, so few that temporaries stay in the
 /// second-level cache. A GPU would be done with that many before the next launch arrives, so there
 /// the size only bounds memory. A power of two, so that a pattern caches few cuts.
-int64_t entries_per_piece(Device device, int64_t width) {
+int64_t entries_per_tile(Device device, int64_t width) {
   const int64_t entries = device.is_cpu() ? std::clamp<int64_t>((1 << 15) / width, 256, 4096)
                                           : std::max<int64_t>((1 << 26) / width, 256);
   return static_cast<int64_t>(std::bit_floor(static_cast<uint64_t>(entries)));
 }
 
 struct Cut {
-  std::vector<Piece> ordinary;
+  std::vector<RowTile> ordinary;
   /// These end in a line so long that their kernels should share it among threads.
-  std::vector<Piece> oversized;
+  std::vector<RowTile> oversized;
 };
 
-Cut cut_into_pieces(const Pattern& pattern, int64_t dim, int64_t entries) {
-  const Pattern::Compressed& lines = pattern.compressed(dim);
+Cut cut_into_tiles(const PatternImpl& pattern, int64_t dim, int64_t entries) {
+  const PatternImpl::CsrView& lines = pattern.compressed(dim);
   const Tensor on_host = lines.offsets.cpu();
   const int32_t* offsets = raw::data<int32_t>(on_host);
   const int64_t count = on_host.numel() - 1;
@@ -49,26 +49,26 @@ Cut cut_into_pieces(const Pattern& pattern, int64_t dim, int64_t entries) {
 
 }  // namespace
 
-kernels::Segments Piece::segments() const {
+kernels::SegmentBounds RowTile::segments() const {
   return {line_count(), entry_count(), raw::data<int32_t>(offsets), 0};
 }
 
-Tensor Piece::lines_of(const Tensor& per_line) const {
+Tensor RowTile::lines_of(const Tensor& per_line) const {
   return raw::subrange(per_line, first_line, line_count());
 }
 
-Tensor Piece::entries_of(const Tensor& per_entry) const {
+Tensor RowTile::entries_of(const Tensor& per_entry) const {
   return order.defined() ? raw::gather(per_entry, order)
                          : raw::subrange(per_entry, first_entry, entry_count());
 }
 
-Tensor Piece::spread(const Tensor& per_line) const {
+Tensor RowTile::spread(const Tensor& per_line) const {
   return ids.defined()
              ? raw::gather(per_line, ids)
              : raw::gather(lines_of(per_line), raw::expand_offsets(offsets, entry_count()));
 }
 
-Tensor Piece::dots(const Tensor& own, const Tensor& other) const {
+Tensor RowTile::sddmm(const Tensor& own, const Tensor& other) const {
   Tensor result = raw::empty({entry_count(), own.size(1)}, own.dtype(), own.device());
   Backend(own.device())
       ->sddmm({own.dtype(), entry_count(), raw::data<int32_t>(ids), raw::data<int32_t>(indices),
@@ -77,23 +77,23 @@ Tensor Piece::dots(const Tensor& own, const Tensor& other) const {
   return result;
 }
 
-void Piece::mix_into(const Tensor& per_line, const Tensor& weights, const Tensor& other) const {
+void RowTile::spmm_into(const Tensor& per_line, const Tensor& weights, const Tensor& other) const {
   Backend(other.device())
       ->spmm({other.dtype(), segments(), raw::data<int32_t>(indices), other.size(0), other.size(1),
               other.size(2), raw::data(weights), raw::data(other), raw::data(lines_of(per_line))});
 }
 
-void Piece::sum_into(const Tensor& per_line, const Tensor& terms) const {
+void RowTile::sum_into(const Tensor& per_line, const Tensor& terms) const {
   Backend(terms.device())
-      ->reduce({kernels::Fold::Sum, terms.dtype(), segments(), product(terms.sizes().slice(1)),
-                raw::data(terms), raw::data(lines_of(per_line))});
+      ->reduce({kernels::ReduceKind::Sum, terms.dtype(), segments(),
+                product(terms.sizes().slice(1)), raw::data(terms), raw::data(lines_of(per_line))});
 }
 
-void for_each_piece(const Pattern& pattern, int64_t dim, int64_t width,
-                    FunctionRef<void(const Piece&)> body) {
-  const int64_t entries = entries_per_piece(pattern.device(), width);
+void for_each_row_tile(const PatternImpl& pattern, int64_t dim, int64_t width,
+                       FunctionRef<void(const RowTile&)> body) {
+  const int64_t entries = entries_per_tile(pattern.device(), width);
   const Cut& cut = pattern.derived({"pieces", {dim, entries}},
-                                   [&] { return cut_into_pieces(pattern, dim, entries); });
+                                   [&] { return cut_into_tiles(pattern, dim, entries); });
   if (pattern.device().is_cpu()) {
     kernels::run_cpu_tasks(std::ssize(cut.ordinary), [&](int64_t i) { body(cut.ordinary[i]); });
   } else {
