@@ -8,6 +8,7 @@
 #include "autograd/boundary.h"
 #include "autograd/op.h"
 #include "autograd/overlay.h"
+#include "autograd/staleness.h"
 #include "autograd/view_hooks.h"
 #include "tensor/index_checks.h"
 #include "tensor/index_map.h"
@@ -231,9 +232,13 @@ void overwrite(const char* op, const Tensor& self, const Tensor& source) {
   const Tensor replacement = source.to(self.options().layout(kStrided), false, overlaps);
   const Replace replace = {{base.impl().geometry(), self.impl().geometry()}, op};
   // Recording may fail, so the base changes only afterwards.
-  const Tracking tracking = tracking_of({base, replacement});
   const Tensor rewritten = raw::elements(base);
-  std::make_shared<OpNode<Replace, 2>>(replace)->record({base, replacement}, rewritten, tracking);
+  // A buffer that each step fills anew must not lead back into the graphs of earlier steps.
+  const bool starts_afresh = replace.first == replace.second && thread_mode.gradients &&
+                             base.grad_fn() && StalenessCheck::has_run(*base.grad_fn());
+  const Tensor old = starts_afresh ? with_derivatives(base, {}, tangent_of(base)) : base;
+  const Tracking tracking = tracking_of({base, replacement});
+  std::make_shared<OpNode<Replace, 2>>(replace)->record({old, replacement}, rewritten, tracking);
   note_write(base, self);
   if (tracking.gradients) set_history(base, gradient_edge(rewritten));
   if (tracking.tangents) ensure_meta(base).tangent = tangent_of(rewritten);
@@ -248,7 +253,10 @@ void take_data(const Tensor& self, const Tensor& source) {
   // All that may fail comes first.
   const bool drops_grad = self.grad().defined() && !is_gradient_for(self.grad(), source);
   Tensor tangent = tangent_after_taking(self, source);
-  if (source.impl().storage() != impl.storage()) source.impl().storage()->adopt();
+  if (source.impl().storage() != impl.storage()) {
+    source.impl().storage()->refuse_writes(nullptr);
+    if (impl.storage()->is_adopted()) source.impl().storage()->adopt();
+  }
   impl.switch_version_counter(source.impl().version_counter());
   impl.shallow_copy_from(source.getIntrusivePtr());
   if (drops_grad) self.mutable_grad().reset();

@@ -92,7 +92,8 @@ inline AutogradMeta* find_meta(const Tensor& tensor) {
 /// first.
 AutogradMeta& ensure_meta(const Tensor& tensor);
 
-/// Raises if `view`, whose base has been given other storage, was made to follow a learned leaf.
+/// Raises if `view`, whose base has been given other storage, shows the old elements of a
+/// trained leaf or of a module's tensor.
 void check_not_left_behind(const Tensor& view);
 
 /// What an op on `inputs` must track.
@@ -100,9 +101,9 @@ inline Tracking tracking_of(Inputs inputs) {
   Tracking found;
   if (!thread_mode) return found;
   for (const Tensor& input : inputs) {
+    const IntrusivePtr<TensorImpl>& base = input.impl().view_link().base;
+    if (base && base->storage() != input.impl().storage()) check_not_left_behind(input);
     if (const AutogradMeta* meta = find_meta(input)) {
-      const IntrusivePtr<TensorImpl>& base = input.impl().view_link().base;
-      if (base && base->storage() != input.impl().storage()) check_not_left_behind(input);
       found.gradients |= meta->requires_grad();
       found.tangents |= meta->tangent.defined();
     }

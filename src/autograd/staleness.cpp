@@ -47,14 +47,20 @@ void StalenessCheck::note_run(Node& node) const {
   node.retained_.store(retain_graph_, kRelaxed);
 }
 
+bool StalenessCheck::has_run(const Node& node) { return node.last_run_.load(kRelaxed) != 0; }
+
+void StalenessCheck::overlook_last_write(const Tensor& leaf) {
+  AutogradMeta* meta = find_meta(leaf);
+  if (meta == nullptr) return;
+  const std::lock_guard lock(meta->mutex);
+  if (meta->version_found == leaf._version() - 1) ++meta->version_found;
+}
+
 void check_not_left_behind(const Tensor& view) {
-  const auto meta_of = [](const TensorImpl& impl) {
-    return static_cast<const AutogradMeta*>(impl.autograd_meta());
-  };
-  const AutogradMeta* base = meta_of(*view.impl().view_link().base);
-  LACUNA_REQUIRE(base == nullptr || !base->is_trainable || !meta_of(view.impl())->history.node,
-                 "An operand of sizes {} is stale. It shares the elements that a leaf had before "
-                 "set_data, a load or Module::to gave it others. Make it again from the leaf, or "
+  LACUNA_REQUIRE(!view.impl().storage()->is_adopted(),
+                 "An operand of sizes {} is stale. It shares the elements that a parameter or "
+                 "buffer had before "
+                 "set_data, a load or Module::to gave it others. Make it again, or "
                  "detach() it to keep the old values.",
                  view.sizes());
 }

@@ -22,6 +22,10 @@ class StalenessCheck {
   void check(const Node& node, uint64_t last_change) const;
   void note_run(Node& node) const;
 
+  static bool has_run(const Node& node);
+  /// For a write that changes nothing that an earlier op has read.
+  static void overlook_last_write(const Tensor& leaf);
+
  private:
   uint64_t newest_root_ = 0;
   bool retain_graph_;

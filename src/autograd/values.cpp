@@ -11,20 +11,20 @@ namespace {
 
 /// The graph carries a sparse tensor's gradient as that of its values, so both conversions pass it
 /// on.
-struct Door {
+struct SharesValues {
   static constexpr bool is_view = true;
   static constexpr ForwardRule forward_rule = ForwardRule::Symmetric;
 
   static Tensor backward(const Saved&, const Tensor& grad, size_t) { return grad; }
 };
 
-struct ValuesOf : Door {
+struct ValuesOf : SharesValues {
   static constexpr const char* name = "values";
 
   static Tensor forward(const Tensor& tensor) { return raw::elements(tensor); }
 };
 
-struct FromValues : Door {
+struct FromValues : SharesValues {
   static constexpr const char* name = "with_values";
   PatternPtr pattern;
   Layout layout;

@@ -59,6 +59,8 @@ const Tensor& Tensor::requires_grad_(bool value) const {
   // A leaf starts a history of its own, even if it began as a view.
   impl_->view_link().base = {};
   impl_->storage()->adopt();
+  // Views that were made before, such as an adjacency on these weights, now lead here.
+  if (value) impl_->count_rewrite();
   return *this;
 }
 

@@ -11,10 +11,14 @@
 #include "lacuna/nn/utils.h"
 #include "lacuna/random.h"
 #include "nn/type_name.h"
+#include "support/assigned.h"
 #include "support/check.h"
 
 namespace lacuna::nn {
 namespace {
+
+/// While a copy's members let go of the original's submodules, which the original still holds.
+constinit thread_local bool is_separating = false;
 
 void print_tree(std::ostream& stream, const Module& module, const std::string& indent) {
   module.pretty_print(stream);
@@ -138,6 +142,7 @@ struct detail::Cloning {
     {
       const LocalRandomScope as_at_first(source.first_random_state_);
       const AutoGradMode mode(source.first_grad_mode_);
+      const Assigned copying(is_separating, true);
       copy.make_members();
     }
     copy.cloning_ = nullptr;
@@ -165,14 +170,14 @@ void detail::raise_empty_holder() {
 }
 
 void detail::check_not_replaced(const Module& module) {
-  LACUNA_REQUIRE(!module.replaced_,
+  LACUNA_REQUIRE(!module.replaced_ || module.let_go_,
                  "This {} was replaced in its parent, whose member may still hold it. Assign the "
                  "result of replace_module to that member, or use a clone() made beforehand.",
                  module.name());
 }
 
 void detail::note_let_go(Module& module) {
-  if (module.replaced_) module.replaced_ = false;
+  if (!is_separating) module.let_go_ = true;
 }
 
 void Module::check_name(const char* op, const std::string& name) const {
@@ -231,7 +236,9 @@ void Module::check_child(const char* op, const std::string& name, Module* module
 void Module::add_child(std::string name, std::shared_ptr<Module> module) {
   check_name("register_module", name);
   check_child("register_module", name, module.get());
+  // A wrapper may take over a layer that was replaced.
   module->replaced_ = false;
+  module->let_go_ = false;
   children_.insert(std::move(name), std::move(module));
 }
 
@@ -242,16 +249,18 @@ void Module::replace_child(const std::string& name, std::shared_ptr<Module> modu
   std::shared_ptr<Module>& listed = children_[name];
   Module& old = *listed;
   const Module& replacement = *module;
-  const bool may_be_member = !is_container() && listed != module && listed.use_count() > 1;
+  const bool may_be_member =
+      !is_container() && listed != module && listed.use_count() > 1 && !old.let_go_;
   LACUNA_REQUIRE(
       !may_be_member || typeid(old) == typeid(replacement),
-      "replace_module: \"{}\" is a {} that something else holds too, such as a member of "
-      "{}, which would go on computing with it. Declare the member as a {}, or keep the "
-      "layer in a Sequential.",
-      name, old.name(), this->name(), replacement.name());
+      "replace_module: \"{}\" is a {} that a member of {} may hold, and would go on computing "
+      "with. "
+      "Hold the layer in an AnyModule and assign the new one to that first, or use a Sequential.",
+      name, old.name(), this->name());
   child_changed(name, module);
   old.replaced_ = may_be_member;
   module->replaced_ = false;
+  module->let_go_ = false;
   listed = std::move(module);
 }
 

@@ -63,6 +63,45 @@ TEST_P(Staleness, SparesGradientsThatAreStillTrue) {
   EXPECT_DENSE(w.grad(), {3, 3});
 }
 
+TEST_P(Staleness, SparesAViewThatIsOlderThanItsLeafsRequiresGrad) {
+  const Tensor w = dense({1, 2});
+  const Tensor a = graph::from_edge_index(longs({{1, 0}, {0, 1}}), 2, w);
+  const Tensor last = w[1];
+
+  w.requires_grad_();
+  (a.square().sum() + last).backward();
+
+  EXPECT_DENSE(w.grad(), {2, 5});
+}
+
+TEST_P(Staleness, SparesABufferThatEachStepFillsAnew) {
+  const Tensor w = leaf({1, 2});
+  const Tensor copied = dense({0, 0});
+  const Tensor summed = dense({0, 0});
+
+  for (int step = 0; step < 3; ++step) {
+    w.mutable_grad().reset();
+    (copied.copy_(w.square()) + summed.zero_().add_(w.square())).sum().backward();
+    w.data().sub_(w.grad(), 0.125);
+  }
+
+  EXPECT_DENSE(w, {0.125, 0.25});
+}
+
+TEST_P(Staleness, SparesRowsThatALaterLookupRenormalises) {
+  const Tensor table = dense({{3, 4}, {0, 2}, {2, 0}}).requires_grad_();
+  const auto row = [&](int64_t i) {
+    return nn::functional::embedding(longs({0}) + i, table,
+                                     nn::functional::EmbeddingFuncOptions().max_norm(1));
+  };
+  const Tensor kept = row(0);
+
+  (kept * row(1)).sum().backward({}, true);
+  (kept * row(2)).sum().backward();
+
+  EXPECT_DENSE(table.grad(), {{1, 1}, {0.6, 0.8}, {0.6, 0.8}}, kSixDecimals);
+}
+
 TEST_P(Staleness, OfAViewRaisesOnceItsLeafHasOtherElements) {
   const Tensor w = leaf({1, 2});
   const Tensor a = eye(2, on()).to_sparse().with_values(w);

@@ -251,7 +251,7 @@ TEST_P(BadIndices, ChangeNoParameterBufferOrAverageBeforeTheyAreReported) {
   step(bad);
   step(good);
 
-  EXPECT_RAISES(cuda::synchronize(), "embedding", "3");
+  EXPECT_RAISES(cuda::synchronize(), "is 3", "out of range");
   EXPECT_TRUE(matches(everything(), before, kExact));
   step(good);
   EXPECT_FALSE(matches(everything(), before, kExact));

@@ -47,6 +47,16 @@ TEST(Members, ThatAParameterHasLeftBehindRaise) {
   EXPECT_RAISES(layer->forward(ones({8, 1})), "is stale", "Module::to");
 }
 
+TEST(Members, ThatAFrozenParameterHasLeftBehindRaiseInInference) {
+  const NoGradGuard no_grad;
+  const auto layer = std::make_shared<SharedValues>();
+  layer->requires_grad_(false);
+
+  layer->to(kFloat64);
+
+  EXPECT_RAISES(layer->forward(ones({8, 1})), "is stale", "Module::to");
+}
+
 struct WithMember : nn::Module {
   Tensor forward(const Tensor& x) const { return fc(x); }
 
@@ -57,7 +67,7 @@ TEST(Members, RefuseAReplacementOfAnotherClass) {
   WithMember net;
 
   EXPECT_RAISES(net.replace_module("fc", nn::SparseLinear::from_dense(net.fc, 0.5)),
-                "replace_module", "\"fc\"", "Declare the member as", "SparseLinear");
+                "replace_module", "\"fc\"", "AnyModule", "Sequential");
 
   EXPECT_TRUE(net.named_parameters()["fc.weight"].is_same(net.fc->weight));
 }
@@ -75,6 +85,38 @@ TEST(Members, ThatWereReplacedRaiseUntilTheyAreAssigned) {
 
   EXPECT_TRUE(equal(net.forward(x), fresh(x)));
   EXPECT_TRUE(equal(old(x), before));
+}
+
+TEST(Members, MayBeAssignedBeforeTheyAreReplacedAndTheOldOneKept) {
+  WithMember net;
+  const nn::Linear teacher = net.fc;
+  const Tensor x = randn({1, 2});
+  const Tensor before = net.forward(x);
+
+  net.fc = nn::Linear(2, 2);
+  net.replace_module("fc", net.fc);
+
+  EXPECT_TRUE(equal(teacher(x), before));
+  EXPECT_TRUE(net.named_parameters()["fc.weight"].is_same(net.fc->weight));
+}
+
+struct WithAnyMember : nn::Module {
+  nn::AnyModule fc{register_module("fc", nn::Linear(2, 2))};
+};
+
+TEST(Members, OfAnyClassRaiseUntilTheyAreAssignedAndMayWrapTheOldOne) {
+  WithAnyMember net;
+  const Tensor x = randn({1, 2});
+  const nn::Linear wider = net.replace_module("fc", nn::Linear(2, 5));
+  EXPECT_RAISES(net.fc.forward(x), "was replaced");
+  net.fc = nn::AnyModule(wider);
+
+  const auto wrapper = std::make_shared<WithMember>();
+  wrapper->fc = wrapper->replace_module("fc", wider);
+  net.fc = nn::AnyModule(wrapper);
+  net.replace_module("fc", wrapper);
+
+  EXPECT_TRUE(equal(net.fc.forward(x), wider(x)));
 }
 
 TEST(Members, OfAContainerTakeAnyReplacement) {

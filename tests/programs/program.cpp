@@ -444,6 +444,13 @@ void Program::start_tracking() {
   if (!attempt(track) || was_tracked) return;
   leaves_.push_back({variable->tensor});
   start_history(*variable, Motion());
+  // Its views follow it from now on.
+  for (Variable& other : variables_.all()) {
+    const auto& link = other.tensor.impl().view_link();
+    if (link.base == variable->tensor.getIntrusivePtr() && !link.untracked &&
+        other.shows(*variable->memory))
+      other.history = variable->history;
+  }
 }
 
 /// The views of a base keep their history until it is next written, which the model leaves out.

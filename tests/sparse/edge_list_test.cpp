@@ -53,6 +53,20 @@ TEST_P(EdgeListTensors, AreNotMergedByAConversionOrAWrite) {
   EXPECT_DENSE(weights, {1, 4, 6, 6});
 }
 
+TEST_P(EdgeListTensors, KeepTheirRepeatsThroughDropoutAndScalingByRows) {
+  const Tensor a = graph::from_edge_index(longs({{1, 0, 1}, {0, 1, 0}}), 2, dense({2, 3, 5}));
+
+  EXPECT_DENSE((a * dense({{10}, {100}})).values(), {20, 300, 50});
+  int drops = 0;
+  for (int draw = 0; draw < 40; ++draw) {
+    const Array factors = read(dropout(a, 0.5, true).values() / a.values());
+    EXPECT_EQ(factors.values[0], factors.values[2]);
+    EXPECT_TRUE(factors.values[0] == 0 || factors.values[0] == 2);
+    drops += factors.values[0] == 0 ? 1 : 0;
+  }
+  EXPECT_TRUE(drops > 0 && drops < 40);
+}
+
 TEST_P(EdgeListTensors, AndPlainCooCopyEqualListsOfEntriesOneByOne) {
   const Tensor ends = longs({{1, 1, 0}, {0, 0, 1}});
   for (const Tensor& like :

@@ -112,7 +112,7 @@ class TensorImpl : public RefCounted {
   }
 
   ViewLink& view_link() { return view_link_; }
-  /// How often a tracked in-place op has replaced this tensor's history.
+  /// How often a tracked in-place op, or `requires_grad_`, has replaced this tensor's history.
   uint32_t rewrites() const { return rewrites_; }
   void count_rewrite() { ++rewrites_; }
   /// What `rewrites()` was when this tensor was last given other storage.

@@ -75,9 +75,19 @@ class AnyModule {
   explicit AnyModule(const Type& module)
       : module_(detail::to_pointer(module)),
         call_(&call<typename decltype(detail::to_pointer(module))::element_type>) {}
+  AnyModule(const AnyModule&) = default;
+  AnyModule(AnyModule&&) noexcept = default;
+  AnyModule& operator=(AnyModule other) noexcept {
+    if (module_ && module_ != other.module_) detail::note_let_go(*module_);
+    module_.swap(other.module_);
+    call_ = other.call_;
+    return *this;
+  }
+  ~AnyModule() = default;
 
   template <class Result = Tensor, class... Args>
   Result forward(Args&&... args) const {
+    detail::check_not_replaced(*ptr());
     std::array<std::any, sizeof...(Args)> values = {std::forward<Args>(args)...};
     std::any result = call_(*ptr(), values);
     return std::move(detail::value_as<Result>(*module_, result));

@@ -221,6 +221,8 @@ class Module : public std::enable_shared_from_this<Module> {
   bool training_ = true;
   /// Whether a member of its parent may still hold it, although the parent lists another.
   bool replaced_ = false;
+  /// Whether a holder has been given another module in its place since it was registered.
+  bool let_go_ = false;
   /// What its first `reset` ran under. A copy's does too, and so draws the same patterns.
   RandomState first_random_state_ = get_rng_state();
   bool first_grad_mode_ = GradMode::is_enabled();

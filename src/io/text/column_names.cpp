@@ -14,9 +14,10 @@ namespace {
 using namespace std::string_view_literals;
 using Words = std::span<const std::string_view>;
 
-constexpr std::array kSourceWords = {"source"sv, "src"sv, "from"sv, "origin"sv, "sender"sv};
+constexpr std::array kSourceWords = {"source"sv, "src"sv,    "from"sv,
+                                     "origin"sv, "sender"sv, "start"sv};
 constexpr std::array kTargetWords = {"target"sv, "tgt"sv, "trg"sv,      "destination"sv, "dest"sv,
-                                     "dst"sv,    "to"sv,  "receiver"sv, "recipient"sv};
+                                     "dst"sv,    "to"sv,  "receiver"sv, "recipient"sv,   "end"sv};
 /// These count only in this order.
 constexpr std::array<std::array<std::string_view, 2>, 8> kOrderedPairs = {{{"u", "v"},
                                                                            {"i", "j"},
@@ -105,6 +106,10 @@ bool may_be_reversed(std::string_view first, std::string_view second) {
 
 bool names_weights(std::string_view name) { return contains(kWeightWords, letters_of(name)); }
 bool names_no_weights(std::string_view name) { return contains(kOtherWords, letters_of(name)); }
+
+bool names_no_ids(std::string_view name) {
+  return names_no_weights(name) && letters_of(name) != "id";
+}
 
 bool is_placeholder(std::string_view name) {
   const std::string letters = letters_of(name);

@@ -165,6 +165,7 @@ EdgeList from_integer_ids(const Tensor& pairs, const EdgeListOptions& options) {
 }
 
 /// Some programs start with the numbers of nodes and of edges, or of rows, columns and entries.
+/// They may count an edge once and list it both ways.
 void check_first_row_is_edge(const Tensor& pairs, const Tensor& weights) {
   constexpr int64_t kFewestTellingRows = 3;
   const int64_t others = pairs.numel() / 2 - 1;
@@ -172,11 +173,10 @@ void check_first_row_is_edge(const Tensor& pairs, const Tensor& weights) {
   const int64_t* const ids = pairs.data_ptr<int64_t>();
   const double last = weights.defined() ? *weights.data_ptr<double>() : static_cast<double>(ids[1]);
   const int64_t size = weights.defined() ? std::max(ids[0], ids[1]) : ids[0];
-  LACUNA_REQUIRE(
-      last != static_cast<double>(others) || size < pairs.slice(0, 2).max().item<int64_t>(),
-      "the first row may be an edge, or count the nodes and the {} edges. Set "
-      "header(false) or header(true).",
-      others);
+  LACUNA_REQUIRE((last != static_cast<double>(others) && 2 * last != static_cast<double>(others)) ||
+                     size < pairs.slice(0, 2).max().item<int64_t>(),
+                 "the first row may be an edge, or count the nodes and the edges. Set "
+                 "header(false) or header(true).");
 }
 
 EdgeList read_integer_ids(const Source& file, const EdgeTable& table,

@@ -323,10 +323,20 @@ Tensor dropout(const Tensor& input, double p, bool train) {
   check_floating("dropout", "input", input);
   LACUNA_REQUIRE(p >= 0 && p <= 1, "dropout: p is {}, but a probability must be from 0 to 1.", p);
   if (!train || p == 0) return input;
-  return zero_preserving("dropout", input, [p](const Tensor& x) {
-    const Tensor draws = raw::random(x.sizes(), kFloat32, x.device());
+  const auto drop = [p](const Tensor& x, const Tensor& draws) {
     return pointwise<Drop>("dropout", x.dtype(), x, draws, raw::number(p),
                            raw::number(p < 1 ? 1 / (1 - p) : 0.0));
+  };
+  if (input.is_edge_list() && input.impl().pattern()->has_repeats()) {
+    // The repeats of an edge share a draw, so they stay apart and still act as their sum.
+    const IndexMap& merging = *input.impl().pattern()->coalescing().map;
+    const Tensor values = sparse::values_of(input);
+    const Tensor draws =
+        raw::random(joined(merging.range(), values.sizes().slice(1)), kFloat32, input.device());
+    return sparse::with_values(input, drop(values, merging.gather(draws, 0)));
+  }
+  return zero_preserving("dropout", input, [&](const Tensor& x) {
+    return drop(x, raw::random(x.sizes(), kFloat32, x.device()));
   });
 }
 

@@ -142,10 +142,11 @@ Tensor scale_entries(const char* op, ScalarType dtype, const Tensor& tensor, con
     check_same_device(op, "the sparse operand", tensor, "the dense one", dense);
   // Scaling each repeat of an edge scales their sum, so an edge list can stay one.
   constexpr bool kIsLinear = std::is_same_v<Rule, Mul> || std::is_same_v<Rule, Div>;
-  const Tensor unique = kIsLinear && dense.dim() == 0 && tensor.is_edge_list()
-                            ? tensor
-                            : sparse::without_repeats(sparse::stretched(
-                                  op, tensor, broadcast_sizes(op, tensor.sizes(), dense.sizes())));
+  const Tensor unique =
+      kIsLinear && tensor.is_edge_list() && broadcasts_to(dense.sizes(), tensor.sizes())
+          ? tensor
+          : sparse::without_repeats(
+                sparse::stretched(op, tensor, broadcast_sizes(op, tensor.sizes(), dense.sizes())));
   // Entries that share a factor sum their gradients, whose terms need not fit a narrow float.
   const bool shares = dense.requires_grad() && dense.sizes() != unique.sizes();
   const Tensor source = shares ? with_wide_floats(dense) : dense;

@@ -4,6 +4,7 @@
 
 #include "autograd/in_place.h"
 #include "autograd/op.h"
+#include "autograd/staleness.h"
 #include "sparse/ops/index_ops.h"
 #include "sparse/ops/spmm.h"
 #include "sparse/pattern/coalesced_view.h"
@@ -324,6 +325,8 @@ const Tensor& embedding_renorm_(const Tensor& weight, const Tensor& indices, dou
       (values * where(too_long, max_norm / (norms + kMargin), 1)).to(weight.dtype());
   raw::scatter_into(weight, scaled, rows, 0);
   weight.impl().version_counter().bump();
+  // Rows that were looked up before are short enough already.
+  autograd::StalenessCheck::overlook_last_write(weight);
   return weight;
 }
 

@@ -37,7 +37,7 @@ bool same_bytes(const Tensor& a, const Tensor& b) {
 /// times faster than a gather, and unlike a version it sees writes through a pointer.
 Tensor rearranged(const PatternImpl& pattern, std::string_view name, const Tensor& values,
                   FunctionRef<Tensor()> rearrange) {
-  constexpr int64_t kWorthKeeping = 1 << 14;
+  constexpr int64_t kWorthKeeping = 1 << 10;
   if (!values.is_cpu() || values.dim() != 1 || values.numel() < kWorthKeeping ||
       !values.is_contiguous() || autograd::tracking_of({values}))
     return rearrange();
