@@ -9,6 +9,10 @@ foreach(source IN LISTS sources)
   lacuna_warnings(${example})
 endforeach()
 
+add_executable(sparsemax sparsemax/main.cpp sparsemax/sparsemax.cpp)
+target_link_libraries(sparsemax PRIVATE lacuna::lacuna)
+lacuna_warnings(sparsemax)
+
 if(TARGET lacuna::distributed)
   foreach(example IN ITEMS gcn recommender)
     add_executable(distributed_${example} distributed/${example}.cpp)

@@ -75,3 +75,4 @@
 #include "lacuna/serialize.h"
 #include "lacuna/solvers.h"
 #include "lacuna/sparse.h"
+#include "lacuna/sparse_pattern.h"

@@ -6,6 +6,7 @@
 
 #include "lacuna/core/option.h"
 #include "lacuna/core/tensor.h"
+#include "lacuna/sparse_pattern.h"
 
 // Every op treats an uncoalesced tensor as the sum of its duplicates. The gradient of a sparse
 // tensor has that tensor's layout and coalesced pattern, and never costs its dense size.

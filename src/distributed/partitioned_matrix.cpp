@@ -47,7 +47,7 @@ Tensor stored_rows(const Tensor& coo, int64_t first, int64_t end) {
   std::vector<int64_t> sizes = coo.sizes().vec();
   sizes[0] = end - first;
   return sparse_coo_tensor(stack({own[0] - first, own[1]}),
-                           stored_values(coo).index_select(0, picks), sizes);
+                           sparse::stored_values(coo).index_select(0, picks), sizes);
 }
 
 /// The values of the inner part, and of the outer.
@@ -162,7 +162,7 @@ Tensor PartitionedMatrix::block() const {
   sizes[1] = plan.own_columns + halo_size();
   const Tensor edges =
       sparse_coo_tensor(stack({indices[0], columns.index_copy(0, far, places + plan.own_columns)}),
-                        stored_values(coo), sizes);
+                        sparse::stored_values(coo), sizes);
   return has_repeats(coo) ? edges : edges.coalesce();
 }
 

@@ -4,7 +4,6 @@
 #include <optional>
 #include <utility>
 
-#include "distributed/capsule.h"
 #include "distributed/packed_sparse.h"
 #include "distributed/partition.h"
 #include "lacuna/autograd/custom_function.h"
@@ -36,7 +35,7 @@ struct PartitionedProduct : autograd::Function<PartitionedProduct> {
     product.index_add_(0, partition.boundary,
                        sparse::mm(partition.outer.pattern.with_values(outer), halo));
 
-    context->saved_data["call"] = to_capsule(call);
+    context->saved_data["call"] = call;
     context->save_for_backward(call.keeps_features ? variable_list{inner, outer, x, halo}
                                                    : variable_list{inner, outer});
     return product;
@@ -79,7 +78,7 @@ struct PartitionedProduct : autograd::Function<PartitionedProduct> {
   }
 
   static const Call& call_of(AutogradContext* context) {
-    return from_capsule<Call>(context->saved_data["call"].toTensor());
+    return context->saved_data["call"].to<Call>();
   }
 };
 

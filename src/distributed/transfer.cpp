@@ -2,7 +2,6 @@
 
 #include <utility>
 
-#include "distributed/capsule.h"
 #include "distributed/packed_sparse.h"
 #include "lacuna/autograd/custom_function.h"
 #include "support/check.h"
@@ -14,7 +13,7 @@ using autograd::variable_list;
 
 struct Transfer::Arrival : autograd::Function<Arrival> {
   static Tensor forward(AutogradContext* context, const Tensor& /*rows*/, Transfer* transfer) {
-    context->saved_data["route"] = to_capsule(transfer->route_);
+    context->saved_data["route"] = transfer->route_;
     Channel::instance().wait(std::move(transfer->posted_));
     Channel::adopt(*transfer->arrived_);
     return std::move(*transfer->arrived_);
@@ -29,7 +28,7 @@ struct Transfer::Arrival : autograd::Function<Arrival> {
   }
 
   static const Route& route_of(AutogradContext* context) {
-    return from_capsule<Route>(context->saved_data["route"].toTensor());
+    return context->saved_data["route"].to<Route>();
   }
 };
 

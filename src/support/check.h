@@ -34,17 +34,21 @@ std::string message(const char* format, const Args&... args) {
   }(printable(args)...);
 }
 
-template <class... Args>
+template <class Kind = ValueError, class... Args>
 [[noreturn, gnu::cold, gnu::noinline]] void fail(const char* format, const Args&... args) {
-  throw Error(message(format, args...));
+  throw Kind(message(format, args...));
 }
 
 }  // namespace lacuna
 
-/// Raises `Error` unless `condition` holds. The message is formatted only then: it starts with the
-/// op that the user called, gives the argument and its value, and says what to do.
-#define LACUNA_REQUIRE(condition, ...) \
-  do {                                 \
-    if (!(condition)) [[unlikely]]     \
-      ::lacuna::fail(__VA_ARGS__);     \
+/// Raises an error of the class `Kind` unless `condition` holds. The message is formatted only
+/// then: it starts with the op that the user called, gives the argument and its value, and says
+/// what to do.
+#define LACUNA_REQUIRE_ELSE(Kind, condition, ...) \
+  do {                                            \
+    if (!(condition)) [[unlikely]]                \
+      ::lacuna::fail<Kind>(__VA_ARGS__);          \
   } while (false)
+
+/// The same for the usual kind.
+#define LACUNA_REQUIRE(...) LACUNA_REQUIRE_ELSE(::lacuna::ValueError, __VA_ARGS__)

@@ -28,9 +28,6 @@ Tensor gradient_on(const Tensor& tensor, const Tensor& gradient);
 /// A COO tensor with at least one sparse dim as an edge list, on the same values.
 Tensor as_edge_list(const Tensor& coo);
 
-/// A differentiable view of the values of a COO tensor, in their stored order.
-Tensor stored_values(const Tensor& coo);
-
 /// A dense or sparse tensor in float32 or wider. Duplicates stay apart, since their sum may not fit
 /// a narrow dtype.
 Tensor widened_entries(const Tensor& tensor);

@@ -217,8 +217,6 @@ TEST_F(EdgeLists, NeverGuessAtADoubtfulField) {
       {"0\t1\t2\n5\t7\t0.5\n", "header that pandas writes"},
       {"4 3\n1 2\n2 3\n3 4\n", "count the nodes and the edges. Set header(false)"},
       {"4 2\n1 2\n2 1\n3 4\n4 3\n", "count the nodes and the edges"},
-      {"source,weight\n5,7\n", R"(column "weight" may not hold ids)"},
-      {"id,label\n5,7\n", R"(column "label" may not hold ids)"},
       {"5 7 2\n7 9 3.0\n", "set weight(2) or weighted(false)"},
       {"5 7 1700000000.5\n7 9 nan\n", "set weight(2) or weighted(false)"},
       {"5 7 0.5 1700000000\n", "which of the 4 columns hold the ids"},

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <any>
 #include <cstdint>
 #include <functional>
 #include <map>
@@ -9,7 +10,6 @@
 #include <type_traits>
 #include <typeinfo>
 #include <utility>
-#include <variant>
 #include <vector>
 
 #include "lacuna/autograd/backward.h"
@@ -29,6 +29,12 @@ class IValue {
   IValue(const char* text) : value_(std::string(text)) {}
   IValue(std::vector<int64_t> integers) : value_(std::move(integers)) {}
   IValue(IntArrayRef integers) : value_(integers.vec()) {}
+  /// Any other object, such as `sparse::Segments` or a struct of your own. Read it with `to`.
+  template <class T>
+  requires std::is_class_v<T> &&
+      (!std::is_convertible_v<T, Scalar> && !std::is_convertible_v<T, IntArrayRef> &&
+       !std::is_convertible_v<T, Tensor> && !std::is_same_v<T, IValue>)IValue(T object)
+      : value_(std::move(object)) {}
 
   Scalar toScalar() const { return as<Scalar>("a number"); }
   int64_t toInt() const { return toScalar().toLong(); }
@@ -39,16 +45,20 @@ class IValue {
   const std::vector<int64_t>& toIntVector() const {
     return as<std::vector<int64_t>>("a list of integers");
   }
+  template <class T>
+  const T& to() const {
+    return as<T>("of the type asked for");
+  }
 
  private:
   template <class T>
   const T& as(const char* wanted) const {
-    if (const T* held = std::get_if<T>(&value_)) return *held;
-    throw Error(std::string("saved_data: this entry is not ") + wanted +
-                ". Check its key, and what forward stored there.");
+    if (const T* held = std::any_cast<T>(&value_)) return *held;
+    throw TypeError(std::string("saved_data: this entry is not ") + wanted +
+                    ". Check its key, and what forward stored there.");
   }
 
-  std::variant<std::monostate, Scalar, Tensor, std::string, std::vector<int64_t>> value_;
+  std::any value_;
 };
 
 namespace autograd {

@@ -8,6 +8,10 @@ namespace cuda {
 class CUDAStream;
 }
 
+namespace sparse {
+class Pattern;
+}
+
 class Tensor;
 class Operand;
 using TensorList = ArrayRef<Tensor>;

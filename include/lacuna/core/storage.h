@@ -32,13 +32,20 @@ class StorageImpl : public RefCounted {
 
   /// For a copy that could be taken for a view, where a write would be lost: makes ops refuse to
   /// write here, with a literal `reason`, until the storage is adopted.
-  void refuse_writes(const char* reason) { write_refusal_ = reason; }
+  void refuse_writes(const char* reason) {
+    if (!is_sealed_) write_refusal_ = reason;
+  }
+  /// The same for good, for indices that kernels trust.
+  void seal(const char* reason) {
+    is_sealed_ = true;
+    write_refusal_ = reason;
+  }
   /// Null if ops may write.
   const char* write_refusal() const { return write_refusal_; }
   /// Notes that a leaf or a module keeps its values here. Ops may then write them, but a GPU does
   /// not while it has an error to report.
   void adopt() {
-    write_refusal_ = nullptr;
+    refuse_writes(nullptr);
     is_adopted_ = true;
   }
   bool is_adopted() const { return is_adopted_; }
@@ -51,6 +58,7 @@ class StorageImpl : public RefCounted {
   std::shared_ptr<void> owner_;
   std::atomic<const char*> write_refusal_ = nullptr;
   std::atomic<bool> is_adopted_ = false;
+  std::atomic<bool> is_sealed_ = false;
 };
 
 using Storage = IntrusivePtr<StorageImpl>;

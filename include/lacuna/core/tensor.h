@@ -203,6 +203,8 @@ class Tensor {
   /// Whether this is a COO tensor whose entries keep the order and the repeats that they were given
   /// in, as `graph::from_edge_index` makes. Its gradient then has a value for each of them.
   bool is_edge_list() const;
+  /// A handle to where the entries stand, for writing ops; see `lacuna/sparse_pattern.h`.
+  sparse::Pattern pattern() const;
   /// The coordinates of a coalesced COO tensor or an edge list: int64 [sparse_dim, nnz]. Like the
   /// other index arrays it is a copy, and refuses writes.
   Tensor indices() const;

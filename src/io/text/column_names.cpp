@@ -107,10 +107,6 @@ bool may_be_reversed(std::string_view first, std::string_view second) {
 bool names_weights(std::string_view name) { return contains(kWeightWords, letters_of(name)); }
 bool names_no_weights(std::string_view name) { return contains(kOtherWords, letters_of(name)); }
 
-bool names_no_ids(std::string_view name) {
-  return names_no_weights(name) && letters_of(name) != "id";
-}
-
 bool is_placeholder(std::string_view name) {
   const std::string letters = letters_of(name);
   const size_t number = letters.find_last_not_of("0123456789") + 1;

@@ -28,7 +28,6 @@ bool are_reversed(std::string_view first, std::string_view second);
 bool names_weights(std::string_view name);
 /// Whether it is a usual name for something else, such as times.
 bool names_no_weights(std::string_view name);
-bool names_no_ids(std::string_view name);
 /// Whether it is empty, or one that programs give an unnamed column, such as "0" or "v1".
 bool is_placeholder(std::string_view name);
 

@@ -101,11 +101,6 @@ class Casting {
     LACUNA_REQUIRE(missing == 1 || !may_be_reversed(names_[free[0]], names_[free[1]]),
                    "edges may not run from column {} to {}. Set source(column) and target(column).",
                    quote(names_[free[0]]), quote(names_[free[1]]));
-    for (const size_t column : {free[0], free[missing - 1]}) {
-      LACUNA_REQUIRE(!names_weights(names_[column]) && !names_no_ids(names_[column]),
-                     "column {} may not hold ids. Set source(column) and target(column).",
-                     quote(names_[column]));
-    }
     if (!has(Source)) roles_[free[0]] = Source;
     if (!has(Target)) roles_[free[missing - 1]] = Target;
   }

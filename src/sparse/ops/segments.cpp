@@ -4,7 +4,7 @@
 #include "lacuna/sparse.h"
 #include "sparse/ops/index_ops.h"
 #include "sparse/ops/softmax.h"
-#include "tensor/index_checks.h"
+#include "sparse/pattern/handles.h"
 #include "tensor/ranges.h"
 #include "tensor/raw.h"
 
@@ -54,25 +54,21 @@ IndexMapPtr picking(const Tensor& rows, int64_t range) {
   return std::make_shared<IndexMap>(rows, range, false);
 }
 
+/// For one call, so that a GPU need not wait to learn how the rows fall.
+Segments used_once(const char* op, const Tensor& index, int64_t count) {
+  return Segments(std::make_shared<Segments::Impl>(
+      IndexMap::uncached(checked_segment_index(op, index, count), count)));
+}
+
 /// The map from the rows of `values` to their segments, checked.
-IndexMapPtr segments_of(const char* op, const Tensor& values, const Tensor& index,
-                        int64_t segments) {
+const IndexMapPtr& map_for(const char* op, const Tensor& values, const Segments& segments) {
+  const IndexMapPtr& map = segments.impl().map;
   check_dense(op, "values", values);
-  check_index_type(op, "index", index);
-  check_same_device(op, "values", values, "index", index);
-  LACUNA_REQUIRE(values.dim() > 0 && index.sizes() == values.size(0),
+  check_same_device(op, "values", values, "index", map->targets());
+  LACUNA_REQUIRE(values.dim() > 0 && map->count() == values.size(0),
                  "{}: values has sizes {} and index {}. Give one segment per row of values.", op,
-                 values.sizes(), index.sizes());
-  LACUNA_REQUIRE(index.numel() <= INT32_MAX,
-                 "{}: values has {} rows, but the limit is 2^31 - 1. Work in batches.", op,
-                 index.numel());
-  LACUNA_REQUIRE(segments >= 0, "{}: segments is {}, but must not be negative.", op, segments);
-  return IndexMap::uncached(
-      checked_indices(
-          {"{0}: index[{1}] is {2}, which is out of range for {3} segments. Segments start at 0.",
-           op},
-          index, segments, raw::index_type(segments)),
-      segments);
+                 values.sizes(), map->targets().sizes());
+  return map;
 }
 
 }  // namespace
@@ -110,36 +106,68 @@ Tensor segment_logsumexp(const Tensor& values, const IndexMapPtr& map, const Ten
   return total.log() + largest;
 }
 
-Tensor segment_sum(const Tensor& values, const Tensor& index, int64_t segments) {
-  const IndexMapPtr map = segments_of("sparse::segment_sum", values, index, segments);
+Tensor segment_sum(const Tensor& values, const Segments& segments) {
+  const IndexMapPtr& map = map_for("sparse::segment_sum", values, segments);
   return segment_sum(values.is_floating_point() ? values : values.to(kInt64), map);
 }
 
-Tensor segment_mean(const Tensor& values, const Tensor& index, int64_t segments) {
-  const IndexMapPtr map = segments_of("sparse::segment_mean", values, index, segments);
+Tensor segment_mean(const Tensor& values, const Segments& segments) {
+  const IndexMapPtr& map = map_for("sparse::segment_mean", values, segments);
   check_floating("sparse::segment_mean", "values", values);
   return (segment_sum(values.to(kernels::compute_type(values.dtype())), map) /
           per_row(map->counts().clamp_min(1), values))
       .to(values.dtype());
 }
 
+Tensor segment_max(const Tensor& values, const Segments& segments) {
+  constexpr const char* kOp = "sparse::segment_max";
+  return segment_extreme(kOp, ReduceKind::Max, values, map_for(kOp, values, segments));
+}
+
+Tensor segment_min(const Tensor& values, const Segments& segments) {
+  constexpr const char* kOp = "sparse::segment_min";
+  return segment_extreme(kOp, ReduceKind::Min, values, map_for(kOp, values, segments));
+}
+
+Tensor segment_softmax(const Tensor& values, const Segments& segments) {
+  const IndexMapPtr& map = map_for("sparse::segment_softmax", values, segments);
+  check_floating("sparse::segment_softmax", "values", values);
+  if (map->sums_without_waiting() && map->range() <= 16 * map->count())
+    return segment_softmax(values, map, false);
+  // Segments without rows play no part, and should cost nothing however many there are.
+  const IndexMapPtr& occupied = segments.impl().onto_occupied.get([&] {
+    const IndexMap::Groups& groups = map->groups();
+    return std::make_shared<IndexMap>(IndexMap::Groups{groups.order, groups.offsets, Tensor()},
+                                      map->count());
+  });
+  return segment_softmax(values, occupied, false);
+}
+
+Tensor segment_gather(const Tensor& per_segment, const Segments& segments) {
+  constexpr const char* kOp = "sparse::segment_gather";
+  const IndexMapPtr& map = segments.impl().map;
+  check_dense(kOp, "per_segment", per_segment);
+  check_same_device(kOp, "per_segment", per_segment, "index", map->targets());
+  LACUNA_REQUIRE(per_segment.dim() > 0 && per_segment.size(0) == map->range(),
+                 "{}: per_segment has sizes {}, but there are {} segments. Give a row for each.",
+                 kOp, per_segment.sizes(), map->range());
+  return gather(per_segment, map);
+}
+
+Tensor segment_sum(const Tensor& values, const Tensor& index, int64_t segments) {
+  return segment_sum(values, used_once("sparse::segment_sum", index, segments));
+}
+
+Tensor segment_mean(const Tensor& values, const Tensor& index, int64_t segments) {
+  return segment_mean(values, used_once("sparse::segment_mean", index, segments));
+}
+
 Tensor segment_max(const Tensor& values, const Tensor& index, int64_t segments) {
-  return segment_extreme("sparse::segment_max", ReduceKind::Max, values,
-                         segments_of("sparse::segment_max", values, index, segments));
+  return segment_max(values, used_once("sparse::segment_max", index, segments));
 }
 
 Tensor segment_softmax(const Tensor& values, const Tensor& index, int64_t segments) {
-  const IndexMapPtr map = segments_of("sparse::segment_softmax", values, index, segments);
-  check_floating("sparse::segment_softmax", "values", values);
-  if (map->sums_without_waiting() && segments <= 16 * map->count())
-    return segment_softmax(values, map, false);
-  // Segments without rows play no part, and should cost nothing however many there are.
-  const IndexMap::Groups& groups = map->groups();
-  return segment_softmax(
-      values,
-      std::make_shared<IndexMap>(IndexMap::Groups{groups.order, groups.offsets, Tensor()},
-                                 map->count()),
-      false);
+  return segment_softmax(values, used_once("sparse::segment_softmax", index, segments));
 }
 
 }  // namespace lacuna::sparse

@@ -137,7 +137,7 @@ Tensor read_at(const Tensor& dense, const PatternImpl& pattern, int64_t rank) {
   for (int64_t dim = 0; dim < pattern.dim(); ++dim) {
     if (sizes[dim] == pattern.sizes()[dim]) varying |= only_dim(dim);
   }
-  if (varying == first_dims(pattern.dim()))
+  if (varying == first_dims(pattern.dim()) && !(pattern.is_edge_list() && pattern.has_repeats()))
     return gather(aligned, pattern.positions(), 0, pattern.dim());
   if (product(IntArrayRef(sizes).slice(0, pattern.dim())) == 1)
     return dense.view(joined(1, IntArrayRef(sizes).slice(pattern.dim())));

@@ -7,8 +7,6 @@
 
 namespace lacuna {
 
-Tensor stored_values(const Tensor& coo) { return autograd::values_of(coo); }
-
 Tensor gradient_on(const Tensor& tensor, const Tensor& gradient) {
   if (gradient.impl().pattern() == tensor.impl().pattern() && gradient.layout() == tensor.layout())
     return gradient;
