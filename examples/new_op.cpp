@@ -1,5 +1,5 @@
-// Writes a sparse op outside the library, checks it, looks at it and profiles it. docs/research.md
-// walks through this file. The pictures and the trace go to the current folder.
+// Writes a sparse op outside the library, checks it, looks at it and profiles it, as
+// docs/custom-ops.md and docs/debugging.md explain. Pictures and trace go to the current folder.
 
 #include <lacuna/lacuna.h>
 
