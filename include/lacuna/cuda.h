@@ -11,6 +11,27 @@
 
 // Streams, events, guards and graphs, named as in libtorch's `at::cuda`. A device index of -1 means
 // the current GPU. Whatever needs a GPU raises without one.
+//
+// At most 32 GPUs are offered. Each stream has its own cache of freed blocks, and all are emptied
+// before an allocation fails. `memory_stats` counts the temporary arrays of kernels too, such as
+// the 4 MiB that a dense product takes for cuBLAS. Sums are added in blocks, except in dense
+// products and triangular solves, whose order is that of NVIDIA's libraries.
+//
+// Ops other than the sparse constructors check their indices on the GPU. They use 0 in place of a
+// bad one, and the next wait of any thread raises the error, once. So an in-place op may have
+// written its operand by then, unless that is a parameter or a module's buffer.
+//
+// `index_select`, `gather`, `index_add` and the segment ops do not wait for the GPU. These do:
+// - `item`, `equal`, printing, a blocking copy either way, `clip_grad_norm_`, `multinomial`, and
+//   integer division and powers, which read values on the host;
+// - `nonzero`, `unique`, boolean masks, `to_sparse`, and `prod` and `topk` of a sparse tensor,
+//   where a size depends on the data;
+// - sparse constructors, slices and `cat`, ops on two patterns that are not the same object, and
+//   the first use of a pattern in each way;
+// - `index_copy`, `index_fill`, and a `scatter` or `index_put` that overwrites, which merge
+//   repeated indices;
+// - embeddings with `max_norm` or `scale_grad_by_freq`, `padding_idx` in a bag or with a sparse
+//   gradient, bags in the mode "max", and 16-bit tables with a sparse gradient or in bags.
 
 /// What a `cudaStream_t` points to.
 struct CUstream_st;
@@ -125,6 +146,9 @@ class CUDAEvent {
 /// A replay reads and writes the memory that the capture did: feed it with `copy_`. It draws new
 /// random numbers, and advances optimisers with their present options. No other host code is
 /// repeated. The graph keeps all GPU memory that was in use during the capture until it is reset.
+///
+/// That includes the memory of tensors that have since died, which counts as `cached`. Numbers that
+/// the step passed to other ops stay as they were.
 class CUDAGraph {
  public:
   CUDAGraph();
@@ -133,7 +157,9 @@ class CUDAGraph {
   ~CUDAGraph();
 
   /// Records this thread's work on the current GPU, on whichever streams, in the program's order.
-  /// Until the end, whatever would wait for the GPU raises.
+  /// Until the end, whatever would wait for the GPU raises. So do an unprepared pattern or
+  /// optimiser, a second GPU and `manual_seed`. Other threads must not synchronise the whole GPU or
+  /// empty its cache meanwhile.
   void capture_begin();
   void capture_end();
   /// Both, around `step`. If that raises, the graph is reset.

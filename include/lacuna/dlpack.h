@@ -8,6 +8,8 @@ struct DLManagedTensorVersioned;
 
 // Both directions share memory and cost O(1). Autograd does not see the other library's writes. On
 // a GPU, the caller orders the two libraries' streams.
+//
+// In a bool tensor, any byte but 0 is true.
 
 namespace lacuna {
 

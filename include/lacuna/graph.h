@@ -71,8 +71,8 @@ class NeighborSampler {
   /// seeds included, and so on. -1 takes all.
   NeighborSampler(const Tensor& adjacency, std::vector<int64_t> fanouts);
 
-  /// `seeds` is an integer vector. The draws come from the global random stream, unless a
-  /// `random_seed` is given, as it should be on a prefetching thread.
+  /// `seeds` is an integer vector, and may have repeats. The draws come from the global random
+  /// stream, unless a `random_seed` is given, as it should be on a prefetching thread.
   Sample sample(const Tensor& seeds, std::optional<uint64_t> random_seed = std::nullopt) const;
 
  private:

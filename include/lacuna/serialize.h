@@ -15,6 +15,15 @@
 
 // Every file here is safetensors. A save replaces its file atomically, and a load that raises has
 // changed nothing.
+//
+// A checkpoint has these keys, and `save` of one object writes just `KEY`:
+// - `PART.KEY` is a tensor of a part's state dict, and `PART.value` is a part that is a tensor or a
+//   number.
+// - `random.state` is the seed and the number of draws, as int64.
+// - `distributed:RANK.PART.KEY`, from `distributed::save`, is a rank's tensor that differs from
+//   rank 0's.
+// - In the metadata, `lacuna.part:PART` is empty and marks a part, and `lacuna.version` is "1".
+//   Another version is refused, and a file without one is a plain state dict.
 
 namespace lacuna {
 
@@ -106,6 +115,9 @@ void save(const Type& value, const std::filesystem::path& path) {
 /// sparse one takes the pattern in the file. A tensor on its own is rebound to what the file holds,
 /// on its device, unless it requires grad: then it is treated as a module's. So is each
 /// tensor of a vector.
+///
+/// A sparse tensor also takes the order and the repeats of the entries in the file. Of a tied
+/// weight the file may hold any of its names, and those that it holds must agree.
 template <class Type>
 LoadResult load(Type& value, const std::filesystem::path& path, const LoadOptions& options = {}) {
   return detail::load_part(value, path, options);

@@ -11,13 +11,17 @@
 //
 // Gradients come from one more solve, with the transpose, and never from unrolling the method. That
 // of `a` lies on its pattern. Forward mode and higher orders work.
+//
+// In float32 and the 16-bit floats, rounding can make a singular matrix look regular. So all three
+// raise if a change in the last digits of the entries would make `a` singular and decide the
+// solution. Entries with few digits, such as the small integers of a stencil, count as exact.
 
 namespace lacuna::sparse {
 
-/// By factorisation, on the CPU: Cholesky's if `a` is symmetric and positive definite, and
-/// otherwise LU. The factors live as long as the graph, and serve every derivative. The
-/// fill-reducing order is cached on the pattern. Raises if `a` is singular, or too nearly so for
-/// its dtype to tell.
+/// By factorisation, on one thread of the CPU: Cholesky's if `a` is symmetric and positive
+/// definite, and otherwise LU with scaled rows. The factors live as long as the graph, and serve
+/// every derivative. The fill-reducing order is cached on the pattern. Raises if `a` is singular,
+/// or if its condition number after scaling rows and columns is above 1e15.
 Tensor spsolve(const Tensor& a, const Tensor& b);
 
 struct IterativeOptions {

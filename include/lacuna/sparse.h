@@ -7,8 +7,16 @@
 #include "lacuna/core/option.h"
 #include "lacuna/core/tensor.h"
 
-// Every op treats an uncoalesced tensor as the sum of its duplicates. The gradient of a sparse
-// tensor has that tensor's layout and coalesced pattern, and never costs its dense size.
+// Ops treat an uncoalesced tensor as the sum of its duplicates. The gradient of a sparse tensor has
+// that tensor's layout and coalesced pattern.
+//
+// The gradient of an edge list (see `Tensor::is_edge_list`) instead has a value for each edge, in
+// the order of the edges. Other results sum its repeats. If it has none, a result that is said to
+// have the "coalesced pattern" keeps the order of the edges.
+//
+// The cost of an op and of its gradient follows the entries and any dense operands, and not the
+// product of the sizes. But the products, and the offsets of the compressed layouts, also take time
+// and memory for each row or column, even an empty one.
 
 namespace lacuna {
 
@@ -99,9 +107,10 @@ using lacuna::addmm;
 
 /// The dot product of `x[i]` and `y[j]` at each entry (i, j) of `mask`.
 ///
-/// `mask` has sparse sizes [m, n], and its values are ignored. `x` [m, k] and `y` [n, k] give
-/// [m, n]; `x` [m, heads, k] and `y` [n, heads, k] give [m, n, heads] with one dense dim. The
-/// result has the layout and coalesced pattern of `mask`.
+/// `mask` has sparse sizes [m, n]. `x` [m, k] and `y` [n, k] give [m, n]; `x` [m, heads, k] and `y`
+/// [n, heads, k] give [m, n, heads] with one dense dim. The result has the layout and coalesced
+/// pattern of `mask`. The values of `mask` are ignored, so unlike in `attention`, a stored false is
+/// an entry like any other.
 Tensor sddmm(const Tensor& mask, const Tensor& x, const Tensor& y);
 /// `beta * input + alpha * mm(mat1, mat2)` at the entries of `input`. All three may be batches.
 Tensor sampled_addmm(const Tensor& input, const Tensor& mat1, const Tensor& mat2, Scalar beta = 1,
@@ -117,7 +126,8 @@ struct AttentionOptions {
 };
 
 /// `mm(softmax(sddmm(mask, query, key) * scale + bias, 1), value)`: row i attends to the columns
-/// that `mask` [m, n] stores for it, and gives zeros if there are none.
+/// that `mask` [m, n] stores for it, and gives zeros if there are none. A stored false in a bool
+/// mask hides its key, although `sddmm` would ignore it. The values of any other mask are ignored.
 ///
 /// `query` is [m, k], `key` [n, k] and `value` [n, v], or each has heads between the two. It is
 /// fused: it keeps one number per entry and head for backward, and never a vector per entry.
@@ -138,7 +148,7 @@ struct AdditiveAttentionOptions {
 /// hold a vector per entry.
 Tensor additive_attention(const Tensor& mask, const Tensor& query, const Tensor& key,
                           const Tensor& value, const AdditiveAttentionOptions& options = {});
-/// Those scores at the entries of `mask`, shaped as by `sddmm`.
+/// Those scores at the entries of `mask`, shaped as by `sddmm`. A stored false gives -inf.
 Tensor additive_scores(const Tensor& mask, const Tensor& query, const Tensor& key,
                        const AdditiveAttentionOptions& options = {});
 

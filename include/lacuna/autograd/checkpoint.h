@@ -11,6 +11,10 @@ namespace lacuna::autograd {
 /// `grad`, higher orders, forward mode and nesting all work. What it captures must live, unchanged,
 /// until that pass. Batch norm's running statistics move once, but side effects of your own happen
 /// twice.
+///
+/// Backward raises if an input, or a captured tensor that an op saved, has been written. Only saved
+/// tensors are dropped: groupings of indices, a solver's factors and the weights of a fused
+/// attention stay. A CUDA graph must capture both passes or neither.
 Tensor checkpoint(TensorFunction function, const variable_list& inputs);
 Tensor checkpoint(UnaryFunction function, const Tensor& input);
 

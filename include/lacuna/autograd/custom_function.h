@@ -122,7 +122,8 @@ struct CustomCall {
 /// has an undefined one, and a list has one per member. Without `jvp`, forward mode raises.
 ///
 /// Inputs and outputs may be sparse. The derivative of a sparse tensor arrives on its coalesced
-/// pattern, and may be returned dense or on any pattern: it is read at the tensor's own.
+/// pattern, and that of an edge list arrives with a value for each edge, in their order. It may be
+/// returned dense or on any pattern: it is read at the tensor's own.
 template <class Derived>
 struct Function {
   template <class... Args>

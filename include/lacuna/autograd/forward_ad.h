@@ -10,7 +10,8 @@ Tensor make_dual(const Tensor& primal, const Tensor& tangent);
 
 struct Dual {
   Tensor primal;
-  /// Undefined if the tensor depends on no dual. For a sparse tensor, on its coalesced pattern.
+  /// Undefined if the tensor depends on no dual. For a sparse tensor it is on the coalesced
+  /// pattern, and for an edge list it has a value for each edge.
   Tensor tangent;
 };
 

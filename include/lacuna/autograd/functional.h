@@ -11,7 +11,8 @@
 // differentiated in turn; otherwise they are outside any graph.
 //
 // A derivative shaped like a sparse tensor lies on its coalesced pattern. In a Jacobian or a
-// Hessian, which are dense, a sparse tensor stands for its coalesced values.
+// Hessian, which are dense, a sparse tensor stands for its coalesced values. An edge list is not
+// coalesced for either: it has a value for each edge, in their order.
 
 namespace lacuna::autograd {
 

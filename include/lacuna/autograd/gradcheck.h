@@ -19,14 +19,29 @@ struct GradcheckOptions {
   double rtol = 1e-3;
   /// Also checks forward mode.
   bool check_forward_ad = false;
-  /// Compares random projections of the Jacobian, at the cost of a few calls whatever its size. If
-  /// they differ, it bisects down to one derivative and holds that to the tolerances, allowing up
-  /// to 100 * atol more for the rounding of a large output.
+  /// Compares one random projection of the Jacobian, at the cost of three calls and a backward pass
+  /// whatever its size. If that is off by more than `atol`, it bisects down to one derivative and
+  /// holds that to the tolerances, allowing up to 100 * atol more for the rounding of a large
+  /// output.
+  ///
+  /// It can miss a fault that is smaller than many harmless errors together, such as the kinks that
+  /// the projection crosses. The verdict then says that the projections differed.
   bool fast_mode = false;
 };
 
 /// Converts to true if the check passed. Prints as a verdict that names a wrong derivative, its two
 /// values and the likely cause.
+///
+/// The cause is the first of these that fits:
+/// - Two calls give different results.
+/// - The input, or an op in the graph, is not float64.
+/// - The function is not finite within `eps` of the input.
+/// - The output is so large that its rounding explains the error.
+/// - There is a kink or a jump: the slopes on the two sides differ by at least the error.
+/// - A custom function returned a sparse gradient with nonzeros where its input has no entry.
+/// - Duplicates are mishandled: the derivative is right once the input is coalesced.
+/// - The gradient is transposed: the entry and its mirror image have each other's derivatives.
+/// - Judging by the two values, it is missing or misplaced, or has a wrong sign, factor or term.
 struct [[nodiscard]] GradcheckResult {
   bool passed = false;
   std::string message;

@@ -37,7 +37,8 @@ Coloring hessian_coloring(const Tensor& pattern);
 
 struct SparseJacobianOptions {
   JacobianMode mode = JacobianMode::Auto;
-  /// Spends one more pass, in a random direction, to raise if the pattern misses a nonzero.
+  /// Spends one more pass, in a random direction, to raise if the pattern misses a nonzero. It sees
+  /// those above about 1e-7 of their row or column in float64, and 1e-4 in float32.
   bool check_pattern = true;
   bool create_graph = false;
 };

@@ -23,6 +23,13 @@ const char* toString(Layout layout);
 std::ostream& operator<<(std::ostream& stream, Layout layout);
 
 /// The order of a dense tensor's dims in memory. It never changes values or gradients.
+///
+/// `clone`, `to` and the `_like` factories default to `Preserve`. That keeps the strides of a
+/// source that fills one block of memory. A source with gaps gives a packed result, which is
+/// channels-last if its strides are in that order, and otherwise contiguous.
+///
+/// An elementwise result is channels-last if any operand of its sizes is, and otherwise preserves
+/// the first such operand. `cat` is channels-last if all its inputs are.
 enum class MemoryFormat : uint8_t { Contiguous, Preserve, ChannelsLast, ChannelsLast3d };
 
 /// The properties of a new tensor. It records which fields were set: factories default the rest to

@@ -8,6 +8,11 @@
 namespace lacuna {
 
 /// Sets how many threads CPU kernels use. Results do not depend on it.
+///
+/// The default is the number of cores in the affinity mask, or a container's CPU quota if that is
+/// less. The quota is read once, from /sys/fs/cgroup. A `tbb::global_control` of yours limits
+/// lacuna only while it lives. Your OpenMP settings stay as they are, a cancelled TBB loop of yours
+/// cuts no kernel short, and every task uses the rounding mode of the calling thread.
 void set_num_threads(int count);
 int get_num_threads();
 

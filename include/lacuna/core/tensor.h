@@ -122,6 +122,12 @@ class Tensor {
   bool retains_grad() const;
   /// Calls `hook(gradient)` whenever this tensor's gradient has been computed. A tensor that it
   /// returns replaces the gradient. Returns a number for `remove_hook`.
+  ///
+  /// After an in-place op, the hook stays with the value from before. A view with a hook may be
+  /// written in place as a whole. If it is written in part or through another alias, backward
+  /// raises for a later use of it, whose gradient would miss the hook. Some results, such as that
+  /// of a 3-d tensor times a matrix, are views of a temporary: give them their hooks before you
+  /// take views of them.
   template <class Hook>
   unsigned register_hook(Hook hook) const {
     if constexpr (std::is_void_v<std::invoke_result_t<Hook&, const Tensor&>>) {
@@ -140,8 +146,13 @@ class Tensor {
   Tensor data() const { return detach(); }
   /// Cuts this tensor itself from its graph. Raises on a view.
   const Tensor& detach_() const;
-  /// Makes this tensor, through all its handles, an alias of `source`. It keeps its place in the
-  /// graph and drops a `grad()` that no longer fits.
+  /// Makes this tensor, through all its handles, an alias of `source`. It keeps `requires_grad`,
+  /// its hooks and its place in the graph, and drops a `grad()` that no longer fits.
+  ///
+  /// A graph that was recorded before a leaf changed its sizes, dtype, device or pattern raises.
+  /// Views stay with the old storage, so those of a leaf that requires grad raise when they are
+  /// next used. If a tensor is both given other storage and written by a tracked in-place op, its
+  /// older views may lose their history and raise too: clone them beforehand.
   void set_data(const Tensor& source) const;
   /// Rises with each in-place write through any alias.
   int64_t _version() const { return impl().version(); }

@@ -41,7 +41,9 @@ class DataParallelBase {
   NoSync no_sync() const { return NoSync(replica_); }
 
   /// This rank's weight in the mean from now on: at first 1. If each rank's loss is a mean over its
-  /// samples, their number gives the gradients of one process. At 0 this rank's are ignored.
+  /// samples, their number gives the gradients of one process. At 0 this rank's are ignored, even
+  /// if they are NaN, and if all ranks weigh 0, the gradients stay as they were.
+  ///
   /// A pass through a `PartitionedMatrix` mixes the ranks' gradients, so it needs equal weights.
   /// While `no_sync` builds up gradients, the ranks' weights must keep their ratios.
   void set_weight(int64_t weight) const;
@@ -72,6 +74,19 @@ class DataParallelBase {
 /// undefined. Sparse gradients stay sparse. A pass that raises on one rank raises on all, and
 /// changes no gradient on any. So does one that finds that the ranks' parameters have come to
 /// differ.
+///
+/// Each pass finds that by comparing checksums. Of a table with sparse gradients it reads the rows
+/// of this pass and the last, and now and then all of them. It looks at frozen parameters and
+/// buffers only after a write, and a write through `data_ptr` does not count. Machines whose
+/// processors round a step differently would drift apart, and so raise too.
+///
+/// Rarer cases:
+/// - A sparse gradient becomes dense if it is dense on any rank.
+/// - A tied parameter is exchanged once.
+/// - `autograd::grad` is local, and `backward` with `create_graph` raises.
+/// - Wrapping an embedding with `max_norm` raises, as each rank would rewrite other rows. Call
+///   `embedding_renorm_` on all ranks, with the whole batch.
+/// - While a `PartitionedMatrix` exists, the exchange waits for the end of backward.
 template <std::derived_from<nn::Module> Impl>
 class DistributedDataParallel : public DataParallelBase {
  public:

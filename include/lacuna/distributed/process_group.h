@@ -24,11 +24,17 @@ enum class ReduceOp : uint8_t { SUM, AVG, PRODUCT, MIN, MAX };
 /// on a GPU through NCCL, on the current stream. Sparse tensors that have one pattern on all ranks
 /// exchange only their values. Nothing here is differentiable: a tensor that requires grad raises,
 /// unless under `NoGradGuard`.
+///
+/// Ranks recognise a pattern by a 64-bit hash of its indices, which is computed once. Tensors on a
+/// GPU never pass through the CPU, so without NCCL an exchange of them raises.
 class ProcessGroup {
  public:
   /// The first one starts MPI, unless the program has, and waits for the other ranks. Exchanges
   /// overlap computation only with `MPI_THREAD_MULTIPLE`, which it asks for. It divides
   /// `get_num_threads()` by the number of ranks that may run on this rank's cores.
+  ///
+  /// A program that starts MPI itself should ask for that level too. With `MPI_THREAD_SERIALIZED`,
+  /// lacuna calls MPI only from the program's own threads.
   ProcessGroup();
 
   int rank() const;

@@ -8,6 +8,9 @@
 // These fill a tensor in place, unseen by autograd, and return it. Fans are those of a weight
 // [out, in, kernel sizes...]. A sparse tensor keeps its pattern and is filled at its stored
 // entries, and its fans count only those: the mean number for each output, and for each input.
+//
+// `orthogonal_`, `eye_`, `dirac_` and `sparse_` decide where the zeros lie, so they take dense
+// tensors only.
 
 namespace lacuna {
 

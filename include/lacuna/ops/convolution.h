@@ -11,6 +11,10 @@
 //
 // `padding` adds zeros at both ends. As a word it is "valid" for none, or "same", which keeps the
 // input's size and needs a stride of 1.
+//
+// Float16 and bfloat16 are computed in float32 and rounded once. The algorithm depends on the
+// sizes, the batch included, but infinities and NaN come out the same from all. On the CPU, threads
+// may share one image only by its channels, and not at all if `groups` is above 1.
 
 namespace lacuna {
 

@@ -9,7 +9,8 @@
 // Lookups in a dense table `weight` [rows, width], by int32 or int64 `indices` on its device.
 //
 // With `sparse`, a `weight` that is a leaf gets a COO gradient, perhaps uncoalesced, of the rows
-// seen. Neither pass then costs anything for the other rows.
+// seen. Neither pass then costs anything for the other rows, whatever the table's strides and
+// dtype.
 
 namespace lacuna {
 

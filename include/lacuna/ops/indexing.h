@@ -7,6 +7,9 @@
 
 // Inputs are dense, but for that of `index_select`. An index is int32 or int64, on the input's
 // device, and lies in [0, size).
+//
+// On a GPU a bad index raises only at the next wait, and an in-place op has then written its
+// operand; see `lacuna/cuda.h`.
 
 namespace lacuna {
 

@@ -10,7 +10,8 @@
 namespace lacuna::loss_terms {
 
 /// Minus the `log_softmax` of each row of `logits` [rows, classes] at its integer `target` [rows],
-/// mixed by `smoothing` with the mean over the classes. A target of `ignore_index` gives 0.
+/// mixed by `smoothing` with the mean over the classes. A target of `ignore_index` gives 0. It is
+/// one kernel each way, and stores no probabilities.
 Tensor cross_entropy(const Tensor& logits, const Tensor& target, int64_t ignore_index = -100,
                      double smoothing = 0);
 

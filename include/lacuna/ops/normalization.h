@@ -12,8 +12,8 @@ namespace lacuna {
 Tensor layer_norm(const Tensor& input, IntArrayRef normalized_shape, const Tensor& weight = {},
                   const Tensor& bias = {}, double eps = 1e-5);
 
-/// Normalises each channel of `input` [batch, channels, ...], and keeps channels-last. The other
-/// tensors are [channels].
+/// Normalises each channel of `input` [batch, channels, ...], and keeps channels-last if it has
+/// four dims. The other tensors are [channels].
 ///
 /// In `training` it uses the statistics of the input, and moves the running ones by `momentum`
 /// towards its mean and unbiased variance. Otherwise it uses the running ones. The last argument is

@@ -7,7 +7,7 @@
 #include "lacuna/core/tensor.h"
 
 // The input is [batch, channels, length] or [batch, channels, height, width], and the batch may be
-// left out. Channels-last is kept.
+// left out. Channels-last is kept, and is faster: a contiguous batch is converted to it and back.
 //
 // A list has a number for each dim, or one for all. An empty `stride` is `kernel_size`, and
 // `padding` is at most half of it. With `ceil_mode`, a last window may overhang the padding.
@@ -38,7 +38,8 @@ Tensor avg_pool2d(const Tensor& input, IntArrayRef kernel_size, IntArrayRef stri
                   IntArrayRef padding = 0, bool ceil_mode = false, bool count_include_pad = true,
                   std::optional<int64_t> divisor_override = std::nullopt);
 
-/// The means of `output_size` windows that share the input as evenly as they can.
+/// The means of `output_size` windows that share the input as evenly as they can. Each size is at
+/// least 1.
 Tensor adaptive_avg_pool1d(const Tensor& input, IntArrayRef output_size);
 Tensor adaptive_avg_pool2d(const Tensor& input, IntArrayRef output_size);
 

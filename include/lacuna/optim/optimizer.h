@@ -38,8 +38,15 @@ class OptimizerParamGroup {
 /// The base of optimisers. A sparse parameter is updated at its stored entries, exactly as a dense
 /// one would be there, and has state for those alone. A dense parameter may have a sparse gradient.
 ///
+/// The duplicates of an uncoalesced parameter share the change of their sum equally, which costs
+/// several more passes. In an edge list each edge takes its own step.
+///
 /// Steps on a float16 or bfloat16 parameter add up in float32 master values, which are part of the
 /// state. Where a write has changed the parameter, the next step starts from what was written.
+///
+/// State is float32 or wider, and a running average that becomes subnormal is rounded to 0. If the
+/// square of a gradient is beyond float32, the step is still right, and the state holds minus the
+/// root of the mean square.
 ///
 /// The state dict has "param_groups.G.OPTION" for each group, and "state.P.NAME" for each parameter
 /// that has been stepped, numbered through all groups.

@@ -34,6 +34,11 @@ struct PruneAndRegrowOptions {
 /// Learns the patterns of `SparseLinear` layers while they train, at a constant number of entries:
 /// every so often it drops the smallest weights, and stores zeros at as many other places. The
 /// entries that stay keep their state in the optimiser, which must outlive this.
+///
+/// A blocked layout moves whole blocks, ranked by the sum of their magnitudes. For RigL, each layer
+/// keeps its input and its output's gradient in the step before a change. Their product is formed
+/// in bands of about 65,000 elements, or as many as are to be grown, and only the best places are
+/// kept. So a change takes the time of one dense gradient, and memory for the stored entries.
 class PruneAndRegrow : public Stateful {
  public:
   /// Acts on each `SparseLinear` in `model` whose weight `optimizer` trains.
