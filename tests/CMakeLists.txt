@@ -33,7 +33,7 @@ if(TARGET lacuna::distributed)
   add_subdirectory(distributed)
 endif()
 
-# These examples check their own results, and the manual quotes them.
+# These examples check their own results, and docs/research.md quotes them.
 foreach(example IN ITEMS new_op poisson)
   if(TARGET ${example})
     add_test(NAME example.${example} COMMAND ${example})
