@@ -159,6 +159,7 @@ Tensor additive_scores(const Tensor& mask, const Tensor& query, const Tensor& ke
 Tensor segment_sum(const Tensor& values, const Tensor& index, int64_t segments);
 Tensor segment_mean(const Tensor& values, const Tensor& index, int64_t segments);
 Tensor segment_max(const Tensor& values, const Tensor& index, int64_t segments);
+Tensor segment_min(const Tensor& values, const Tensor& index, int64_t segments);
 /// Has the sizes of `values`.
 Tensor segment_softmax(const Tensor& values, const Tensor& index, int64_t segments);
 

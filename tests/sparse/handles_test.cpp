@@ -101,6 +101,7 @@ TEST_P(SegmentsHandle, ServesEverySegmentOpAgainAndAgain) {
                  kSixDecimals);
     EXPECT_DENSE(sparse::segment_gather(x, segments), {3, 1, 3, 1, 2});
   }
+  EXPECT_DENSE(sparse::segment_min(x, segments.index(), 5), {2, 0, 1, -4, 0});
   EXPECT_RAISES(sparse::segment_sum(x.slice(0, 1), segments), "segment_sum", "one segment per row");
   EXPECT_RAISES(sparse::segment_gather(x.slice(0, 1), segments), "segment_gather", "5 segments");
 }

@@ -24,7 +24,7 @@ namespace lacuna::io {
 /// Names come from the header, or from a leading comment such as SNAP's `# FromNodeId ToNodeId`.
 /// Letter case and punctuation do not matter, and the name of an id may have "id" or "node" on
 /// either side. The usual names are these and their like:
-/// - for the source: source, src, from, origin, sender;
+/// - for the source: source, src, from, origin, sender, start;
 /// - for the target: target, dst, to, destination, receiver;
 /// - for both, in this order: u and v, node1 and node2, row and col, user and item;
 /// - for the weight: weight, w, value, rating;

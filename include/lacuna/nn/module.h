@@ -117,8 +117,7 @@ class Module : public std::enable_shared_from_this<Module> {
     return register_module(name, module.ptr());
   }
   /// Assign the result to the member that held the old submodule, which raises until then if it is
-  /// used. A member cannot hold another class, so only in a container, or if nothing else holds the
-  /// old submodule, may the new one have another.
+  /// used. To change the class, use a container, or assign to an `AnyModule` member first.
   template <class Impl>
   std::shared_ptr<Impl> replace_module(const std::string& name,
                                        const std::shared_ptr<Impl>& module) {

@@ -166,6 +166,10 @@ Tensor segment_max(const Tensor& values, const Tensor& index, int64_t segments) 
   return segment_max(values, used_once("sparse::segment_max", index, segments));
 }
 
+Tensor segment_min(const Tensor& values, const Tensor& index, int64_t segments) {
+  return segment_min(values, used_once("sparse::segment_min", index, segments));
+}
+
 Tensor segment_softmax(const Tensor& values, const Tensor& index, int64_t segments) {
   return segment_softmax(values, used_once("sparse::segment_softmax", index, segments));
 }
