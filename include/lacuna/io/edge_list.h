@@ -25,7 +25,7 @@ namespace lacuna::io {
 /// Letter case and punctuation do not matter, and the name of an id may have "id" or "node" on
 /// either side. The usual names are these and their like:
 /// - for the source: source, src, from, origin, sender, start;
-/// - for the target: target, dst, to, destination, receiver;
+/// - for the target: target, dst, to, destination, receiver, end;
 /// - for both, in this order: u and v, node1 and node2, row and col, user and item;
 /// - for the weight: weight, w, value, rating;
 /// - for columns to ignore: id, key, label, type, relation, date, time, timestamp.
