@@ -18,6 +18,37 @@ Array from_compressed_rows(Ref x) {
   return from_entries({indices, x[2]}, x.ints);
 }
 
+/// Takes `x` apart, and puts it together with the constructor of its layout.
+Tensor rebuilt(T x) {
+  if (x.is_sparse()) return sparse_coo_tensor(x.indices(), x.values(), x.sizes());
+  if (x.layout() == kSparseCsc)
+    return sparse_csc_tensor(x.ccol_indices(), x.row_indices(), x.values(), x.sizes());
+  const bool by_columns = goes_by_columns(x.layout());
+  return sparse_compressed_tensor(by_columns ? x.ccol_indices() : x.crow_indices(),
+                                  by_columns ? x.row_indices() : x.col_indices(), x.values(),
+                                  x.sizes(), x.options());
+}
+
+/// Converts a dense matrix to the layout of a sparse one, whose zeros it is given first.
+Op from_dense_with_zeros() {
+  const auto call = [](In x) {
+    const Layout layout = x[1].layout();
+    const Shape block =
+        has_blocks(layout) ? Shape{x[1].values().size(1), x[1].values().size(2)} : Shape();
+    return x[0].masked_fill(x[1].to_dense() == 0, 0).to_sparse(layout, block);
+  };
+  const auto reference = [](Ref x) {
+    const Array source = ref::where(x[1].as_dense(), x[0], 0.0);
+    return in_whole_blocks(ref::to_sparse(source, 2), x.block);
+  };
+  return {
+      "from_dense_with_zeros",
+      {{{dense({3, 4}), untracked(sparse({3, 4}))}}, {{dense({0, 3}), untracked(sparse({0, 3}))}}},
+      call,
+      reference,
+      {.placing = Placing::Blocks}};
+}
+
 Ops plain_conversions() {
   const Array none = Array::full({0}, 0);
   const auto unchanged = [](Ref x) { return x[0]; };
@@ -38,6 +69,9 @@ Ops plain_conversions() {
        [](In x) { return sparse_csr_tensor(x[0], x[1], x[2], x.ints); },
        from_compressed_rows,
        {.layout = kSparseCsr}},
+      {"rebuilt_from_parts", one_sparse(), [](In x) { return rebuilt(x[0].coalesce()); },
+       unchanged},
+      from_dense_with_zeros(),
       {"coalesce", one_sparse(), [](In x) { return x[0].coalesce(); }, unchanged},
       {"values", one_sparse(), [](In x) { return x[0].to_sparse().coalesce().values(); },
        [](Ref x) { return entries_of(x[0]).values; }},

@@ -321,10 +321,15 @@ Ops blend_ops() {
 
 /// Dropout at 0.5 with the dropped elements put back, which needs no knowledge of the mask.
 Tensor dropout_restored(const Tensor& x) {
-  manual_seed(3);
-  const Tensor kept = dropout(x, 0.5, true);
-  manual_seed(3);
-  return kept + x * (2 - dropout(ones(x.sizes(), x.options()), 0.5, true));
+  const auto seeded_dropout = [](const Tensor& input) {
+    manual_seed(3);
+    return dropout(input, 0.5, true);
+  };
+  if (x.layout() == kStrided)
+    return seeded_dropout(x) + x * (2 - seeded_dropout(ones(x.sizes(), x.options())));
+  const Tensor entries = x.coalesce();
+  const Tensor factors = seeded_dropout(entries.with_values(ones_like(entries.values()))).values();
+  return seeded_dropout(entries) + entries.with_values(entries.values() * (factors == 0) * 2);
 }
 
 Ops other_ops() {
@@ -342,7 +347,7 @@ Ops other_ops() {
   constexpr Traits kUpdate = {.dtypes = Dtypes::Floating, .differentiable = false};
   return {
       {"dropout",
-       one_dense(),
+       any,
        [](In x) { return dropout_restored(x[0]); },
        [](Ref x) { return ref::map(x[0], [](double v) { return 2 * v; }); },
        {.dtypes = Dtypes::Floating, .non_finite = false}},

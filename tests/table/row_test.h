@@ -26,6 +26,10 @@ inline bool has_gradient(const Op& op) {
          isFloatingType(traits.result(kFloat64));
 }
 
+inline bool keeps_float64(const Op& op) {
+  return has_gradient(op) && op.traits.result(kFloat64) == kFloat64;
+}
+
 inline bool is_accepted(const Sample& sample) { return !sample.refused; }
 
 /// Rows under test in one setting.

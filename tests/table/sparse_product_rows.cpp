@@ -52,6 +52,11 @@ Ops with_dense_ops() {
          return ref::zip(ref::matmul(x[0], ref::transpose(x[1], 0, 1)), x[2], std::plus());
        },
        {.dtypes = Dtypes::Floating, .roundings = 2}},
+      {"linear_of_sparse_without_bias",
+       {{{dense({2, 4}), sparse({3, 4})}}, {{dense({0, 4}), sparse({3, 4})}}},
+       [](In x) { return linear(x[0], x[1]); },
+       [](Ref x) { return ref::matmul(x[0], ref::transpose(x[1], 0, 1)); },
+       kFloatsOnly},
       {"sddmm",
        {{{untracked(sparse({3, 4})), dense({3, 2}), dense({4, 2})}},
         {{untracked(sparse({3, 2})), dense({3, 2, 2}), dense({2, 2, 2})}},

@@ -85,9 +85,9 @@ Ops size_ops() {
       moving(
           "sparse_reshape",
           each(matrix(), {{2, 6, 2}, {-1, 1}, {2, 3, 2, 3}, {3, 4, 2}}) +
-              each(batch(), {{4, 3, 2}}) + each(hybrid(), {{6, 2, 1}, {2, 3, 2, 2}}) +
-              each(of_matrices(), {{3, 2, 4, 2}}) + each(no_rows(), {{3, 0, 2}}) +
-              Samples{{{hybrid()}, {4, 3, 0}, true}},
+              each(sparse({4, 6}), {{6, 4, 2}}) + each(batch(), {{4, 3, 2}}) +
+              each(hybrid(), {{6, 2, 1}, {2, 3, 2, 2}}) + each(of_matrices(), {{3, 2, 4, 2}}) +
+              each(no_rows(), {{3, 0, 2}}) + Samples{{{hybrid()}, {4, 3, 0}, true}},
           [](In x) { return x[0].reshape(x.ints); },
           [](Ref x) { return ref::reshape(x[0], x.ints); }),
       moving(
@@ -190,6 +190,9 @@ Ops part_ops() {
       moving(
           "sparse_narrow", ranges,
           [](In x) { return x[0].narrow(x.ints[0], x.ints[1], x.ints[2]); }, range),
+      moving(
+          "sparse_narrow_copy", ranges,
+          [](In x) { return narrow_copy(x[0], x.ints[0], x.ints[1], x.ints[2]); }, range),
       moving(
           "sparse_split", ranges,
           [](In x) {

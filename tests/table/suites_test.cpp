@@ -267,9 +267,6 @@ bool is_elementwise(const Op& op) { return op.traits.elementwise; }
 bool takes_non_finite(const Op& op) {
   return op.traits.non_finite && op.traits.dtypes != Dtypes::Integral;
 }
-bool keeps_float64(const Op& op) {
-  return has_gradient(op) && op.traits.result(kFloat64) == kFloat64;
-}
 
 INSTANTIATE_TEST_SUITE_P(, OpValues, rows(any_op, devices()), row_name);
 INSTANTIATE_TEST_SUITE_P(, OpReplay, rows(is_not_dropout, {devices().back()}), row_name);
