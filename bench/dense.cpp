@@ -39,20 +39,20 @@ void add_large(const std::string& name, void (*op)(const Tensor& a, const Tensor
 }
 
 Step mlp_step() {
-  const lacuna::nn::Linear first(784, 256);
-  const lacuna::nn::Linear second(256, 10);
+  lib::nn::Linear first(784, 256);
+  lib::nn::Linear second(256, 10);
   first->to(device());
   second->to(device());
-  return training_step([=, x = randn({128, 784})] { return second(first(x).relu()); },
+  return training_step([=, x = randn({128, 784})]() mutable { return second(first(x).relu()); },
                        {first->weight, first->bias, second->weight, second->bias});
 }
 
 Step sparse_embedding_step() {
   constexpr int64_t kRows = 1'000'000;
-  const lacuna::nn::Embedding table(lacuna::nn::EmbeddingOptions(kRows, 64).sparse(true));
+  lib::nn::Embedding table(lib::nn::EmbeddingOptions(kRows, 64).sparse(true));
   table->to(device());
-  const auto optimizer = std::make_shared<lacuna::optim::SGD>(table->parameters(), 1e-3);
-  return [=, ids = randint(kRows, {8192})] {
+  const auto optimizer = std::make_shared<lib::optim::SGD>(table->parameters(), 1e-3);
+  return [=, ids = randint(kRows, {8192})]() mutable {
     optimizer->zero_grad();
     table(ids).square().sum().backward();
     optimizer->step();

@@ -5,15 +5,16 @@
 namespace bench {
 namespace {
 
-namespace nn = lacuna::nn;
-using lacuna::MemoryFormat;
+namespace nn = lib::nn;
+using lib::MemoryFormat;
 
 template <class Layer>
-Step through(const Layer& layer, const Tensor& input) {
+Step through(Layer layer, const Tensor& input) {
   layer->to(device());
   std::vector<Tensor> inputs = layer->parameters();
   inputs.push_back(input);
-  return with_backward([=] { return layer(input); }, inputs);
+  return with_backward([layer = std::move(layer), input]() mutable { return layer(input); },
+                       inputs);
 }
 
 template <class Layer, class Options>
@@ -26,13 +27,13 @@ void add_in_both_formats(const std::string& name, const Options& options) {
 }
 
 Step convnet_step() {
-  const nn::Sequential model(nn::Conv2d(nn::Conv2dOptions(3, 32, 3).padding(1)),
-                             nn::BatchNorm2d(32), nn::ReLU(), nn::MaxPool2d(2),
-                             nn::Conv2d(nn::Conv2dOptions(32, 64, 3).padding(1)), nn::ReLU(),
-                             nn::MaxPool2d(2), nn::Flatten(), nn::Linear(64 * 8 * 8, 10));
+  nn::Sequential model(nn::Conv2d(nn::Conv2dOptions(3, 32, 3).padding(1)), nn::BatchNorm2d(32),
+                       nn::ReLU(), nn::MaxPool2d(2),
+                       nn::Conv2d(nn::Conv2dOptions(32, 64, 3).padding(1)), nn::ReLU(),
+                       nn::MaxPool2d(2), nn::Flatten(), nn::Linear(64 * 8 * 8, 10));
   model->to(device());
   const Tensor images = randn({64, 3, 32, 32}).contiguous(MemoryFormat::ChannelsLast);
-  return training_step([=] { return model(images); }, model->parameters());
+  return training_step([=]() mutable { return model->forward(images); }, model->parameters());
 }
 
 }  // namespace

@@ -43,11 +43,13 @@ void measure(benchmark::State& state, const Step& step, int repeats) {
   step();
   lacuna::reset_peak_memory(chosen_device);
   std::vector<double> times;
-  for ([[maybe_unused]] auto iteration : state) {
+  const auto time_once = [&] {
     const double start = now();
     for (int i = 0; i < repeats; ++i) step();
     times.push_back((now() - start) / repeats);
-  }
+  };
+  for ([[maybe_unused]] auto iteration : state) time_once();
+  while (times.size() < 3) time_once();
   const auto middle = times.begin() + std::ssize(times) / 2;
   std::nth_element(times.begin(), middle, times.end());
   state.counters["median_ms"] = *middle * 1e3;
@@ -89,28 +91,6 @@ void add(const std::string& name, std::function<Step()> prepare, int repeats) {
 }
 
 lacuna::Device device() { return chosen_device; }
-Tensor randn(lacuna::IntArrayRef sizes) { return lacuna::randn(sizes, device()); }
-Tensor randint(int64_t high, lacuna::IntArrayRef sizes) {
-  return lacuna::randint(high, sizes, device());
-}
-
-Step with_backward(const std::function<Tensor()>& forward, const std::vector<Tensor>& inputs) {
-  for (const Tensor& input : inputs) input.requires_grad_();
-  return [forward, inputs, cotangent = std::vector{forward().detach().clone()}] {
-    lacuna::autograd::grad({forward()}, inputs, cotangent);
-  };
-}
-
-Step training_step(const std::function<Tensor()>& forward, const std::vector<Tensor>& parameters) {
-  for (const Tensor& parameter : parameters) parameter.requires_grad_();
-  const Tensor scores = forward();
-  return [forward, labels = randint(scores.size(1), scores.size(0)),
-          optimizer = std::make_shared<lacuna::optim::Adam>(parameters)] {
-    optimizer->zero_grad();
-    lacuna::nn::functional::cross_entropy(forward(), labels).backward();
-    optimizer->step();
-  };
-}
 
 }  // namespace bench
 
@@ -121,6 +101,7 @@ int main(int argc, char** argv) {
   int threads = lacuna::get_num_threads();
   std::string sweep;
   std::string research;
+  std::string inputs;
   int64_t scale = 1;
   static CLI::App app("Times lacuna. It also takes Google Benchmark's flags, listed below.");
   app.add_flag("--tsv", tsv, "Prints each workload with its median in milliseconds");
@@ -135,6 +116,9 @@ int main(int argc, char** argv) {
   app.add_option("--research", research,
                  "Times sparse Jacobians, and solves on the matrices of a folder")
       ->check(CLI::ExistingDirectory);
+  app.add_option("--save-inputs", inputs,
+                 "Only writes the sparse inputs to a folder, for the peers")
+      ->check(CLI::ExistingDirectory);
   benchmark::Initialize(&argc, argv, [] {
     fmt::print("{}", app.help());
     benchmark::PrintDefaultHelp();
@@ -145,6 +129,10 @@ int main(int argc, char** argv) {
   try {
     bench::chosen_device = lacuna::Device(device);
     lacuna::set_num_threads(threads);
+    if (!inputs.empty()) {
+      bench::save_sparse_inputs(inputs, scale);
+      return 0;
+    }
     if (!research.empty()) {
       bench::add_derivative_workloads();
       bench::add_solves(research);

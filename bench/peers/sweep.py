@@ -1,13 +1,12 @@
 """Times the workloads of `scripts/bench --sweep FOLDER` in PyTorch, each in its fastest form.
 
-usage: torch_sweep.py FOLDER [NAME_PATTERN]
+usage: bench/peers/run pytorch bench/peers/sweep.py FOLDER [NAME_PATTERN]
 Prints TSV: workload, the fastest formulation, median milliseconds.
 """
 
 import argparse
+import math
 import re
-import statistics
-import time
 import warnings
 from collections.abc import Callable, Iterator
 from functools import partial
@@ -15,73 +14,22 @@ from pathlib import Path
 
 import scipy.io
 import torch
+from matrix import Matrix
+from timing import Step, median_ms
 from torch import Tensor
 from torch_geometric.utils import scatter
 from torch_geometric.utils import softmax as edge_softmax
+from workloads import with_backward
 
-Step = Callable[[], object]
 Forms = dict[str, Step]
 Workloads = Iterator[tuple[str, Forms]]
 
 
-def median_ms(step: Step) -> float:
-    """Infinite for a formulation that PyTorch does not support."""
-    times: list[float] = []
+def time_if_supported(step: Step) -> float:
     try:
-        step()
-        while len(times) < 3 or sum(times) < 0.03:
-            start = time.perf_counter()
-            step()
-            times.append(time.perf_counter() - start)
+        return median_ms(step, seconds=0.03)
     except RuntimeError:
-        return float("inf")
-    return statistics.median(times) * 1e3
-
-
-def with_gradients(op: Callable[..., Tensor], *inputs: Tensor) -> Step:
-    leaves = [tensor.detach().requires_grad_() for tensor in inputs]
-
-    def step() -> object:
-        output = op(*leaves)
-        return torch.autograd.grad(output, leaves, output.detach())
-
-    return step
-
-
-class Matrix:
-    """A matrix and its transpose as CSR with 32-bit indices, which is what MKL takes."""
-
-    def __init__(self, coo: Tensor) -> None:
-        self.coo = coo
-        self.rows, self.columns = coo.indices()
-        self.order = self.columns.argsort(stable=True)
-        self.offsets = self.starts(self.rows, 0)
-        self.by_row = self.offsets.int(), self.columns.int()
-        self.by_column = self.starts(self.columns, 1).int(), self.rows[self.order].int()
-        self.mask = self.csr(torch.zeros(len(self.rows), dtype=coo.dtype))
-
-    def starts(self, ids: Tensor, dim: int) -> Tensor:
-        counts = ids.bincount(minlength=self.coo.size(dim))
-        return torch.nn.functional.pad(counts.cumsum(0), (1, 0))
-
-    def csr(self, values: Tensor) -> Tensor:
-        return torch.sparse_csr_tensor(*self.by_row, values, self.coo.shape[:2])
-
-    def flipped(self, values: Tensor) -> Tensor:
-        sizes = self.coo.size(1), self.coo.size(0)
-        return torch.sparse_csr_tensor(*self.by_column, values.index_select(0, self.order), sizes)
-
-    def dots(self, x: Tensor, y: Tensor) -> Tensor:
-        return torch.sparse.sampled_addmm(self.mask, x, y.t(), beta=0).values()
-
-    def edge_dots(self, x: Tensor, y: Tensor) -> Tensor:
-        return (x.index_select(0, self.rows) * y.index_select(0, self.columns)).sum(-1)
-
-    def row_sums(self, terms: Tensor) -> Tensor:
-        return terms.new_zeros(self.coo.size(0), *terms.shape[1:]).index_add_(0, self.rows, terms)
-
-    def edge_product(self, values: Tensor, y: Tensor) -> Tensor:
-        return self.row_sums(values.unsqueeze(-1) * y.index_select(0, self.columns))
+        return math.inf
 
 
 def products(name: str, a: Matrix, row: tuple[int, ...] = (64,), step: int = 1) -> Workloads:
@@ -97,19 +45,31 @@ def products(name: str, a: Matrix, row: tuple[int, ...] = (64,), step: int = 1) 
     sddmm_back: Forms = {}
     # A list of edges holds a row for each, and never wins on wide ones where MKL can be used.
     if len(row) > 1 or row[0] < 16 or v.dtype == torch.bfloat16:
-        spmm["edges"] = lambda: a.edge_product(v, y)
-        spmm_back["edges"] = with_gradients(a.edge_product, v, y)
-        sddmm["edges"] = lambda: a.edge_dots(x, y)
-        sddmm_back["edges"] = with_gradients(a.edge_dots, x, y)
+        spmm["edges"] = lambda: a.edge_spmm(v, y)
+        spmm_back["edges"] = with_backward(a.edge_spmm, v, y)
+        sddmm["edges"] = lambda: a.edge_sddmm(x, y)
+        sddmm_back["edges"] = with_backward(a.edge_sddmm, x, y)
     if len(row) == 1:
         csr = a.csr(v)
         grad = x.contiguous()
         spmm["csr"] = lambda: csr @ y
         spmm["reduce"] = lambda: torch.sparse.mm(csr, y, "sum")
-        spmm_back["by hand"] = lambda: (csr @ y, a.dots(grad, y), a.flipped(v) @ grad)
-        spmm_back["reduce"] = with_gradients(lambda m, d: torch.sparse.mm(m, d, "sum"), csr, y)
-        sddmm["csr"] = lambda: a.dots(x, y)
-        sddmm_back["by hand"] = lambda: (a.dots(x, y), csr @ y, a.flipped(v) @ x)
+        spmm_back["by hand"] = lambda: (
+            csr @ y,
+            a.sddmm(grad, y),
+            a.transposed_spmm(Matrix.csr_spmm, v, grad),
+        )
+        spmm_back["reduce"] = with_backward(lambda m, d: torch.sparse.mm(m, d, "sum"), csr, y)
+        sddmm["csr"] = lambda: a.sddmm(x, y)
+        sddmm_back["by hand"] = lambda: (
+            a.sddmm(x, y),
+            csr @ y,
+            a.transposed_spmm(Matrix.csr_spmm, v, x),
+        )
+        bag, back = partial(a.bag_spmm, v, y), partial(a.transposed_spmm, Matrix.bag_spmm, v)
+        spmm["fbgemm"] = bag
+        spmm_back["fbgemm"] = lambda: (bag(), a.sddmm(grad, y), back(grad))
+        sddmm_back["fbgemm"] = lambda: (a.sddmm(x, y), bag(), back(x))
     if row == (1,):
         spmm["mv"] = lambda: csr @ y[:, 0]
     if name.startswith("bsr="):
@@ -137,7 +97,7 @@ def primitives(name: str, a: Matrix) -> Workloads:
     }
     for op, forms in ops.items():
         yield f"{name} {op} fwd", {form: partial(f, x) for form, (f, x) in forms.items()}
-        yield f"{name} {op} fwd+bwd", {form: with_gradients(*call) for form, call in forms.items()}
+        yield f"{name} {op} fwd+bwd", {form: with_backward(*call) for form, call in forms.items()}
 
 
 def power_law(nodes: int, draws: int) -> Tensor:
@@ -145,8 +105,7 @@ def power_law(nodes: int, draws: int) -> Tensor:
 
 
 def matrix_at(ends: Tensor, sizes: tuple[int, ...], dtype: torch.dtype = torch.float32) -> Matrix:
-    values = torch.randn(ends.size(1), *sizes[2:], dtype=dtype)
-    return Matrix(torch.sparse_coo_tensor(ends, values, sizes).coalesce())
+    return Matrix(ends, sizes, torch.randn(ends.size(1), *sizes[2:], dtype=dtype))
 
 
 def shapes() -> Workloads:
@@ -179,9 +138,9 @@ def first_use(ends: Tensor, nodes: int) -> Forms:
         return torch.zeros_like(y).index_add_(0, ends[0], messages)
 
     return {
-        "coo": with_gradients(lambda y: torch.sparse.mm(made(), y), x),
-        "csr": with_gradients(lambda y: made().to_sparse_csr() @ y, x),
-        "edges": with_gradients(by_edges, x),
+        "coo": with_backward(lambda y: torch.sparse.mm(made(), y), x),
+        "csr": with_backward(lambda y: made().to_sparse_csr() @ y, x),
+        "edges": with_backward(by_edges, x),
     }
 
 
@@ -255,7 +214,7 @@ def main() -> None:
     torch.manual_seed(0)
     for name, forms in workloads(arguments.folder):
         if re.search(arguments.pattern, name):
-            best, form = min((median_ms(step), form) for form, step in forms.items())
+            best, form = min((time_if_supported(step), form) for form, step in forms.items())
             print(name, form, f"{best:.4g}", sep="\t", flush=True)
 
 

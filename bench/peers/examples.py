@@ -1,5 +1,4 @@
-#!/usr/bin/env python3
-"""Time PyTorch on the trainings of examples/fashion_mnist and examples/node_classification."""
+"""Times PyTorch on the trainings of examples/fashion_mnist and examples/node_classification."""
 
 import argparse
 import gzip

@@ -1,33 +1,21 @@
 """Times the solves of `scripts/bench --research FOLDER` in SciPy, each in its fastest form.
 
-usage: scipy_solves.py FOLDER [NAME_PATTERN]
+usage: bench/peers/run pytorch bench/peers/scipy_solves.py FOLDER [NAME_PATTERN]
 Prints TSV: workload, the fastest formulation, median milliseconds.
 """
 
 import argparse
 import re
-import statistics
-import time
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from functools import partial
 from pathlib import Path
 
 import numpy as np
 import scipy.io
 from scipy.sparse import csc_array, diags_array, kronsum, linalg
+from timing import Step, median_ms
 
-Step = Callable[[], object]
 Workloads = Iterator[tuple[str, dict[str, Step]]]
-
-
-def median_ms(step: Step) -> float:
-    step()
-    times: list[float] = []
-    while len(times) < 3 or sum(times) < 0.05:
-        start = time.perf_counter()
-        step()
-        times.append(time.perf_counter() - start)
-    return statistics.median(times) * 1e3
 
 
 def direct(name: str, a: csc_array, definite: bool) -> Workloads:
@@ -94,7 +82,7 @@ def main() -> None:
     arguments = parser.parse_args()
     for name, forms in workloads(arguments.folder):
         if re.search(arguments.pattern, name):
-            best, form = min((median_ms(step), form) for form, step in forms.items())
+            best, form = min((median_ms(step, seconds=0.05), form) for form, step in forms.items())
             print(name, form, f"{best:.4g}", sep="\t", flush=True)
 
 
