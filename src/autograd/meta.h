@@ -95,12 +95,12 @@ AutogradMeta& ensure_meta(const Tensor& tensor);
 /// Raises if `view`, whose base has been given other storage, was made to follow a learned leaf.
 void check_not_left_behind(const Tensor& view);
 
-/// What an op on `inputs` must track.
+/// What an op on `inputs` must track. Some may be undefined.
 inline Tracking tracking_of(Inputs inputs) {
   Tracking found;
   if (!thread_mode) return found;
   for (const Tensor& input : inputs) {
-    if (const AutogradMeta* meta = find_meta(input)) {
+    if (const AutogradMeta* meta = input.defined() ? find_meta(input) : nullptr) {
       const IntrusivePtr<TensorImpl>& base = input.impl().view_link().base;
       if (base && base->storage() != input.impl().storage()) check_not_left_behind(input);
       found.gradients |= meta->requires_grad();

@@ -81,7 +81,6 @@ Call* ObserverScope::begin(const Node& node, bool backward, std::span<const Tens
                   {inputs.begin(), inputs.end()}, backward ? &node : nullptr);
 }
 
-void ObserverScope::report(Call& call, const Tensor& output) { call.finish({&output, 1}); }
 void ObserverScope::report(Call& call, std::span<const Tensor> outputs) { call.finish(outputs); }
 
 void ObserverScope::report(Call& call, std::span<const Node::Request> requests) {

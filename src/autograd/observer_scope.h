@@ -42,7 +42,6 @@ class ObserverScope {
  private:
   static Call* begin(const char* op, Inputs inputs);
   static Call* begin(const Node& node, bool backward, std::span<const Tensor> inputs);
-  static void report(Call& call, const Tensor& output);
   static void report(Call& call, std::span<const Tensor> outputs);
   static void report(Call& call, std::span<const Node::Request> requests);
   static void end(Call* call) noexcept;

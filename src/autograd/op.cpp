@@ -2,6 +2,7 @@
 
 #include "autograd/boundary.h"
 #include "autograd/checkpoint.h"
+#include "lacuna/autograd/backward.h"
 #include "tensor/raw.h"
 
 namespace lacuna::autograd {
@@ -22,8 +23,10 @@ Tensor with_derivatives(const Tensor& tensor, Edge history, Tensor tangent) {
   return alias;
 }
 
-SavedTensor::SavedTensor(const Tensor& tensor, bool with_tangent)
-    : alias_(alias_of(tensor)), version_(alias_._version()) {
+SavedTensor::SavedTensor(const Tensor& tensor, bool with_tangent) : version_(kUndefined) {
+  if (!tensor.defined()) return;
+  alias_ = alias_of(tensor);
+  version_ = alias_._version();
   if (with_tangent) ensure_meta(alias_).tangent = tangent_of(tensor);
   if (running_segment != nullptr) [[unlikely]] {
     recomputable_ = hand_over(alias_);
@@ -32,6 +35,7 @@ SavedTensor::SavedTensor(const Tensor& tensor, bool with_tangent)
 }
 
 Tensor SavedTensor::unpack(const Node& node, const Edge& history) const {
+  if (version_ == kUndefined) return {};
   Tensor alias = recomputable_ ? take_back(*recomputable_) : alias_;
   LACUNA_REQUIRE(alias.defined(),
                  "backward: an earlier pass freed the tensors that {} saved. Pass retain_graph to "
@@ -46,105 +50,161 @@ Tensor SavedTensor::unpack(const Node& node, const Edge& history) const {
   return with_derivatives(alias, history, tangent_of(alias));
 }
 
-void OpNodeBase::record(Inputs inputs, const Tensor& output, Tracking tracking) {
-  if (tracking.gradients) {
-    std::vector<Edge> edges;
-    edges.reserve(inputs.size());
-    Saves wanted;
-    for (size_t i = 0; i < inputs.size(); ++i) {
-      edges.push_back(gradient_edge(inputs[i]));
-      if (edges.back().node) wanted = wanted | saves(i);
-    }
-    connect(std::move(edges));
-    add_output(output);
-    // The output's tangent has a history that leads back here, so keeping it would leak the graph.
-    recomputes_output_ = tracking.tangents && wanted.has(Saves::kOutput);
-    if (recomputes_output_) wanted = Saves::inputs(inputs.size());
-    for (size_t i = 0; i < Saves::kMaxInputs; ++i) {
-      if (wanted.has(i)) saved_[i] = {inputs[i], tracking.tangents};
-    }
-    if (wanted.has(Saves::kOutput)) saved_.back() = {output, false};
-    set_history(output, {shared_from_this(), 0});
+void OpNodeBase::record(Inputs inputs, TensorList outputs, Tracking tracking,
+                        size_t differentiable) {
+  if (tracking.gradients) record_history(inputs, outputs, tracking, differentiable);
+  if (tracking.tangents) record_tangents(inputs, outputs, differentiable);
+}
+
+void OpNodeBase::record_history(Inputs inputs, TensorList outputs, Tracking tracking,
+                                size_t differentiable) {
+  std::vector<Edge> edges;
+  edges.reserve(inputs.size());
+  Saves wanted;
+  for (size_t i = 0; i < inputs.size(); ++i) {
+    edges.push_back(inputs[i]->defined() ? gradient_edge(inputs[i]) : Edge());
+    if (edges.back().node) wanted = wanted | saves(i);
   }
-  if (tracking.tangents) {
-    const ModeGuard no_second_tangent({thread_mode.gradients, false});
-    Saved live;
-    std::copy_n(inputs.begin(), std::min(inputs.size(), Saves::kMaxInputs), live.tensors.begin());
-    live.tensors.back() = output;
-    const Slot slot(output);
-    Tensor result = tangent(inputs, live).to(slot.device, slot.dtype);
+  connect(std::move(edges));
+  for (size_t i = 0; i < differentiable; ++i) {
+    add_output(outputs[i]);
+    // An output's tangent has a history that leads back here, so keeping it would leak the graph.
+    recomputes_outputs_ |= tracking.tangents && wanted.has_output(i);
+  }
+  if (recomputes_outputs_) wanted = Saves::inputs();
+  if (!wanted.empty()) {
+    const std::span<SavedTensor> places = storage();
+    for (size_t i = 0; i < inputs.size(); ++i) {
+      if (wanted.has_input(i)) places[i] = {inputs[i], tracking.tangents};
+    }
+    for (size_t i = 0; i < outputs.size(); ++i) {
+      if (wanted.has_output(i)) places.rbegin()[i] = {outputs[i], false};
+    }
+  }
+  for (uint32_t i = 0; i < differentiable; ++i) set_history(outputs[i], {shared_from_this(), i});
+}
+
+void OpNodeBase::record_tangents(Inputs inputs, TensorList outputs, size_t differentiable) const {
+  const ModeGuard no_second_tangent({thread_mode.gradients, false});
+  Saved live;
+  std::copy_n(inputs.begin(), std::min(inputs.size(), Saves::kMaxInputs), live.inputs.begin());
+  std::copy_n(outputs.begin(), std::min(outputs.size(), Saves::kMaxOutputs), live.outputs.begin());
+  const std::vector<Tensor> found = tangents(inputs, live);
+  for (size_t i = 0; i < differentiable; ++i) {
+    const Slot slot(outputs[i]);
+    Tensor result = found[i].to(slot.device, slot.dtype);
     // A rule may pass on a tangent, or a view of one, whose history would tie a leaf's gradient to
     // the leaf.
     if (!thread_mode.gradients) result = result.detach();
-    ensure_meta(output).tangent =
+    ensure_meta(outputs[i]).tangent =
         result.sizes() == slot.sizes ? std::move(result) : result.expand(slot.sizes);
   }
 }
 
 std::vector<Tensor> OpNodeBase::tangents_or_zeros(Inputs inputs) {
-  std::vector<Tensor> tangents;
-  for (const Tensor& input : inputs) {
-    const Tensor known = tangent_of(input);
-    tangents.push_back(known.defined() ? known : zeros_for(Slot(input)));
+  std::vector<Tensor> tangents(inputs.size());
+  for (size_t i = 0; i < inputs.size(); ++i) {
+    if (!inputs[i]->defined()) continue;
+    tangents[i] = tangent_of(inputs[i]);
+    if (!tangents[i].defined()) tangents[i] = zeros_for(Slot(inputs[i]));
   }
   return tangents;
 }
 
-Tensor OpNodeBase::generic_tangent(ForwardRule rule, Inputs inputs, const Saved& live) const {
-  if (rule == ForwardRule::Linear) {
-    const std::vector<Tensor> tangents = tangents_or_zeros(inputs);
-    return reapply(std::vector<TensorRef>(tangents.begin(), tangents.end()));
-  }
-  Tensor total;
+std::vector<Tensor> OpNodeBase::generic_tangents(ForwardRule rule, Inputs inputs,
+                                                 const Saved& live) const {
+  if (rule == ForwardRule::Linear) return reapply(refs(tangents_or_zeros(inputs)));
+  const auto along = [&](size_t input, const Tensor& direction) -> std::vector<Tensor> {
+    if (rule == ForwardRule::Multilinear) {
+      std::vector<TensorRef> replaced = inputs.vec();
+      replaced[input] = direction;
+      return reapply(replaced);
+    }
+    std::vector<Request> requests(inputs.size());
+    requests[input].wanted = true;
+    run_backward(live, direction.to(live.output().dtype()), requests);
+    return {requests[input].gradient};
+  };
+  std::vector<Tensor> totals;
   for (size_t i = 0; i < inputs.size(); ++i) {
-    const Tensor direction = tangent_of(inputs[i]);
+    const Tensor direction = inputs[i]->defined() ? tangent_of(inputs[i]) : Tensor();
     if (!direction.defined()) continue;
-    std::vector<TensorRef> replaced = inputs.vec();
-    replaced[i] = direction;
-    const Tensor term = rule == ForwardRule::Multilinear
-                            ? reapply(replaced)
-                            : gradient(live, direction.to(live.output().dtype()), i);
-    total = total.defined() ? total + term : term;
+    std::vector<Tensor> terms = along(i, direction);
+    for (size_t k = 0; k < totals.size(); ++k) terms[k] = totals[k] + terms[k];
+    totals = std::move(terms);
   }
-  return total;
+  return totals;
 }
 
 Saved OpNodeBase::restore(Saves wanted) {
-  const std::vector<Edge>& edges = next_edges();
-  const bool recomputes = recomputes_output_ && wanted.has(Saves::kOutput);
-  if (recomputes) wanted = Saves::inputs(edges.size());
   Saved saved;
-  {
+  if (wanted.empty()) return saved;
+  // Unpacking may run a checkpoint's function, so it works on a copy outside the lock.
+  const auto copy_of = [this](const SavedTensor& place) {
     const std::lock_guard lock(mutex_);
-    for (size_t i = 0; i < Saves::kMaxInputs; ++i) {
-      if (wanted.has(i)) saved.tensors[i] = saved_[i].unpack(*this, edges[i]);
-    }
-    if (wanted.has(Saves::kOutput)) {
-      saved.tensors.back() =
-          saved_.back().unpack(*this, thread_mode.gradients ? Edge{shared_from_this(), 0} : Edge());
-    }
+    return place;
+  };
+  const bool recomputes = recomputes_outputs_ && wanted.has_outputs();
+  const std::span<SavedTensor> places = storage();
+  const std::vector<Edge>& edges = next_edges();
+  for (size_t i = 0; i < edges.size(); ++i) {
+    if (wanted.has_input(i) || recomputes)
+      saved.inputs[i] = copy_of(places[i]).unpack(*this, edges[i]);
   }
-  if (recomputes)
-    saved.tensors.back() = reapply(
-        std::vector<TensorRef>(saved.tensors.begin(), saved.tensors.begin() + edges.size()));
+  std::vector<Tensor> recomputed;
+  if (recomputes) recomputed = reapply(refs({saved.inputs.data(), edges.size()}));
+  for (uint32_t i = 0; i < Saves::kMaxOutputs; ++i) {
+    if (!wanted.has_output(i)) continue;
+    const Edge history =
+        thread_mode.gradients && i < outputs().size() ? Edge{shared_from_this(), i} : Edge();
+    saved.outputs[i] =
+        recomputes ? recomputed[i] : copy_of(places.rbegin()[i]).unpack(*this, history);
+  }
   return saved;
 }
 
-void OpNodeBase::backward(std::span<const Tensor> gradients, std::span<Request> inputs) {
+void OpNodeBase::backward(std::span<const Tensor> gradients, Requests requests) {
   Saves wanted;
-  for (size_t i = 0; i < inputs.size(); ++i) {
-    if (inputs[i].wanted) wanted = wanted | saves(i);
+  for (size_t i = 0; i < requests.size(); ++i) {
+    if (requests[i].wanted) wanted = wanted | saves(i);
   }
   const Saved saved = restore(wanted);
-  const Tensor grad = prepare(saved, gradients[0]);
-  for (size_t i = 0; i < inputs.size(); ++i) {
-    if (inputs[i].wanted) inputs[i].gradient = gradient(saved, grad, i);
+  if (gradients.size() == 1) return run_backward(saved, gradients[0], requests);
+  std::vector<Tensor> grads(gradients.begin(), gradients.end());
+  for (size_t i = 0; i < grads.size(); ++i) {
+    if (!grads[i].defined()) grads[i] = zeros_for(outputs()[i]);
   }
+  run_backward(saved, grads, requests);
 }
 
-void OpNodeBase::release_saved() {
-  const std::lock_guard lock(mutex_);
-  for (SavedTensor& saved : saved_) saved = {};
+bool OpNodeBase::is_tracked(const Saved& saved, TensorList grads) {
+  for (const TensorList tensors : {grads, TensorList(saved.inputs), TensorList(saved.outputs)}) {
+    for (const Tensor& tensor : tensors) {
+      if (tensor.defined() && tracking_of({tensor})) return true;
+    }
+  }
+  return false;
+}
+
+void OpNodeBase::backward_through(FunctionRef<Tensor(TensorList)> composed, Saved saved,
+                                  const Tensor& grad, Requests requests) const {
+  const bool create_graph = thread_mode.gradients;
+  const ModeGuard recording({true, thread_mode.tangents});
+  variable_list wanted;
+  for (size_t i = 0; i < requests.size(); ++i) {
+    if (!requests[i].wanted) continue;
+    Tensor& input = saved.inputs[i];
+    // A node of its own gives each input its partial derivative, even if they share a history.
+    input = with_derivatives(input, next_edges()[i], {}).view(input.sizes());
+    wanted.push_back(input);
+  }
+  const variable_list found =
+      autograd::grad({composed({saved.inputs.data(), requests.size()})}, wanted, {grad},
+                     /*retain_graph=*/true, create_graph, /*allow_unused=*/true);
+  auto next = found.begin();
+  for (Request& request : requests) {
+    if (request.wanted) request.gradient = *next++;
+  }
 }
 
 }  // namespace lacuna::autograd

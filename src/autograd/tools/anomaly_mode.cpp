@@ -37,7 +37,7 @@ bool is_within_a_rule(const Call& call) {
 
 /// A view computes nothing, and may show memory that is yet to be written.
 bool is_view(const Call& call, std::span<const Tensor> results) {
-  return results.size() == 1 && call.inputs.size() == 1 && call.inputs[0].defined() &&
+  return !results.empty() && call.inputs.size() == 1 && call.inputs[0].defined() &&
          !results[0].is_same(call.inputs[0]) &&
          results[0].impl().storage() == call.inputs[0].impl().storage();
 }

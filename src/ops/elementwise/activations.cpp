@@ -4,7 +4,7 @@
 
 #include <numbers>
 
-#include "ops/elementwise/fused_gradient.h"
+#include "ops/elementwise/pointwise.h"
 #include "ops/write.h"
 
 namespace lacuna {
@@ -14,9 +14,10 @@ namespace {
 /// detached.
 struct RectifyBackward {
   static constexpr Function function = Function::rectify_backward;
-  static Saves saves(size_t) { return Saves::input(1) | Saves::input(2); }
-  static Tensor backward(const Saved& saved, const Tensor& grad, size_t) {
-    return of(grad, saved.input(1), saved.input(2));
+  static Saves saves(size_t input) { return Saves::input(1) | Saves::input(input == 0 ? 2 : 0); }
+  static Tensor backward(const Saved& saved, const Tensor& grad, size_t input) {
+    if (input == 0) return of(grad, saved.input(1), saved.input(2));
+    return where(saved.input(1) > 0, 0, with_wide_floats(grad) * saved.input(0));
   }
 
   static Tensor of(const Tensor& grad, const Tensor& x, const Tensor& slope) {
@@ -36,39 +37,41 @@ struct LeakyRelu {
   static Saves saves(size_t) { return Saves::inputs(2); }
   static Tensor backward(const Saved& saved, const Tensor& grad, size_t input) {
     const Tensor& x = saved.input(0);
-    const Tensor& slope = saved.input(1);
     if (input == 1) return with_wide_floats(grad) * minimum(x, 0);
-    if (autograd::tracking_of({slope})) return where(x > 0, grad, grad * slope);
-    return RectifyBackward::of(grad, x, slope);
+    return RectifyBackward::of(grad, x, saved.input(1));
   }
 };
 
-struct Elu : FusedGradient<Elu, 2> {
+struct Elu : GradientKernel<Function::elu_backward> {
   static constexpr Function function = Function::elu;
-  static constexpr Function gradient = Function::elu_backward;
-  static Tensor slope(const Tensor& x, const Tensor& alpha) {
-    return where(x > 0, 1, x.clamp_max(0).exp() * alpha.item());
+  static Tensor backward(const Saved& saved, const Tensor& grad, size_t) {
+    const Tensor& x = saved.input(0);
+    return grad * where(x > 0, 1, x.clamp_max(0).exp() * saved.input(1).item());
   }
 };
 
-struct Hardtanh : FusedGradient<Hardtanh, 3> {
+struct Hardtanh : GradientKernel<Function::hardtanh_backward> {
   static constexpr Function function = Function::clamp;
-  static constexpr Function gradient = Function::hardtanh_backward;
-  static Tensor slope(const Tensor& x, const Tensor& low, const Tensor& high) {
-    return ~((x <= low.item()) | (x >= high.item()));
+  static Tensor backward(const Saved& saved, const Tensor& grad, size_t) {
+    const Tensor& x = saved.input(0);
+    return grad * ~((x <= saved.input(1).item()) | (x >= saved.input(2).item()));
   }
 };
 
-struct Hardsigmoid : FusedGradient<Hardsigmoid, 1> {
+struct Hardsigmoid : GradientKernel<Function::hardsigmoid_backward> {
   static constexpr Function function = Function::hardsigmoid;
-  static constexpr Function gradient = Function::hardsigmoid_backward;
-  static Tensor slope(const Tensor& x) { return (~(x.abs() >= 3)).to(x.dtype()) / 6; }
+  static Tensor backward(const Saved& saved, const Tensor& grad, size_t) {
+    const Tensor& x = saved.input(0);
+    return grad * ((~(x.abs() >= 3)).to(x.dtype()) / 6);
+  }
 };
 
-struct Hardswish : FusedGradient<Hardswish, 1> {
+struct Hardswish : GradientKernel<Function::hardswish_backward> {
   static constexpr Function function = Function::hardswish;
-  static constexpr Function gradient = Function::hardswish_backward;
-  static Tensor slope(const Tensor& x) { return where(x <= -3, 0, where(x >= 3, 1, x / 3 + 0.5)); }
+  static Tensor backward(const Saved& saved, const Tensor& grad, size_t) {
+    const Tensor& x = saved.input(0);
+    return grad * where(x <= -3, 0, where(x >= 3, 1, x / 3 + 0.5));
+  }
 };
 
 /// `grad * (1 - y^2)`.
@@ -111,50 +114,51 @@ struct Sigmoid : SavesOutput {
   }
 };
 
-struct Silu : FusedGradient<Silu, 1> {
+struct Silu : GradientKernel<Function::silu_backward> {
   static constexpr Function function = Function::silu;
-  static constexpr Function gradient = Function::silu_backward;
-  static Tensor slope(const Tensor& x) {
+  static Tensor backward(const Saved& saved, const Tensor& grad, size_t) {
+    const Tensor& x = saved.input(0);
     const Tensor gate = x.sigmoid();
-    return gate + SigmoidBackward::of(x, gate);
+    return grad * (gate + SigmoidBackward::of(x, gate));
   }
 };
 
-struct Gelu : FusedGradient<Gelu, 1> {
+struct Gelu : GradientKernel<Function::gelu_backward> {
   static constexpr Function function = Function::gelu;
-  static constexpr Function gradient = Function::gelu_backward;
-  static Tensor slope(const Tensor& x) {
+  static Tensor backward(const Saved& saved, const Tensor& grad, size_t) {
+    const Tensor& x = saved.input(0);
     using std::numbers::inv_sqrtpi, std::numbers::sqrt2;
-    return 0.5 * (1 + (x / sqrt2).erf()) + x * (-0.5 * x.square()).exp() * (inv_sqrtpi / sqrt2);
+    const Tensor bell = (-0.5 * x.square()).exp();
+    return grad * (0.5 * (1 + (x / sqrt2).erf()) + x * bell * (inv_sqrtpi / sqrt2));
   }
 };
 
-struct GeluTanh : FusedGradient<GeluTanh, 1> {
+struct GeluTanh : GradientKernel<Function::gelu_tanh_backward> {
   static constexpr Function function = Function::gelu_tanh;
-  static constexpr Function gradient = Function::gelu_tanh_backward;
-  static Tensor slope(const Tensor& x) {
+  static Tensor backward(const Saved& saved, const Tensor& grad, size_t) {
+    const Tensor& x = saved.input(0);
     constexpr double kScale = 2 * std::numbers::sqrt2 * std::numbers::inv_sqrtpi;
     const Tensor bend = 0.044715 * x.square();
     const Tensor gate = (kScale * x * (1 + bend)).sigmoid();
-    return gate + SigmoidBackward::of(kScale * x * (1 + 3 * bend), gate);
+    return grad * (gate + SigmoidBackward::of(kScale * x * (1 + 3 * bend), gate));
   }
 };
 
-struct Mish : FusedGradient<Mish, 1> {
+struct Mish : GradientKernel<Function::mish_backward> {
   static constexpr Function function = Function::mish;
-  static constexpr Function gradient = Function::mish_backward;
-  static Tensor slope(const Tensor& x) {
+  static Tensor backward(const Saved& saved, const Tensor& grad, size_t) {
+    const Tensor& x = saved.input(0);
     const Tensor gate = softplus(x).tanh();
-    return gate + TanhBackward::of(x * x.sigmoid(), gate);
+    return grad * (gate + TanhBackward::of(x * x.sigmoid(), gate));
   }
 };
 
-struct Softplus : FusedGradient<Softplus, 3> {
+struct Softplus : GradientKernel<Function::softplus_backward> {
   static constexpr Function function = Function::softplus;
-  static constexpr Function gradient = Function::softplus_backward;
-  static Tensor slope(const Tensor& x, const Tensor& beta, const Tensor& threshold) {
-    const Tensor scaled = x * beta.item();
-    return where(scaled > threshold.item(), 1, scaled.sigmoid());
+  /// The other inputs are beta and the threshold.
+  static Tensor backward(const Saved& saved, const Tensor& grad, size_t) {
+    const Tensor scaled = saved.input(0) * saved.input(1).item();
+    return grad * where(scaled > saved.input(2).item(), 1, scaled.sigmoid());
   }
 };
 
@@ -198,17 +202,17 @@ struct Glu : SavesInput {
   }
 
   Tensor backward(const Saved& saved, const Tensor& grad, size_t) const {
-    if (autograd::tracking_of({grad, saved.input(0)})) {
-      const auto [of_x, of_gate] = slopes(saved);
-      return cat({grad * of_x, grad * of_gate}, dim);
-    }
+    const auto [of_x, of_gate] = slopes(saved);
+    return cat({grad * of_x, grad * of_gate}, dim);
+  }
+
+  void fused_backward(const Saved& saved, const Tensor& grad, Requests requests) const {
     const auto [x, gate] = halves(saved.input(0));
-    Tensor result = raw::empty(saved.input(0).sizes(), grad.dtype(), grad.device());
-    const auto [to_x, to_gate] = halves(result);
+    requests[0].gradient = raw::empty(saved.input(0).sizes(), grad.dtype(), grad.device());
+    const auto [to_x, to_gate] = halves(requests[0].gradient);
     const ScalarType compute = kernels::compute_type(grad.dtype());
     raw::map_into(to_x, Function::gated, compute, {grad, gate});
     raw::map_into(to_gate, Function::gated_backward, compute, {grad, x, gate});
-    return result;
   }
 
   Tensor tangent(const Saved& saved, Inputs tangents) const {

@@ -96,8 +96,15 @@ Tensor with_wide_floats(const Tensor& tensor) {
 }
 
 Saved with_wide_floats(Saved saved) {
-  for (Tensor& tensor : saved.tensors) tensor = with_wide_floats(tensor);
+  for (Tensor& input : saved.inputs) input = with_wide_floats(input);
+  saved.outputs[0] = with_wide_floats(saved.output());
   return saved;
+}
+
+Tensor evaluate_gradient(Function function, const Tensor& grad, const Saved& saved, size_t count) {
+  const std::array<TensorRef, 4> operands = {grad, saved.input(0), saved.input(1), saved.input(2)};
+  return evaluate("backward", function, grad.dtype(), kernels::compute_type(grad.dtype()),
+                  Inputs(operands).slice(0, 1 + count));
 }
 
 Tensor on_stored(const char* op, const Operand& a, const Operand& b,

@@ -77,6 +77,19 @@ Tensor evaluate(Call call, Function function, ScalarType dtype, ScalarType compu
 Tensor with_wide_floats(const Tensor& tensor);
 Saved with_wide_floats(Saved saved);
 
+/// Runs `function` on `grad` and the first `count` saved inputs, untracked.
+Tensor evaluate_gradient(Function function, const Tensor& grad, const Saved& saved, size_t count);
+
+/// Gives a rule a fused backward for its first input. `kGradient` takes the incoming gradient and
+/// then all the inputs.
+template <Function kGradient>
+struct GradientKernel : WideGradient {
+  static Saves saves(size_t) { return Saves::inputs(); }
+  static void fused_backward(const Saved& saved, const Tensor& grad, Requests requests) {
+    requests[0].gradient = evaluate_gradient(kGradient, grad, saved, requests.size());
+  }
+};
+
 template <class Rule>
 struct Pointwise : Rule {
   static constexpr ForwardRule forward_rule = ForwardRule::Symmetric;

@@ -1,11 +1,12 @@
 #include "lacuna/ops/losses.h"
 
+#include <array>
 #include <cfloat>
 #include <cmath>
 
 #include "kernels/cross_entropy.h"
 #include "kernels/layers.h"
-#include "ops/elementwise/fused_gradient.h"
+#include "ops/elementwise/pointwise.h"
 #include "sparse/ops/index_ops.h"
 #include "tensor/backend.h"
 #include "tensor/index_checks.h"
@@ -13,24 +14,32 @@
 namespace lacuna::loss_terms {
 namespace {
 
-/// Takes contiguous logits and int64 targets.
+/// Takes contiguous logits and int64 targets. Returns the losses, and for the gradient each row's
+/// maximum and total.
 struct CrossEntropy {
   static constexpr const char* name = "cross_entropy";
+  static constexpr size_t differentiable_outputs = 1;
   int64_t ignored;
   double smoothing;
-  /// Room for each row's maximum and total, which `forward` leaves for the gradient.
-  Tensor maxima;
-  Tensor totals;
 
-  Tensor forward(const Tensor& logits, const Tensor& target) const {
-    return run(logits, target, {});
+  std::array<Tensor, 3> forward(const Tensor& logits, const Tensor& target) const {
+    const auto per_row = [&] {
+      return raw::empty(target.sizes(), logits.dtype(), logits.device());
+    };
+    const Tensor maxima = per_row();
+    const Tensor totals = per_row();
+    return {run(logits, target, maxima, totals, {}), maxima, totals};
   }
 
-  static Saves saves(size_t) { return Saves::inputs(2); }
+  static Saves saves(size_t) { return Saves::inputs() | Saves::output(1) | Saves::output(2); }
 
   Tensor backward(const Saved& saved, const Tensor& grad, size_t) const {
-    if (autograd::tracking_of({grad, saved.input(0)})) return grad.unsqueeze(1) * slopes(saved);
-    return run(saved.input(0), saved.input(1), raw::packed(grad));
+    return grad.unsqueeze(1) * slopes(saved);
+  }
+
+  void fused_backward(const Saved& saved, const Tensor& grad, Requests requests) const {
+    requests[0].gradient =
+        run(saved.input(0), saved.input(1), saved.output(1), saved.output(2), raw::packed(grad));
   }
 
   Tensor tangent(const Saved& saved, Inputs tangents) const {
@@ -48,52 +57,65 @@ struct CrossEntropy {
     return where(counts, where(counts, logits, 0).softmax(1) - wanted, 0);
   }
 
-  Tensor run(const Tensor& logits, const Tensor& target, const Tensor& grad) const {
+  /// The losses, or given `grad` the gradient of the logits.
+  Tensor run(const Tensor& logits, const Tensor& target, const Tensor& maxima, const Tensor& totals,
+             const Tensor& grad) const {
     Tensor output =
         raw::empty((grad.defined() ? logits : target).sizes(), logits.dtype(), logits.device());
     if (output.numel() == 0) return output;
     Backend(logits.device())
         ->layers()
-        .cross_entropy({logits.dtype(), logits.size(0), logits.size(1), ignored, smoothing,
-                        raw::data(logits), raw::data<int64_t>(target), raw::data(maxima),
-                        raw::data(totals), grad.defined() ? raw::data(grad) : nullptr,
-                        raw::data(output)});
+        .cross_entropy({.dtype = logits.dtype(),
+                        .rows = logits.size(0),
+                        .classes = logits.size(1),
+                        .ignored = ignored,
+                        .smoothing = smoothing,
+                        .logits = raw::data(logits),
+                        .targets = raw::data<int64_t>(target),
+                        .maxima = raw::data(maxima),
+                        .totals = raw::data(totals),
+                        .grad = grad.defined() ? raw::data(grad) : nullptr,
+                        .output = raw::data(output)});
     return output;
   }
 };
 
-struct Logistic : FusedGradient<Logistic, 2> {
+struct Logistic : WideGradient {
   static constexpr Function function = Function::logistic_loss;
-  static constexpr Function gradient = Function::logistic_loss_backward;
-  static Tensor slope(const Tensor& x, const Tensor& target) { return x.sigmoid() - target; }
+  static Saves saves(size_t) { return Saves::inputs(); }
   static Tensor backward(const Saved& saved, const Tensor& grad, size_t input) {
-    return input == 0 ? FusedGradient::backward(saved, grad, 0) : -grad * saved.input(0);
+    // The logits may be narrow beside a wide target.
+    const Tensor x = with_wide_floats(saved.input(0));
+    return input == 0 ? grad * (x.sigmoid() - saved.input(1)) : -grad * x;
+  }
+  static void fused_backward(const Saved& saved, const Tensor& grad, Requests requests) {
+    if (requests[0].wanted)
+      requests[0].gradient = evaluate_gradient(Function::logistic_loss_backward, grad, saved, 2);
+    if (requests[1].wanted) requests[1].gradient = -grad * saved.input(0);
   }
 };
 
-struct Huber : FusedGradient<Huber, 3> {
+/// Takes the input, the target and delta.
+struct Huber : WideGradient {
   static constexpr Function function = Function::huber;
-  static constexpr Function gradient = Function::huber_backward;
-  static Tensor slope(const Tensor& x, const Tensor& target, const Tensor& delta) {
-    return (x - target).clamp(-delta.item<double>(), delta.item<double>());
-  }
+  static Saves saves(size_t) { return Saves::inputs(); }
   static Tensor backward(const Saved& saved, const Tensor& grad, size_t input) {
-    const Tensor of_input = FusedGradient::backward(saved, grad, 0);
+    const auto delta = saved.input(2).item<double>();
+    const Tensor of_input = grad * (saved.input(0) - saved.input(1)).clamp(-delta, delta);
     return input == 0 ? of_input : -of_input;
+  }
+  static void fused_backward(const Saved& saved, const Tensor& grad, Requests requests) {
+    requests[0].gradient = evaluate_gradient(Function::huber_backward, grad, saved, 3);
+    if (requests[1].wanted) requests[1].gradient = -requests[0].gradient;
   }
 };
 
 /// Huber's function with a delta that nothing reaches.
-struct HalfSquaredError : Huber {
-  static constexpr const char* name = "mse_loss";
-  static constexpr ForwardRule forward_rule = ForwardRule::Symmetric;
-  ScalarType dtype;
-
+struct HalfSquaredError : Pointwise<Huber> {
   /// The third input is an infinite delta, which suits the gradient but would make NaN of an
   /// infinite loss.
   Tensor forward(const Tensor& input, const Tensor& target, const Tensor&) const {
-    return evaluate(name, function, dtype, kernels::compute_type(dtype),
-                    {input, target, raw::number(dtype == kFloat64 ? DBL_MAX : FLT_MAX)});
+    return Pointwise::forward(input, target, raw::number(dtype == kFloat64 ? DBL_MAX : FLT_MAX));
   }
 };
 
@@ -161,9 +183,8 @@ Tensor cross_entropy(const Tensor& logits, const Tensor& target, int64_t ignore_
   const Tensor classes =
       checked_indices(bad_target(op), target, logits.size(1), kInt64, ignore_index);
   const ScalarType compute = kernels::compute_type(logits.dtype());
-  const auto per_row = [&] { return raw::empty(target.sizes(), compute, logits.device()); };
-  return autograd::apply(CrossEntropy{ignore_index, smoothing, per_row(), per_row()},
-                         logits.to(compute).contiguous(), classes)
+  return autograd::apply(CrossEntropy{ignore_index, smoothing}, logits.to(compute).contiguous(),
+                         classes)[0]
       .to(logits.dtype());
 }
 
@@ -185,8 +206,9 @@ Tensor binary_cross_entropy(const Tensor& input, const Tensor& target) {
 }
 
 Tensor half_squared_error(const Tensor& input, const Tensor& target) {
-  return autograd::apply(HalfSquaredError{{}, common_type(HalfSquaredError::name, input, target)},
-                         input, target, raw::number(INFINITY));
+  const char* op = "mse_loss";
+  return autograd::apply(HalfSquaredError{{{}, op, common_type(op, input, target)}}, input, target,
+                         raw::number(INFINITY));
 }
 
 Tensor huber(const Tensor& input, const Tensor& target, double delta) {

@@ -20,7 +20,9 @@ struct Standardized {
   Tensor scale;
 };
 
+/// Returns the output, and the moments [3, groups]: the mean, variance and scale.
 struct Normalize {
+  static constexpr size_t differentiable_outputs = 1;
   const char* name;
   Statistics statistics;
   /// The input in memory: [rows, channels, length].
@@ -31,65 +33,68 @@ struct Normalize {
   /// The sizes in which weight and bias broadcast over the input.
   DimVector parameter_sizes;
   double eps;
-  /// The mean, variance and scale: [3, groups]. `forward` fills in those that are not given.
-  Tensor moments;
 
-  Tensor forward(const Tensor& input, const Tensor& weight, const Tensor& bias) const {
-    Tensor output = raw::allocate(layout(input), input.dtype(), input.device());
-    if (output.numel() == 0) return output;
-    Backend(input.device())->layers().normalize(for_kernel(input, weight, raw::data(bias), output));
-    return output;
+  /// `mean` and `variance` are undefined unless the statistics are given.
+  std::array<Tensor, 2> forward(const Tensor& input, const Tensor& weight, const Tensor& bias,
+                                const Tensor& mean, const Tensor& variance) const {
+    const int64_t groups = shape[statistics == Statistics::OfRows ? 0 : 1];
+    const Tensor moments = raw::empty({3, groups}, input.dtype(), input.device());
+    if (statistics == Statistics::Given) {
+      raw::copy(moments[0], mean);
+      raw::copy(moments[1], variance);
+    }
+    const Tensor output = empty_like_input(input);
+    if (output.numel() > 0) {
+      Backend(input.device())
+          ->layers()
+          .normalize(for_kernel(input, weight, raw::data(bias), moments, output));
+    }
+    return {output, moments};
   }
 
-  static Saves saves(size_t) { return Saves::inputs(2); }
+  static Saves saves(size_t) { return Saves::inputs(2) | Saves::output(1); }
 
-  /// The kernel finds all three gradients at once, and leaves them end to end.
-  Tensor prepare(const Saved& saved, const Tensor& grad) const {
-    if (is_tracked(saved, grad)) return grad;
-    const Tensor& input = saved.input(0);
-    const int64_t channels = shape[1];
-    if (input.numel() == 0) return raw::full(2 * channels, 0, input.dtype(), input.device());
-    Tensor all = raw::empty(input.numel() + 2 * channels, input.dtype(), input.device());
-    Backend(input.device())
-        ->layers()
-        .normalize_backward({for_kernel(input, saved.input(1), nullptr, all),
-                             raw::data(packed_as(grad, format)), address(all, input.numel()),
-                             address(all, input.numel() + channels)});
-    return all;
+  Tensor backward(const Saved& saved, const Tensor& grad, size_t input) const {
+    const Tensor& weight = saved.input(1);
+    if (input == 0) return along(standardize(saved), grad * weight.reshape(parameter_sizes));
+    const Tensor terms = input == 1 ? grad * standardize(saved).values : grad;
+    return terms.sum_to_size(parameter_sizes).reshape(weight.sizes());
   }
 
-  Tensor backward(const Saved& saved, const Tensor& grad, size_t wanted) const {
+  /// The kernel finds all three gradients at once.
+  void fused_backward(const Saved& saved, const Tensor& grad, Requests requests) const {
     const Tensor& input = saved.input(0);
     const Tensor& weight = saved.input(1);
-    if (is_tracked(saved, grad)) {
-      if (wanted == 0) return along(standardize(input), grad * weight.reshape(parameter_sizes));
-      const Tensor terms = wanted == 1 ? grad * standardize(input).values : grad;
-      return terms.sum_to_size(parameter_sizes).reshape(weight.sizes());
+    const bool is_empty = input.numel() == 0;
+    requests[0].gradient = empty_like_input(input);
+    for (autograd::Node::Request& request : requests.subspan(1, 2)) {
+      request.gradient = is_empty ? raw::full(weight.sizes(), 0, input.dtype(), input.device())
+                                  : raw::empty(weight.sizes(), input.dtype(), input.device());
     }
-    if (wanted == 0) return raw::alias(grad, layout(input));
-    // A copy, lest a parameter keep the input's gradient alive.
-    const Tensor part = raw::subrange(grad, input.numel() + (wanted - 1) * shape[1], shape[1]);
-    return raw::copy_of(raw::reshaped(part, weight.sizes()), grad.dtype(), grad.device());
+    if (is_empty) return;
+    Backend(input.device())
+        ->layers()
+        .normalize_backward(
+            {.forward = for_kernel(input, weight, nullptr, saved.output(1), requests[0].gradient),
+             .grad = raw::data(packed_as(grad, format)),
+             .weight_grad = raw::data(requests[1].gradient),
+             .bias_grad = raw::data(requests[2].gradient)});
   }
 
   Tensor tangent(const Saved& saved, Inputs tangents) const {
-    const Standardized x = standardize(saved.input(0));
+    const Standardized x = standardize(saved);
     return along(x, tangents[0]) * saved.input(1).reshape(parameter_sizes) +
            x.values * tangents[1]->reshape(parameter_sizes) + tangents[2]->reshape(parameter_sizes);
   }
 
-  static bool is_tracked(const Saved& saved, const Tensor& grad) {
-    return static_cast<bool>(autograd::tracking_of({grad, saved.input(0), saved.input(1)}));
-  }
-
-  Standardized standardize(const Tensor& input) const {
-    const bool given = statistics == Statistics::Given;
-    const Tensor centred =
-        input - (given ? moments[0].reshape(parameter_sizes) : input.mean(dims, true));
-    if (given) {
+  Standardized standardize(const Saved& saved) const {
+    const Tensor& input = saved.input(0);
+    if (statistics == Statistics::Given) {
+      const Tensor& moments = saved.output(1);
       const Tensor scale = moments[2].reshape(parameter_sizes);
-      return {centred * scale, scale};
+      return {(input - moments[0].reshape(parameter_sizes)) * scale, scale};
     }
+    const Tensor centred = input - input.mean(dims, true);
     // Only the CPU has made sure that the squares fit.
     const Tensor wide = input.is_cpu() ? centred : centred.to(kFloat64);
     const Tensor scale = (wide.square().mean(dims, true) + eps).rsqrt().to(input.dtype());
@@ -104,17 +109,16 @@ struct Normalize {
            x.scale;
   }
 
-  Geometry layout(const Tensor& input) const {
-    return Geometry::packed(name, input.sizes(), format);
-  }
-
-  static void* address(const Tensor& array, int64_t offset) {
-    return raw::data<std::byte>(array) + offset * elementSize(array.dtype());
+  Tensor empty_like_input(const Tensor& input) const {
+    return raw::allocate(Geometry::packed(name, input.sizes(), format), input.dtype(),
+                         input.device());
   }
 
   kernels::Normalize for_kernel(const Tensor& input, const Tensor& weight, const void* bias,
-                                const Tensor& output) const {
-    const int64_t groups = moments.size(1);
+                                const Tensor& moments, const Tensor& output) const {
+    const auto moment = [&](int64_t row) {
+      return raw::data<std::byte>(moments) + row * moments.size(1) * elementSize(moments.dtype());
+    };
     return {.dtype = input.dtype(),
             .statistics = statistics,
             .rows = shape[0],
@@ -124,9 +128,9 @@ struct Normalize {
             .input = raw::data(input),
             .weight = raw::data(weight),
             .bias = bias,
-            .mean = address(moments, 0),
-            .variance = address(moments, groups),
-            .scale = address(moments, 2 * groups),
+            .mean = moment(0),
+            .variance = moment(1),
+            .scale = moment(2),
             .output = raw::data(output)};
   }
 };
@@ -150,40 +154,38 @@ void check_optional(const char* op, const char* name, const Tensor& tensor, IntA
 
 /// Whether the variances overflowed float32, or underflowed beside a tiny `eps`. A GPU sums them in
 /// float64.
-bool lost_variances(const Normalize& op) {
-  if (op.statistics == Statistics::Given || op.moments.dtype() != kFloat32 || !op.moments.is_cpu())
+bool lost_variances(const Normalize& op, const Tensor& moments) {
+  if (op.statistics == Statistics::Given || moments.dtype() != kFloat32 || !moments.is_cpu())
     return false;
   const float smallest = op.eps * kLargestSafeSquare < 1 ? 1 / kLargestSafeSquare : 0;
-  return !has_magnitudes_within(raw::subrange(op.moments, 1, 1), smallest, kLargestSafeSquare);
+  return !has_magnitudes_within(raw::subrange(moments, 1, 1), smallest, kLargestSafeSquare);
 }
 
-/// Leaves the statistics in `op.moments`.
-Tensor normalize(Normalize& op, const Tensor& input, const Tensor& weight, const Tensor& bias,
-                 IntArrayRef sizes) {
-  const auto given_or = [&](const char* name, const Tensor& parameter, int neutral) {
-    check_optional(op.name, name, parameter, sizes, input);
-    const ScalarType dtype = op.moments.dtype();
-    return parameter.defined() ? parameter.to(dtype).contiguous()
-                               : raw::full(sizes, neutral, dtype, input.device());
+/// Returns the output and the moments.
+std::array<Tensor, 2> normalize(const Normalize& op, const Tensor& input, const Tensor& weight,
+                                const Tensor& bias, IntArrayRef sizes, const Tensor& mean = {},
+                                const Tensor& variance = {}) {
+  check_optional(op.name, "weight", weight, sizes, input);
+  check_optional(op.name, "bias", bias, sizes, input);
+  const auto run_in = [&](ScalarType dtype) {
+    const auto given_or = [&](const Tensor& parameter, int neutral) {
+      return parameter.defined() ? parameter.to(dtype).contiguous()
+                                 : raw::full(sizes, neutral, dtype, input.device());
+    };
+    std::array<Tensor, 2> results =
+        autograd::apply(op, input.to(dtype).contiguous(op.format), given_or(weight, 1),
+                        given_or(bias, 0), mean, variance);
+    results[0] = results[0].to(input.dtype());
+    return results;
   };
-  const auto run = [&] {
-    return autograd::apply(op, input.to(op.moments.dtype()).contiguous(op.format),
-                           given_or("weight", weight, 1), given_or("bias", bias, 0))
-        .to(input.dtype());
-  };
-  Tensor output = run();
-  if (output.numel() == 0 || !lost_variances(op)) return output;
-  op.moments = raw::empty(op.moments.sizes(), kFloat64, kCPU);
-  return run();
-}
-
-Tensor empty_moments(const Tensor& input, int64_t groups) {
-  return raw::empty({3, groups}, kernels::compute_type(input.dtype()), input.device());
+  std::array<Tensor, 2> results = run_in(kernels::compute_type(input.dtype()));
+  if (input.numel() == 0 || !lost_variances(op, results[1])) return results;
+  return run_in(kFloat64);
 }
 
 void check_running(const char* name, const Tensor& running, const Tensor& input) {
   check_optional("batch_norm", name, running, input.size(1), input);
-  LACUNA_REQUIRE(!running.defined() || !autograd::tracking_of({running}),
+  LACUNA_REQUIRE(!autograd::tracking_of({running}),
                  "batch_norm: {} is tracked, but has no derivative. Pass its detach().", name);
 }
 
@@ -201,15 +203,14 @@ Tensor layer_norm(const Tensor& input, IntArrayRef normalized_shape, const Tenso
   DimVector dims;
   for (int64_t dim = first; dim < input.dim(); ++dim) dims.push_back(dim);
   const int64_t rows = product(input.sizes().slice(0, first));
-  Normalize op = {.name = kOp,
-                  .statistics = Statistics::OfRows,
-                  .shape = {rows, product(normalized_shape), 1},
-                  .format = MemoryFormat::Contiguous,
-                  .dims = dims,
-                  .parameter_sizes = normalized_shape,
-                  .eps = eps,
-                  .moments = empty_moments(input, rows)};
-  return normalize(op, input, weight, bias, normalized_shape);
+  const Normalize op = {.name = kOp,
+                        .statistics = Statistics::OfRows,
+                        .shape = {rows, product(normalized_shape), 1},
+                        .format = MemoryFormat::Contiguous,
+                        .dims = dims,
+                        .parameter_sizes = normalized_shape,
+                        .eps = eps};
+  return normalize(op, input, weight, bias, normalized_shape)[0];
 }
 
 Tensor batch_norm(const Tensor& input, const Tensor& weight, const Tensor& bias,
@@ -243,21 +244,17 @@ Tensor batch_norm(const Tensor& input, const Tensor& weight, const Tensor& bias,
                   .format = format,
                   .dims = {0},
                   .parameter_sizes = {channels},
-                  .eps = eps,
-                  .moments = empty_moments(input, channels)};
+                  .eps = eps};
   for (int64_t dim = 2; dim < input.dim(); ++dim) {
     op.dims.push_back(dim);
     op.parameter_sizes.push_back(1);
   }
-  if (!training) {
-    raw::copy(op.moments[0], running_mean);
-    raw::copy(op.moments[1], running_var);
-  }
-  Tensor output = normalize(op, input, weight, bias, channels);
-  if (training && has_running && count > 0 && !is_recomputing) {
+  if (!training) return normalize(op, input, weight, bias, channels, running_mean, running_var)[0];
+  const auto [output, moments] = normalize(op, input, weight, bias, channels);
+  if (has_running && count > 0 && !is_recomputing) {
     const autograd::ModeGuard untracked({});
-    const Tensor unbiased = op.moments[1] * (static_cast<double>(count) / (count - 1));
-    running_mean.lerp_(op.moments[0], momentum);
+    const Tensor unbiased = moments[1] * (static_cast<double>(count) / (count - 1));
+    running_mean.lerp_(moments[0], momentum);
     running_var.lerp_(unbiased, momentum);
   }
   return output;

@@ -1,6 +1,7 @@
 // Taking a tensor apart along a dim, and joining tensors along one.
 
 #include <algorithm>
+#include <utility>
 #include <vector>
 
 #include "autograd/gradient_sum.h"
@@ -116,31 +117,23 @@ struct Cat {
   }
 };
 
-/// One node for all the pieces of a split. As separate slices, each would pad its gradient to the
-/// whole input, and a loop over the steps of a sequence would take quadratic time.
-class Split final : public autograd::Node, public std::enable_shared_from_this<Split> {
- public:
-  explicit Split(int64_t dim) : dim_(dim) {}
+/// One op for all the pieces. As separate slices, each would pad its gradient to the whole input,
+/// and a loop over the steps of a sequence would take quadratic time.
+struct Split {
+  static constexpr const char* name = "split";
+  static constexpr bool is_view = true;
+  static constexpr ForwardRule forward_rule = ForwardRule::Linear;
+  int64_t dim;
+  std::vector<Span> spans;
 
-  void record(const Tensor& input, TensorList pieces) {
-    connect({autograd::gradient_edge(input)});
-    for (const Tensor& piece : pieces)
-      autograd::set_history(piece, {shared_from_this(), add_output(piece)});
-  }
-
-  std::string name() const override { return "split"; }
-  bool is_view() const override { return true; }
-
-  void backward(std::span<const Tensor> gradients, std::span<Request> inputs) override {
+  std::vector<Tensor> forward(const Tensor& input) const {
     std::vector<Tensor> pieces;
-    pieces.reserve(gradients.size());
-    for (size_t i = 0; i < gradients.size(); ++i)
-      pieces.push_back(gradients[i].defined() ? gradients[i] : autograd::zeros_for(outputs()[i]));
-    inputs[0].gradient = cat(pieces, dim_);
+    pieces.reserve(spans.size());
+    for (const Span& span : spans) pieces.push_back(span.of(input));
+    return pieces;
   }
 
- private:
-  int64_t dim_;
+  Tensor backward(const Saved&, TensorList grads, size_t) const { return cat(grads, dim); }
 };
 
 /// `dim` counted from the front, for a tensor that has dims.
@@ -252,24 +245,10 @@ std::vector<Tensor> split_with_sizes(const Tensor& input, IntArrayRef sizes, int
   std::vector<Span> spans;
   for (const int64_t size : sizes)
     spans.push_back({dim, spans.empty() ? 0 : spans.back().start + spans.back().length, size});
+  if (is_dense(input)) return autograd::apply(Split{dim, std::move(spans)}, input);
   std::vector<Tensor> pieces;
-  if (!is_dense(input)) {
-    for (const Span& span : spans) pieces.push_back(take(input, span));
-    return pieces;
-  }
-  {
-    const autograd::ModeGuard untracked({});
-    for (const Span& span : spans) pieces.push_back(take(input, span));
-  }
-  for (const Tensor& piece : pieces) autograd::link_view(piece, input);
-  const autograd::Tracking tracking = autograd::tracking_of({input});
-  if (tracking.gradients && !pieces.empty()) std::make_shared<Split>(dim)->record(input, pieces);
-  if (tracking.tangents) {
-    const autograd::ModeGuard no_second_tangent({autograd::thread_mode.gradients, false});
-    const std::vector<Tensor> tangents = split_with_sizes(autograd::tangent_of(input), sizes, dim);
-    for (size_t i = 0; i < pieces.size(); ++i)
-      autograd::ensure_meta(pieces[i]).tangent = tangents[i];
-  }
+  pieces.reserve(spans.size());
+  for (const Span& span : spans) pieces.push_back(take(input, span));
   return pieces;
 }
 

@@ -24,14 +24,13 @@ struct Solve {
   }
 
   /// Both gradients start from the adjoint solve.
-  Tensor prepare(const Saved& saved, const Tensor& grad) const {
-    return autograd::apply(Solve{name, pattern, solver, !transposed}, saved.input(0), grad);
-  }
-
-  Tensor backward(const Saved& saved, const Tensor& adjoint, size_t input) const {
-    if (input == 1) return adjoint;
+  void backward(const Saved& saved, const Tensor& grad, Requests requests) const {
+    const Tensor adjoint =
+        autograd::apply(Solve{name, pattern, solver, !transposed}, saved.input(0), grad);
+    requests[1].gradient = adjoint;
+    if (!requests[0].wanted) return;
     const Tensor& x = saved.output();
-    return transposed ? sddmm(pattern, x, -adjoint) : sddmm(pattern, -adjoint, x);
+    requests[0].gradient = transposed ? sddmm(pattern, x, -adjoint) : sddmm(pattern, -adjoint, x);
   }
 
   Tensor tangent(const Saved& saved, Inputs tangents) const {

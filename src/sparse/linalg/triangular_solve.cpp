@@ -40,16 +40,16 @@ struct Solve {
   }
 
   /// All three gradients start from the adjoint solve.
-  Tensor prepare(const Saved& saved, const Tensor& grad) const {
-    return autograd::apply(Solve{pattern, upper, !transposed}, saved.input(0), saved.input(1),
-                           grad);
-  }
-
-  Tensor backward(const Saved& saved, const Tensor& adjoint, size_t input) const {
-    if (input == 2) return adjoint;
+  void backward(const Saved& saved, const Tensor& grad, Requests requests) const {
+    const Tensor adjoint =
+        autograd::apply(Solve{pattern, upper, !transposed}, saved.input(0), saved.input(1), grad);
     const Tensor& x = saved.output();
-    if (input == 1) return -(adjoint * x).sum(1);
-    return -(transposed ? sparse::sddmm(pattern, x, adjoint) : sparse::sddmm(pattern, adjoint, x));
+    if (requests[0].wanted) {
+      requests[0].gradient =
+          -(transposed ? sparse::sddmm(pattern, x, adjoint) : sparse::sddmm(pattern, adjoint, x));
+    }
+    if (requests[1].wanted) requests[1].gradient = -(adjoint * x).sum(1);
+    requests[2].gradient = adjoint;
   }
 
   Tensor tangent(const Saved& saved, Inputs tangents) const {

@@ -6,8 +6,9 @@
 #include <array>
 #include <limits>
 #include <utility>
+#include <vector>
 
-#include "autograd/fused.h"
+#include "autograd/op.h"
 #include "sparse/ops/index_ops.h"
 #include "sparse/ops/softmax.h"
 #include "sparse/ops/spmm.h"
@@ -18,13 +19,13 @@
 namespace lacuna::sparse {
 namespace {
 
-using autograd::Node;
 using kernels::Function;
 
 constexpr double kHidden = -std::numeric_limits<double>::infinity();
 
-enum Input : uint8_t { kQuery, kKey, kValue, kBias, kWeight };
-using Requests = std::span<Node::Request>;
+/// The inputs from `kBias` on are optional. `kDraws` has a number for each entry and head, uniform
+/// in [0, 1), and is undefined without dropout.
+enum Input : uint8_t { kQuery, kKey, kValue, kBias, kWeight, kMask, kDraws };
 
 /// Writes `function(inputs...)` to `output`, and returns it.
 const Tensor& compute(const Tensor& output, Function function, Inputs inputs) {
@@ -146,99 +147,107 @@ class ScoreGradients {
   Tensor per_entry_;
 };
 
-class Attention final : public autograd::FusedOp {
- public:
-  Attention(const char* name, const Scoring& scoring, double dropout)
-      : name_(name),
-        pattern_(scoring.pattern),
-        scale_(scoring.scale),
-        slope_(scoring.slope),
-        hidden_(scoring.hidden),
-        dropout_(dropout) {
-    if (dropout > 0)
-      draws_ = raw::random({pattern_->nnz(), scoring.query.size(1)}, kFloat32, pattern_->device());
+/// Returns the output, and for the gradient the softmax before dropout.
+struct Attention {
+  static constexpr size_t differentiable_outputs = 1;
+  const char* name;
+  PatternPtr pattern;
+  double scale;
+  std::optional<double> slope;
+  double dropout;
+  /// Without a backward pass to come, the softmax is held for one tile at a time.
+  bool keeps_softmax;
+
+  Tensor composed(TensorList inputs) const {
+    Tensor weights =
+        segment_softmax(scores_of(scoring_of(inputs)), pattern->grouped_by(only_dim(0)).map, false);
+    if (inputs[kDraws].defined())
+      weights = where(inputs[kDraws].to(weights.dtype()) < dropout, 0, weights * boost());
+    return spmm(pattern, false, weights, inputs[kValue]);
   }
 
-  const char* name() const override { return name_; }
-
-  Tensor composed(Tensors inputs) const override {
-    Tensor weights = segment_softmax(scores_of(scoring_of(inputs)),
-                                     pattern_->grouped_by(only_dim(0)).map, false);
-    if (draws_.defined())
-      weights = where(draws_.to(weights.dtype()) < dropout_, 0, weights * boost());
-    return spmm(pattern_, false, weights, inputs[kValue]);
-  }
-
-  Tensor forward(Tensors inputs, bool for_backward) override {
+  std::array<Tensor, 2> forward(Inputs given) const {
+    // The threads that take the tiles would track what requires grad.
+    std::vector<Tensor> inputs(given.size());
+    for (size_t i = 0; i < given.size(); ++i) {
+      if (given[i]->defined()) inputs[i] = raw::elements(given[i]);
+    }
     const Scoring scoring = scoring_of(inputs);
     const Tensor& value = inputs[kValue];
     const int64_t heads = value.size(1);
-    if (for_backward) weights_ = empty_as(value, {pattern_->nnz(), heads});
-    Tensor output = empty_as(value, joined(scoring.query.size(0), value.sizes().slice(1)));
-    for_each_row_tile(*pattern_, 0, width_of(scoring), [&](const RowTile& rows) {
+    const Tensor softmax = keeps_softmax ? empty_as(value, {pattern->nnz(), heads}) : Tensor();
+    const Tensor output = empty_as(value, joined(scoring.query.size(0), value.sizes().slice(1)));
+    for_each_row_tile(*pattern, 0, width_of(scoring), [&](const RowTile& rows) {
       const Tensor scores = scores_in(scoring, rows);
       const Tensor weights =
-          for_backward ? rows.entries_of(weights_) : empty_as(scores, scores.sizes());
+          keeps_softmax ? rows.entries_of(softmax) : empty_as(scores, scores.sizes());
       Backend(value.device())
-          ->softmax({value.dtype(), false, true, rows.segments(), heads, raw::data(scores),
-                     raw::data(weights)});
-      rows.spmm_into(output, dropped(weights, rows), value);
+          ->softmax({.dtype = value.dtype(),
+                     .log = false,
+                     .masked = true,
+                     .segments = rows.segments(),
+                     .width = heads,
+                     .input = raw::data(scores),
+                     .output = raw::data(weights)});
+      rows.spmm_into(output, dropped(weights, inputs[kDraws], rows), value);
     });
-    return output;
+    return {output, softmax};
   }
 
-  void backward(Tensors inputs, const Tensor& incoming, Requests requests) const override {
-    const Scoring scoring = scoring_of(inputs);
-    const Tensor& value = inputs[kValue];
-    const Tensor grad = raw::packed(incoming);
+  static Saves saves(size_t) { return Saves::inputs() | Saves::output(1); }
+
+  void fused_backward(const Saved& saved, const Tensor& incoming, Requests requests) const {
+    const Scoring scoring = scoring_of(saved.inputs);
+    const Tensor& value = saved.input(kValue);
+    const Tensor& draws = saved.input(kDraws);
+    const Tensor& softmax = saved.output(1);
+    const Tensor grad = raw::packed(raw::elements(incoming));
     const ScoreGradients scores(scoring, requests);
     if (scores.is_wanted()) {
-      for_each_row_tile(*pattern_, 0, width_of(scoring), [&](const RowTile& rows) {
+      for_each_row_tile(*pattern, 0, width_of(scoring), [&](const RowTile& rows) {
         scores.add_rows(rows, [&](const Tensor& to) {
+          const Tensor of_softmax = dropped(rows.sddmm(grad, value), draws, rows);
           Backend(value.device())
-              ->softmax_backward({value.dtype(), false, rows.segments(), value.size(1),
-                                  raw::data(rows.entries_of(weights_)),
-                                  raw::data(dropped(rows.sddmm(grad, value), rows)),
-                                  raw::data(to)});
+              ->softmax_backward({.dtype = value.dtype(),
+                                  .log = false,
+                                  .segments = rows.segments(),
+                                  .width = value.size(1),
+                                  .y = raw::data(rows.entries_of(softmax)),
+                                  .grad = raw::data(of_softmax),
+                                  .output = raw::data(to)});
         });
       });
     }
     if (requests[kValue].wanted) requests[kValue].gradient = empty_as(value, value.sizes());
     if (requests[kValue].wanted || requests[kKey].wanted || requests[kWeight].wanted) {
-      for_each_row_tile(*pattern_, 1, width_of(scoring), [&](const RowTile& columns) {
+      for_each_row_tile(*pattern, 1, width_of(scoring), [&](const RowTile& columns) {
         scores.add_lines(columns, 1);
         if (requests[kValue].wanted)
           columns.spmm_into(requests[kValue].gradient,
-                            dropped(columns.entries_of(weights_), columns), grad);
+                            dropped(columns.entries_of(softmax), draws, columns), grad);
       });
     }
     scores.finish();
   }
 
- private:
-  Scoring scoring_of(Tensors inputs) const {
-    return {pattern_, inputs[kQuery], inputs[kKey],    scale_,
-            slope_,   inputs[kBias],  inputs[kWeight], hidden_};
+  Scoring scoring_of(TensorList inputs) const {
+    return {.pattern = pattern,
+            .query = inputs[kQuery],
+            .key = inputs[kKey],
+            .scale = scale,
+            .slope = slope,
+            .bias = inputs[kBias],
+            .weight = inputs[kWeight],
+            .hidden = inputs[kMask]};
   }
 
-  double boost() const { return dropout_ < 1 ? 1 / (1 - dropout_) : 0; }
+  double boost() const { return dropout < 1 ? 1 / (1 - dropout) : 0; }
 
-  Tensor dropped(const Tensor& values, const RowTile& tile) const {
-    if (!draws_.defined()) return values;
+  Tensor dropped(const Tensor& values, const Tensor& draws, const RowTile& tile) const {
+    if (!draws.defined()) return values;
     return compute(empty_as(values, values.sizes()), Function::drop,
-                   {values, tile.entries_of(draws_), raw::number(dropout_), raw::number(boost())});
+                   {values, tile.entries_of(draws), raw::number(dropout), raw::number(boost())});
   }
-
-  const char* name_;
-  PatternPtr pattern_;
-  double scale_;
-  std::optional<double> slope_;
-  Tensor hidden_;
-  double dropout_;
-  /// One for each entry and head, uniform in [0, 1). Undefined without dropout.
-  Tensor draws_;
-  /// The softmax, before dropout.
-  Tensor weights_;
 };
 
 Tensor unmasked_scores_of(const Scoring& scoring) {
@@ -266,12 +275,21 @@ Tensor scores_of(const Scoring& scoring) {
 }
 
 Tensor attend(const char* op, const Scoring& scoring, const Tensor& value, double dropout) {
-  const std::vector<Tensor> inputs = {scoring.query, scoring.key, value, scoring.bias,
-                                      scoring.weight};
-  auto attention = std::make_shared<Attention>(op, scoring, dropout);
-  if (scoring.pattern->nnz() == 0 || scoring.key.numel() == 0 || value.numel() == 0)
-    return attention->composed(inputs);
-  return autograd::apply_fused(std::move(attention), inputs);
+  const PatternImpl& pattern = *scoring.pattern;
+  const Tensor draws =
+      dropout > 0 ? raw::random({pattern.nnz(), scoring.query.size(1)}, kFloat32, pattern.device())
+                  : Tensor();
+  const std::array<TensorRef, 7> inputs = {scoring.query,  scoring.key,    value, scoring.bias,
+                                           scoring.weight, scoring.hidden, draws};
+  const Attention attention = {.name = op,
+                               .pattern = scoring.pattern,
+                               .scale = scoring.scale,
+                               .slope = scoring.slope,
+                               .dropout = dropout,
+                               .keeps_softmax = autograd::tracking_of(inputs).gradients};
+  if (pattern.nnz() == 0 || scoring.key.numel() == 0 || value.numel() == 0)
+    return attention.composed(std::vector<Tensor>(inputs.begin(), inputs.end()));
+  return autograd::apply_to_list(attention, inputs)[0];
 }
 
 }  // namespace lacuna::sparse
