@@ -73,10 +73,16 @@ struct Matmul {
   }
 
   static Saves saves(size_t input) { return Saves::input(1 - input); }
-  static Tensor prepare(const Saved&, const Tensor& grad) { return for_gemm(grad); }
+
+  void backward(const Saved& saved, const Tensor& incoming, Requests requests) const {
+    const Tensor grad = for_gemm(incoming);
+    for (const size_t input : {0, 1}) {
+      if (requests[input].wanted) requests[input].gradient = gradient(saved, grad, input);
+    }
+  }
 
   /// A gradient comes out laid out like its input, so that a transposed weight's needs no copy.
-  Tensor backward(const Saved& saved, const Tensor& grad, size_t input) const {
+  Tensor gradient(const Saved& saved, const Tensor& grad, size_t input) const {
     const Tensor& other = saved.input(1 - input);
     const auto flip = [](const Tensor& matrix) { return matrix.transpose(-2, -1); };
     if (column_major[input])
@@ -95,9 +101,9 @@ struct Affine {
   }
 
   static Saves saves(size_t input) { return input == 2 ? Saves() : Matmul::saves(input); }
-  static Tensor prepare(const Saved&, const Tensor& grad) { return for_gemm(grad); }
-  Tensor backward(const Saved& saved, const Tensor& grad, size_t input) const {
-    return input == 2 ? grad : matmul.backward(saved, grad, input);
+  void backward(const Saved& saved, const Tensor& incoming, Requests requests) const {
+    requests[2].gradient = for_gemm(incoming);
+    matmul.backward(saved, requests[2].gradient, requests);
   }
 
   static Tensor tangent(const Saved& saved, Inputs tangents) {

@@ -46,17 +46,17 @@ struct Convolution {
 
   static Saves saves(size_t input) { return Saves::input(1 - input); }
 
-  Tensor backward(const Saved& saved, const Tensor& grad, size_t input) const {
-    Convolution next = *this;
-    next.shape.wanted = operand(input);
-    const Tensor& other = saved.input(1 - input);
-    return shape.wanted < operand(1 - input) ? autograd::apply(next, grad, other)
-                                             : autograd::apply(next, other, grad);
-  }
-
-  /// Both gradients read it.
-  Tensor prepare(const Saved&, const Tensor& grad) const {
-    return grad.contiguous(format(shape.wanted));
+  void backward(const Saved& saved, const Tensor& incoming, Requests requests) const {
+    const Tensor grad = incoming.contiguous(format(shape.wanted));
+    for (const size_t input : {0, 1}) {
+      if (!requests[input].wanted) continue;
+      Convolution next = *this;
+      next.shape.wanted = operand(input);
+      const Tensor& other = saved.input(1 - input);
+      requests[input].gradient = shape.wanted < operand(1 - input)
+                                     ? autograd::apply(next, grad, other)
+                                     : autograd::apply(next, other, grad);
+    }
   }
 
   Role operand(size_t input) const {
@@ -89,14 +89,13 @@ struct ConvolveAndAdd {
 
   static Saves saves(size_t input) { return input < 2 ? Convolution::saves(input) : Saves(); }
 
-  Tensor prepare(const Saved& saved, const Tensor& grad) const {
-    return plain.prepare(saved, grad);
-  }
-
-  Tensor backward(const Saved& saved, const Tensor& grad, size_t input) const {
-    if (input < 2) return plain.backward(saved, grad, input);
+  void backward(const Saved& saved, const Tensor& incoming, Requests requests) const {
+    const Tensor grad = incoming.contiguous(plain.format(kOutput));
+    plain.backward(saved, grad, requests);
+    if (!requests[2].wanted) return;
     // Dims that lie together in memory are summed without a copy.
-    return plain.shape.channels_last ? grad.sum({0, 2, 3}) : grad.sum({2, 3}).sum(0);
+    requests[2].gradient =
+        plain.shape.channels_last ? grad.sum({0, 2, 3}) : grad.sum({2, 3}).sum(0);
   }
 
   Tensor tangent(const Saved& saved, Inputs tangents) const {

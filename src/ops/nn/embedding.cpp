@@ -119,14 +119,15 @@ struct BagSum {
   }
 
   static Saves saves(size_t input) { return Saves::input(1 - input); }
-  static Tensor prepare(const Saved&, const Tensor& grad) { return grad.contiguous(); }
 
-  Tensor backward(const Saved& saved, const Tensor& grad, size_t input) const {
+  void backward(const Saved& saved, const Tensor& incoming, Requests requests) const {
+    const Tensor grad = incoming.contiguous();
     const Reads& reads = bags.reads;
-    if (input == 0) {
+    if (requests[0].wanted) {
       const Tensor& table = saved.input(1);
-      return sparse::sddmm(bags.matrix(reads.rows(), table.size(0)), grad, table);
+      requests[0].gradient = sparse::sddmm(bags.matrix(reads.rows(), table.size(0)), grad, table);
     }
+    if (!requests[1].wanted) return;
     // The transpose has the same form: each distinct row is a bag of rows of `grad`.
     const IndexMapPtr all = reads.to_all_rows();
     const IndexMapPtr& map = all ? all : reads.ranks();
@@ -136,7 +137,7 @@ struct BagSum {
     const BagSum transposed = {{{listing(picks, bags.count()), -1, false, false}, by_row.offsets}};
     const Tensor sums =
         autograd::apply(transposed, sparse::to_group_order(saved.input(0), map), grad);
-    return all ? sums : reads.gradient(sums);
+    requests[1].gradient = all ? sums : reads.gradient(sums);
   }
 };
 

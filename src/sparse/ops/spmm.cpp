@@ -60,12 +60,14 @@ struct Spmm {
   }
 
   static Saves saves(size_t input) { return Saves::input(1 - input); }
-  /// Both gradients read the incoming one.
-  static Tensor prepare(const Saved&, const Tensor& grad) { return grad.contiguous(); }
 
-  Tensor backward(const Saved& saved, const Tensor& grad, size_t input) const {
-    if (input == 1) return spmm(pattern, !transposed, saved.input(0), grad);
-    return transposed ? sddmm(pattern, saved.input(1), grad) : sddmm(pattern, grad, saved.input(1));
+  void backward(const Saved& saved, const Tensor& incoming, Requests requests) const {
+    const Tensor grad = incoming.contiguous();
+    if (requests[0].wanted) {
+      requests[0].gradient =
+          transposed ? sddmm(pattern, saved.input(1), grad) : sddmm(pattern, grad, saved.input(1));
+    }
+    if (requests[1].wanted) requests[1].gradient = spmm(pattern, !transposed, saved.input(0), grad);
   }
 };
 
