@@ -73,6 +73,7 @@ void OpNodeBase::record_history(Inputs inputs, TensorList outputs, Tracking trac
   }
   if (recomputes_outputs_) wanted = Saves::inputs();
   if (!wanted.empty()) {
+    is_checkpointed_ = running_segment != nullptr;
     const std::span<SavedTensor> places = storage();
     for (size_t i = 0; i < inputs.size(); ++i) {
       if (wanted.has_input(i)) places[i] = {inputs[i], tracking.tangents};
@@ -136,30 +137,35 @@ std::vector<Tensor> OpNodeBase::generic_tangents(ForwardRule rule, Inputs inputs
   return totals;
 }
 
-Saved OpNodeBase::restore(Saves wanted) {
+Saved OpNodeBase::unpack(Saves wanted) {
   Saved saved;
   if (wanted.empty()) return saved;
-  // Unpacking may run a checkpoint's function, so it works on a copy outside the lock.
-  const auto copy_of = [this](const SavedTensor& place) {
-    const std::lock_guard lock(mutex_);
-    return place;
-  };
-  const bool recomputes = recomputes_outputs_ && wanted.has_outputs();
-  const std::span<SavedTensor> places = storage();
+  std::unique_lock lock(mutex_);
+  std::span<SavedTensor> places = storage();
+  std::vector<SavedTensor> copies;
+  if (is_checkpointed_) {
+    // Unpacking may then run the user's function, which must not happen under the lock.
+    copies.assign(places.begin(), places.end());
+    places = copies;
+    lock.unlock();
+  }
   const std::vector<Edge>& edges = next_edges();
   for (size_t i = 0; i < edges.size(); ++i) {
-    if (wanted.has_input(i) || recomputes)
-      saved.inputs[i] = copy_of(places[i]).unpack(*this, edges[i]);
+    if (wanted.has_input(i)) saved.inputs[i] = places[i].unpack(*this, edges[i]);
   }
-  std::vector<Tensor> recomputed;
-  if (recomputes) recomputed = reapply(refs({saved.inputs.data(), edges.size()}));
   for (uint32_t i = 0; i < Saves::kMaxOutputs; ++i) {
     if (!wanted.has_output(i)) continue;
-    const Edge history =
-        thread_mode.gradients && i < outputs().size() ? Edge{shared_from_this(), i} : Edge();
+    const bool has_history = thread_mode.gradients && i < outputs().size();
     saved.outputs[i] =
-        recomputes ? recomputed[i] : copy_of(places.rbegin()[i]).unpack(*this, history);
+        places.rbegin()[i].unpack(*this, has_history ? Edge{shared_from_this(), i} : Edge());
   }
+  return saved;
+}
+
+Saved OpNodeBase::recompute_outputs() {
+  Saved saved = unpack(Saves::inputs());
+  const std::vector<Tensor> found = reapply(refs({saved.inputs.data(), next_edges().size()}));
+  std::copy_n(found.begin(), std::min(found.size(), Saves::kMaxOutputs), saved.outputs.begin());
   return saved;
 }
 
@@ -168,7 +174,8 @@ void OpNodeBase::backward(std::span<const Tensor> gradients, Requests requests) 
   for (size_t i = 0; i < requests.size(); ++i) {
     if (requests[i].wanted) wanted = wanted | saves(i);
   }
-  const Saved saved = restore(wanted);
+  const Saved saved =
+      recomputes_outputs_ && wanted.has_outputs() ? recompute_outputs() : unpack(wanted);
   if (gradients.size() == 1) return run_backward(saved, gradients[0], requests);
   std::vector<Tensor> grads(gradients.begin(), gradients.end());
   for (size_t i = 0; i < grads.size(); ++i) {

@@ -65,8 +65,8 @@ enum class ForwardRule : uint8_t {
 /// A set of an op's tensors, among its first few inputs and outputs.
 class Saves {
  public:
-  static constexpr size_t kMaxInputs = 8;
-  static constexpr size_t kMaxOutputs = 4;
+  static constexpr size_t kMaxInputs = 7;
+  static constexpr size_t kMaxOutputs = 3;
 
   constexpr Saves() = default;
   static constexpr Saves input(size_t index) { return Saves(1U << index); }
@@ -157,9 +157,11 @@ class OpNodeBase : public Node, public std::enable_shared_from_this<OpNodeBase> 
 
   void record_history(Inputs inputs, TensorList outputs, Tracking tracking, size_t differentiable);
   void record_tangents(Inputs inputs, TensorList outputs, size_t differentiable) const;
-  Saved restore(Saves wanted);
+  Saved unpack(Saves wanted);
+  Saved recompute_outputs();
 
   bool recomputes_outputs_ = false;
+  bool is_checkpointed_ = false;
 };
 
 template <class Op, class... Tensors>
@@ -202,6 +204,7 @@ class OpNode final : public OpNodeBase {
 
  private:
   static constexpr bool kSaves = requires(const Op& op) { op.saves(size_t{0}); };
+  static_assert(!kSaves || kInputs == kAnyCount || kInputs <= Saves::kMaxInputs);
   static constexpr size_t kSavedCount =
       kSaves ? std::min(kInputs, Saves::kMaxInputs) + std::min(kOutputs, Saves::kMaxOutputs) : 0;
 
