@@ -96,11 +96,12 @@ AutogradMeta& ensure_meta(const Tensor& tensor);
 /// trained leaf or of a module's tensor.
 void check_not_left_behind(const Tensor& view);
 
-/// What an op on `inputs` must track.
+/// What an op on `inputs` must track. Some may be undefined.
 inline Tracking tracking_of(Inputs inputs) {
   Tracking found;
   if (!thread_mode) return found;
   for (const Tensor& input : inputs) {
+    if (!input.defined()) continue;
     const IntrusivePtr<TensorImpl>& base = input.impl().view_link().base;
     if (base && base->storage() != input.impl().storage()) check_not_left_behind(input);
     if (const AutogradMeta* meta = find_meta(input)) {
