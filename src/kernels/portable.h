@@ -44,16 +44,30 @@ LACUNA_PORTABLE auto element_at(const void* data, int64_t i) {
   }
 }
 
+// Each visitor raises for a dtype that it has no type for.
+
 /// Calls `visitor(T())` with `float` or `double`.
 template <class Visitor>
 decltype(auto) visit_floating(ScalarType dtype, const Visitor& visitor) {
-  return dtype == kFloat32 ? visitor(float()) : visitor(double());
+  if (dtype == kFloat32) return visitor(float());
+  if (dtype == kFloat64) return visitor(double());
+  lacuna::detail::raise_unsupported_dtype(dtype, "float32 or float64");
+}
+
+/// Calls `visitor(T())` with `Half` or `BFloat16`.
+template <class Visitor>
+decltype(auto) visit_reduced_floating(ScalarType dtype, const Visitor& visitor) {
+  if (dtype == kFloat16) return visitor(Half());
+  if (dtype == kBFloat16) return visitor(BFloat16());
+  lacuna::detail::raise_unsupported_dtype(dtype, "float16 or bfloat16");
 }
 
 /// Calls `visitor(T())` with `int32_t` or `int64_t`.
 template <class Visitor>
 decltype(auto) visit_index(ScalarType dtype, const Visitor& visitor) {
-  return dtype == kInt32 ? visitor(int32_t()) : visitor(int64_t());
+  if (dtype == kInt32) return visitor(int32_t());
+  if (dtype == kInt64) return visitor(int64_t());
+  lacuna::detail::raise_unsupported_dtype(dtype, "int32 or int64");
 }
 
 /// Calls `visitor(T())` with one of the four types that kernels compute in.

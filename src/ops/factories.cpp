@@ -213,7 +213,8 @@ Tensor arange(Scalar start, Scalar end, const TensorOptions& options) {
 }
 
 Tensor arange(Scalar start, Scalar end, Scalar step, const TensorOptions& options) {
-  const ScalarType kind = std::max({kInt64, start.type(), end.type(), step.type()});
+  const ScalarType kind =
+      promote_types(promote_types(kInt64, start.type()), promote_types(end.type(), step.type()));
   const int64_t length = arange_length(start, end, step, kind == kInt64);
   const Tensor result = allocate("arange", length, for_kind(kind, options));
   raw::map_into(result, kernels::Function::add_scaled, kind,

@@ -21,7 +21,12 @@ std::string printable(IntArrayRef values) { return fmt::format("[{}]", fmt::join
 const char* toString(ScalarType dtype) {
   constexpr std::array kNames = {"bool",  "uint8",   "int8",     "int16",   "int32",
                                  "int64", "float16", "bfloat16", "float32", "float64"};
-  return kNames.at(static_cast<size_t>(dtype));
+  const auto index = static_cast<size_t>(dtype);
+  return index < kNames.size() ? kNames[index] : "unknown";
+}
+
+void detail::raise_unsupported_dtype(ScalarType dtype, const char* supported) {
+  fail("The dtype is {}, but must be {}. Convert the tensor with to().", dtype, supported);
 }
 
 const char* toString(Layout layout) {

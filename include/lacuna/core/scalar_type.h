@@ -9,7 +9,7 @@
 
 namespace lacuna {
 
-/// The type of a tensor's elements, ordered from bool through the integers to the floats.
+/// The type of a tensor's elements. The order means nothing: ask `dtype_kind` or `elementSize`.
 enum class ScalarType : uint8_t {
   Bool,
   Byte,
@@ -35,7 +35,12 @@ inline constexpr ScalarType kBFloat16 = ScalarType::BFloat16;
 inline constexpr ScalarType kFloat32 = ScalarType::Float, kFloat = kFloat32, kF32 = kFloat32;
 inline constexpr ScalarType kFloat64 = ScalarType::Double, kDouble = kFloat64, kF64 = kFloat64;
 
-/// Calls `visitor(T())` with the C++ type `T` of `dtype`.
+namespace detail {
+/// For code that has a case for each of the `supported` dtypes, and is given another.
+[[noreturn]] void raise_unsupported_dtype(ScalarType dtype, const char* supported);
+}  // namespace detail
+
+/// Calls `visitor(T())` with the C++ type `T` of `dtype`. Raises for a value that is no dtype.
 template <class Visitor>
 constexpr decltype(auto) visit_dtype(ScalarType dtype, Visitor&& visitor) {
   switch (dtype) {
@@ -58,9 +63,14 @@ constexpr decltype(auto) visit_dtype(ScalarType dtype, Visitor&& visitor) {
     case kFloat32:
       return visitor(float());
     case kFloat64:
-      break;
+      return visitor(double());
   }
-  return visitor(double());
+#ifdef __CUDA_ARCH__
+  // A kernel cannot raise, and the host has visited this dtype to allocate the tensor.
+  __builtin_unreachable();
+#else
+  detail::raise_unsupported_dtype(dtype, "one of the values of ScalarType");
+#endif
 }
 
 /// The dtype of the C++ type `T`.
@@ -82,18 +92,33 @@ inline constexpr ScalarType kDtypeOf = [] {
 constexpr size_t elementSize(ScalarType dtype) {
   return visit_dtype(dtype, [](auto element) { return sizeof(element); });
 }
-constexpr bool isFloatingType(ScalarType dtype) { return dtype >= kFloat16; }
+
+/// Each kind can stand for the numbers of those before it, so kinds may be compared.
+enum class DtypeKind : uint8_t { Bool, Integer, Floating };
+
+constexpr DtypeKind dtype_kind(ScalarType dtype) {
+  return visit_dtype(dtype, [](auto element) {
+    using T = decltype(element);
+    if (std::is_same_v<T, bool>) return DtypeKind::Bool;
+    return std::is_integral_v<T> ? DtypeKind::Integer : DtypeKind::Floating;
+  });
+}
+constexpr bool isFloatingType(ScalarType dtype) { return dtype_kind(dtype) == DtypeKind::Floating; }
+/// Whether it is a float that is narrower than float32.
+constexpr bool isReducedFloatingType(ScalarType dtype) {
+  return isFloatingType(dtype) && elementSize(dtype) < sizeof(float);
+}
 constexpr bool isIntegralType(ScalarType dtype, bool include_bool) {
-  return dtype == kBool ? include_bool : !isFloatingType(dtype);
+  return dtype == kBool ? include_bool : dtype_kind(dtype) == DtypeKind::Integer;
 }
 
 /// The dtype that arithmetic on tensors of dtypes `a` and `b` gives.
 constexpr ScalarType promote_types(ScalarType a, ScalarType b) {
-  const ScalarType low = a < b ? a : b;
-  const ScalarType high = a < b ? b : a;
-  if (low == kUInt8 && high == kInt8) return kInt16;
-  if (low == kFloat16 && high == kBFloat16) return kFloat32;
-  return high;
+  if (a == b) return a;
+  if (dtype_kind(a) != dtype_kind(b)) return dtype_kind(a) > dtype_kind(b) ? a : b;
+  if (elementSize(a) != elementSize(b)) return elementSize(a) > elementSize(b) ? a : b;
+  // Neither holds the other: these are uint8 and int8, or float16 and bfloat16.
+  return isFloatingType(a) ? kFloat32 : kInt16;
 }
 
 /// A name such as "float32".

@@ -7,11 +7,6 @@
 namespace lacuna {
 namespace {
 
-/// 0 for bool, 1 for integers and 2 for floats.
-int kind_of(ScalarType dtype) {
-  return isFloatingType(dtype) ? 2 : static_cast<int>(dtype != kBool);
-}
-
 int priority_of(const Operand& operand) {
   return operand.is_number() ? 0 : operand.tensor().dim() == 0 ? 1 : 2;
 }
@@ -51,7 +46,7 @@ ScalarType result_type(const char* op, Operands operands) {
   }
   ScalarType result = kBool;
   for (const std::optional<ScalarType>& dtype : by_priority) {
-    if (dtype && kind_of(*dtype) >= kind_of(result)) result = *dtype;
+    if (dtype && dtype_kind(*dtype) >= dtype_kind(result)) result = *dtype;
   }
   return result;
 }
@@ -59,7 +54,7 @@ ScalarType result_type(const char* op, Operands operands) {
 void fit_target(Call call, ScalarType dtype, IntArrayRef sizes) {
   const Tensor& target = *call.into;
   const char* name = call.resizes ? "out" : "self";
-  LACUNA_REQUIRE(kind_of(dtype) <= kind_of(target.dtype()),
+  LACUNA_REQUIRE(dtype_kind(dtype) <= dtype_kind(target.dtype()),
                  "{}: the result is {}, which {}, being {}, cannot hold. Use the out-of-place op.",
                  call.op, dtype, name, target.dtype());
   if (sizes == target.sizes()) return;
