@@ -41,6 +41,14 @@ bool is_delivered(const Tensor& grad, const std::vector<Delivery>& deliveries) {
   });
 }
 
+/// Whether freeing `tensor` could run a user's code: the deleter of borrowed memory, or the
+/// destructor of something that a history or a pattern's cache holds.
+bool may_free_user_objects(TensorImpl& tensor) {
+  const IntrusivePtr<TensorImpl>& base = tensor.view_link().base;
+  return !tensor.storage()->owns_data() || tensor.autograd_meta() != nullptr || tensor.pattern() ||
+         (base && may_free_user_objects(*base));
+}
+
 /// The last step in adding a gradient to a `grad`, which cannot fail.
 enum class Addition : uint8_t { Replace, InPlace, ReplaceEntries };
 
@@ -101,6 +109,9 @@ bool Accumulator::fits_leaf() const {
 }
 
 void commit(std::vector<Delivery> deliveries) {
+  // Declared before the lock, and so freed after it. Other gradients go at once, to save memory.
+  std::vector<Tensor> freed_later;
+  freed_later.reserve(deliveries.size());
   // One lock for all leaves, so that concurrent passes commit one whole pass after another.
   static std::mutex mutex;
   const std::lock_guard lock(mutex);
@@ -108,15 +119,18 @@ void commit(std::vector<Delivery> deliveries) {
   std::vector<Addition> additions;
   additions.reserve(deliveries.size());
   for (auto& [grad, owner, gradient] : deliveries) {
-    gradient =
+    Tensor exported =
         grad->defined() ? export_gradient(gradient, *owner) : first_gradient(gradient, *owner);
+    if (may_free_user_objects(gradient.impl())) freed_later.push_back(std::move(gradient));
+    gradient = std::move(exported);
     additions.push_back(grad->defined() ? prepare_addition(*grad, *owner, gradient, deliveries)
                                         : Addition::Replace);
   }
   for (size_t i = 0; i < deliveries.size(); ++i) {
     auto& [grad, owner, gradient] = deliveries[i];
     if (additions[i] == Addition::Replace) {
-      *grad = std::move(gradient);
+      // The old one goes with `deliveries`, after the lock.
+      std::swap(*grad, gradient);
     } else if (additions[i] == Addition::InPlace) {
       add_in_place(*grad, gradient);
     } else {

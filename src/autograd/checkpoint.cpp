@@ -16,6 +16,15 @@
 
 namespace lacuna::autograd {
 
+class Segment;
+
+/// One run of a checkpointed function, on one thread.
+struct SegmentRun {
+  /// Null on any run but the first.
+  Segment* recording;
+  variable_list recomputed = {};
+};
+
 struct Recomputable {
   std::shared_ptr<Segment> segment;
   Slot slot;
@@ -40,30 +49,29 @@ class Segment final : public Node, public std::enable_shared_from_this<Segment> 
   void backward(std::span<const Tensor>, std::span<Request>) override {}
 
   Tensor run_first(const variable_list& inputs) {
-    Tensor output = run(inputs);
+    SegmentRun first = {this};
+    Tensor output = run(first, inputs);
     for (const std::weak_ptr<Recomputable>& place : places_) {
       if (const auto saved = place.lock()) saved->tensor.reset();
     }
-    has_run_ = true;
     return output;
   }
 
   std::shared_ptr<Recomputable> keep(const Tensor& tensor) {
-    if (!has_run_) {
-      auto saved =
-          std::make_shared<Recomputable>(Recomputable{shared_from_this(), Slot(tensor), tensor});
-      places_.push_back(saved);
-      return saved;
-    }
-    check_repeats(refilled_.size() < places_.size());
-    refilled_.push_back(tensor);
-    return nullptr;
+    auto saved =
+        std::make_shared<Recomputable>(Recomputable{shared_from_this(), Slot(tensor), tensor});
+    places_.push_back(saved);
+    return saved;
   }
 
+  /// No lock is held while the function runs, so threads that share a graph may each run it.
   Tensor fetch(const Recomputable& wanted) {
-    const std::lock_guard lock(mutex_);
-    if (!wanted.tensor.defined()) run_again();
-    return wanted.tensor;
+    const auto read = [&] {
+      const std::lock_guard lock(mutex_);
+      return wanted.tensor;
+    };
+    if (!read().defined()) run_again();
+    return read();
   }
 
  private:
@@ -74,8 +82,8 @@ class Segment final : public Node, public std::enable_shared_from_this<Segment> 
         "it depend only on its inputs, and on state that holds still until backward.");
   }
 
-  Tensor run(const variable_list& inputs) {
-    const Assigned running(running_segment, this);
+  Tensor run(SegmentRun& current, const variable_list& inputs) {
+    const Assigned running(running_segment, &current);
     return function_(inputs);
   }
 
@@ -87,16 +95,18 @@ class Segment final : public Node, public std::enable_shared_from_this<Segment> 
     variable_list inputs;
     for (size_t i = 0; i < inputs_.size(); ++i)
       inputs.push_back(inputs_[i].unpack(*this, next_edges()[i]));
-    refilled_.clear();
+    SegmentRun again = {nullptr};
     const Assigned recomputing(is_recomputing, true);
-    random_mark_.draw_again([&] { run(inputs); });
-    const variable_list tensors = std::exchange(refilled_, {});
+    random_mark_.draw_again([&] { run(again, inputs); });
+    const variable_list& tensors = again.recomputed;
     check_repeats(tensors.size() == places_.size());
     for (size_t i = 0; i < tensors.size(); ++i) {
       if (const auto saved = places_[i].lock()) check_repeats(saved->slot == Slot(tensors[i]));
     }
     for (size_t i = 0; i < tensors.size(); ++i) {
-      if (const auto saved = places_[i].lock()) saved->tensor = tensors[i];
+      const auto saved = places_[i].lock();
+      const std::lock_guard lock(mutex_);
+      if (saved && !saved->tensor.defined()) saved->tensor = tensors[i];
     }
   }
 
@@ -107,13 +117,14 @@ class Segment final : public Node, public std::enable_shared_from_this<Segment> 
   uint32_t capture_ = CaptureStamp::current;
   /// Weak, so that each is freed once its own node has run.
   std::vector<std::weak_ptr<Recomputable>> places_;
-  bool has_run_ = false;
-  variable_list refilled_;
+  /// Guards the tensors of the places.
   std::mutex mutex_;
 };
 
 std::shared_ptr<Recomputable> hand_over(const Tensor& saved) {
-  return running_segment->keep(saved);
+  if (running_segment->recording != nullptr) return running_segment->recording->keep(saved);
+  running_segment->recomputed.push_back(saved);
+  return nullptr;
 }
 
 Tensor take_back(Recomputable& saved) { return saved.segment->fetch(saved); }

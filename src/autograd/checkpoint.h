@@ -8,11 +8,11 @@
 
 namespace lacuna::autograd {
 
-class Segment;
+struct SegmentRun;
 struct Recomputable;
 
 /// The checkpointed function that this thread is running, if any.
-inline constinit thread_local Segment* running_segment = nullptr;
+inline constinit thread_local SegmentRun* running_segment = nullptr;
 
 /// Gives `saved` to the running segment. Null if the caller should keep it after all.
 std::shared_ptr<Recomputable> hand_over(const Tensor& saved);

@@ -6,12 +6,14 @@
 #include <cstdlib>
 #include <mutex>
 #include <optional>
+#include <utility>
 
 #include "autograd/boundary.h"
 #include "autograd/in_place.h"
 #include "autograd/op.h"
 #include "autograd/tools/rule_reports.h"
 #include "autograd/values.h"
+#include "support/assigned.h"
 #include "tensor/raw.h"
 
 namespace lacuna::autograd {
@@ -73,7 +75,6 @@ class CustomNode final : public Node,
   }
 
   void backward(std::span<const Tensor> gradients, std::span<Request> requests) override {
-    const std::lock_guard lock(mutex_);
     variable_list given;
     for (size_t i = 0; i < gradients.size(); ++i) {
       // The graph shares gradients among edges, and a rule may write to the ones it gets.
@@ -81,7 +82,7 @@ class CustomNode final : public Node,
       given.push_back(gradient.defined() ? export_gradient(gradient.clone(), output_forms_[i])
                                          : Tensor());
     }
-    for (size_t i = 0; i < requests.size(); ++i) wanted_[i] = requests[i].wanted;
+    const Assigned running(running_, {this, requests});
     const variable_list results = call_.backward(this, std::move(given));
     const std::string op = name();
     LACUNA_REQUIRE(results.size() == call_.argument_count,
@@ -107,8 +108,12 @@ class CustomNode final : public Node,
   }
 
   void release_saved() override {
-    const std::lock_guard lock(mutex_);
-    for (Kept& kept : saved_) kept.tensor = {};
+    for (Kept& kept : saved_) {
+      // Declared before the lock, so that it is freed after it.
+      SavedTensor released;
+      const std::lock_guard lock(mutex_);
+      std::swap(released, kept.tensor);
+    }
   }
 
   void save_for_backward(variable_list tensors) override { to_save_ = std::move(tensors); }
@@ -121,7 +126,7 @@ class CustomNode final : public Node,
         index < wanted_.size(),
         "needs_input_grad: index is {}, but {} has {} tensor arguments. Count only those.", index,
         name(), wanted_.size());
-    return wanted_[index];
+    return running_.first == this ? running_.second[index].wanted : wanted_[index];
   }
 
   variable_list get_saved_variables() override {
@@ -137,7 +142,11 @@ class CustomNode final : public Node,
       const Edge history = differentiable && recorded_ ? Edge{shared_from_this(), *kept.output}
                            : kept.input                ? next_edges()[*kept.input]
                                                        : Edge();
-      tensors.push_back(kept.tensor.unpack(*this, history));
+      const SavedTensor saved = [&] {
+        const std::lock_guard lock(mutex_);
+        return kept.tensor;
+      }();
+      tensors.push_back(saved.unpack(*this, history));
       if (differentiable && thread_mode.tangents && !input_tangents_.empty()) {
         if (tangents.empty()) tangents = output_tangents();
         tensors.back() = with_derivatives(tensors.back(), thread_mode.gradients ? history : Edge(),
@@ -273,9 +282,12 @@ class CustomNode final : public Node,
     return tangents;
   }
 
+  /// This thread's innermost `backward`. Passes that share a node may want different gradients.
+  static inline thread_local std::pair<const CustomNode*, std::span<const Request>> running_;
+
   CustomCall call_;
-  /// Recursive, because `backward` may run a pass of its own that comes back here.
-  std::recursive_mutex mutex_;
+  /// Guards the tensors of `saved_`.
+  std::mutex mutex_;
   bool materialize_ = true;
   bool recorded_ = false;
   std::vector<bool> wanted_;

@@ -1,5 +1,6 @@
 #include "autograd/hooks.h"
 
+#include <algorithm>
 #include <atomic>
 #include <utility>
 
@@ -90,12 +91,15 @@ void autograd::retain_at_history(const Tensor& tensor) {
 std::vector<std::shared_ptr<autograd::Retained>> autograd::receivers_at(Node& node) {
   std::vector<std::shared_ptr<Retained>> receivers;
   Listeners& listeners = *node.listeners();
-  const std::lock_guard lock(listeners.mutex);
-  for (const std::weak_ptr<Retained>& watched : listeners.retained) {
-    std::shared_ptr<Retained> receiver = watched.lock();
-    if (receiver && receiver->sequence_nr == node.sequence_nr())
-      receivers.push_back(std::move(receiver));
+  {
+    const std::lock_guard lock(listeners.mutex);
+    receivers.reserve(listeners.retained.size());
+    for (const std::weak_ptr<Retained>& watched : listeners.retained)
+      receivers.push_back(watched.lock());
   }
+  std::erase_if(receivers, [&](const std::shared_ptr<Retained>& receiver) {
+    return !receiver || receiver->sequence_nr != node.sequence_nr();
+  });
   return receivers;
 }
 
@@ -105,22 +109,26 @@ unsigned Tensor::add_hook(std::function<Tensor(const Tensor&)> hook) const {
   AutogradMeta& meta = meta_requiring_grad("register_hook", *this);
   autograd::note_hook(*this);
   Listeners& listeners = listeners_of(meta);
+  const Listeners::Hook added = {count++, meta.history.output,
+                                 meta.history.node ? autograd::stand_in_for(*this) : Tensor(),
+                                 std::make_shared<decltype(hook)>(std::move(hook))};
   const std::lock_guard lock(listeners.mutex);
-  listeners.hooks.push_back({count++, meta.history.output,
-                             meta.history.node ? autograd::stand_in_for(*this) : Tensor(),
-                             std::make_shared<decltype(hook)>(std::move(hook))});
-  return listeners.hooks.back().id;
+  listeners.hooks.push_back(added);
+  return added.id;
 }
 
 void Tensor::remove_hook(unsigned id) const {
   Listeners& listeners = listeners_of(meta_requiring_grad("remove_hook", *this));
+  // Declared before the lock, so that what the hook holds is freed after it.
+  Listeners::Hook removed = {};
   const std::lock_guard lock(listeners.mutex);
-  const size_t removed =
-      std::erase_if(listeners.hooks, [id](const Listeners::Hook& hook) { return hook.id == id; });
-  LACUNA_REQUIRE(removed == 1,
+  const auto found = std::ranges::find(listeners.hooks, id, &Listeners::Hook::id);
+  LACUNA_REQUIRE(found != listeners.hooks.end(),
                  "remove_hook: self has no hook {}. Pass what register_hook returned, once, and "
                  "before any in-place op on self.",
                  id);
+  removed = std::move(*found);
+  listeners.hooks.erase(found);
 }
 
 void Tensor::retain_grad() const {

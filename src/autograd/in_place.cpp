@@ -154,10 +154,12 @@ void link_view(const Tensor& view, const Tensor& source) {
 }
 
 void refresh_view(const Tensor& view) {
-  static std::recursive_mutex mutex;
-  const std::lock_guard lock(mutex);
   TensorImpl::ViewLink& link = view.impl().view_link();
   if (link.base->view_link().base) refresh_view(Tensor(link.base));
+  // Declared before the lock, so that the view's old derivatives are freed after it.
+  std::pair<Edge, Tensor> replaced;
+  static std::recursive_mutex mutex;
+  const std::lock_guard lock(mutex);
   const uint32_t rewrites = link.base->rewrites();
   if (link.rewrites_seen == rewrites) return;
   // Even if the base is back at this view's storage, its history may tell of writes to another.
@@ -168,6 +170,8 @@ void refresh_view(const Tensor& view) {
   // These writes stay unseen, so that the check above fails if the base comes back.
   if (base.is_same(view)) return;
   const ModeGuard mode({!link.untracked, true});
+  if (const auto* meta = static_cast<const AutogradMeta*>(view.impl().autograd_meta()))
+    replaced = {meta->history, meta->tangent};
   derive_anew(base, view);
   view.impl().disown_views();
   link.rewrites_seen = rewrites;

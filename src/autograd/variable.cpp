@@ -29,10 +29,13 @@ autograd::Edge autograd::gradient_edge(const Tensor& tensor) {
   AutogradMeta* meta = find_meta(tensor);
   if (meta == nullptr) return {};
   if (!meta->is_trainable) return meta->history;
+  // Declared before the lock, so that it is freed after it.
+  std::shared_ptr<Accumulator> retired;
   const std::lock_guard lock(meta->mutex);
   std::shared_ptr<Accumulator> accumulator = meta->accumulator.lock();
   if (!accumulator || !accumulator->fits_leaf()) {
-    if (accumulator) accumulator->retire();
+    retired = std::move(accumulator);
+    if (retired) retired->retire();
     accumulator = std::make_shared<Accumulator>(tensor);
     meta->accumulator = accumulator;
   }

@@ -73,8 +73,12 @@ HookOnTheWay hook_on_the_way(const Tensor& base, const Edge& history) {
   auto* meta = static_cast<AutogradMeta*>(base.impl().autograd_meta());
   HookOnTheWay found = HookOnTheWay::None;
   if (meta == nullptr) return found;
-  const std::lock_guard lock(meta->mutex);
-  for (const HookedView& view : meta->hooked_views) {
+  // A copy, since the loop may come to free a node, which must not happen under the lock.
+  const std::vector<HookedView> views = [meta] {
+    const std::lock_guard lock(meta->mutex);
+    return meta->hooked_views;
+  }();
+  for (const HookedView& view : views) {
     if (!leads_to(&history, view) || (view.state != Missed && !still_has_hooks(view))) continue;
     if (view.state == Unwritten) return HookOnTheWay::OfUnwrittenView;
     found = HookOnTheWay::OfWrittenView;

@@ -79,13 +79,16 @@ Fingerprint fingerprint(const Tensor& tensor) {
   // Never freed, since the destructor of a global may still come here.
   static auto& known =
       *new std::map<std::weak_ptr<const PatternImpl>, Fingerprint, std::owner_less<>>;
-  const std::lock_guard lock(mutex);
   const PatternPtr& pattern = tensor.impl().pattern();
-  if (const auto found = known.find(pattern); found != known.end()) return found->second;
-
-  std::erase_if(known, [](const auto& item) { return item.first.expired(); });
+  {
+    const std::lock_guard lock(mutex);
+    if (const auto found = known.find(pattern); found != known.end()) return found->second;
+  }
   const Tensor indices = as_coo(tensor)._indices().cpu();
-  return known[pattern] = {checksum(indices), indices.size(1)};
+  const Fingerprint computed = {checksum(indices), indices.size(1)};
+  const std::lock_guard lock(mutex);
+  std::erase_if(known, [](const auto& item) { return item.first.expired(); });
+  return known[pattern] = computed;
 }
 
 std::string describe_pattern(const Tensor& tensor) {

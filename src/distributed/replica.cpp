@@ -45,8 +45,12 @@ class LiveReplicas {
 
   /// Null if none has any of `parameters`.
   std::shared_ptr<Replica> owner_of(TensorList parameters) {
-    const std::lock_guard lock(mutex_);
-    for (const std::weak_ptr<Replica>& known : replicas_) {
+    // A copy, since the loop may come to free a replica, which must not happen under the lock.
+    const std::vector<std::weak_ptr<Replica>> all = [this] {
+      const std::lock_guard lock(mutex_);
+      return replicas_;
+    }();
+    for (const std::weak_ptr<Replica>& known : all) {
       std::shared_ptr<Replica> replica = known.lock();
       const auto is_its = [&](const Tensor& tensor) { return replica->drift.watches(tensor); };
       if (replica && std::ranges::any_of(parameters, is_its)) return replica;

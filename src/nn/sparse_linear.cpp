@@ -87,11 +87,13 @@ Tensor SparseLinearImpl::forward(const Tensor& input) const {
   if (recording_.expired() || !output.requires_grad()) return output;
   output.register_hook(
       [recording = recording_, rows = as_rows(input.detach().clone())](const Tensor& grad) {
+        const auto uses = recording.lock();
+        if (!uses) return;
+        const Tensor grad_rows = as_rows(grad.detach().to_dense().clone());
         // Threads may run backward passes at once.
         static std::mutex mutex;
         const std::lock_guard lock(mutex);
-        if (const auto uses = recording.lock())
-          uses->push_back({rows, as_rows(grad.detach().to_dense().clone())});
+        uses->push_back({rows, grad_rows});
       });
   return output;
 }
