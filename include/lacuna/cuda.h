@@ -151,10 +151,6 @@ class CUDAGraph {
 /// Whether this thread is capturing a graph.
 bool is_capturing();
 
-/// For optimisers, during a capture: calls `now`, and then `again` before each replay. Both call
-/// the same ops of `ops/updates.h`, which in `again` only hand the graph their new numbers.
-void repeat_on_replay(const std::function<void()>& now, std::function<void()> again);
-
 /// What this thread has asked of GPUs so far.
 struct Activity {
   /// Kernels, library calls, copies and replays.

@@ -17,10 +17,6 @@ TensorFunction of_list(const UnaryFunction& function) {
   return [&function](const variable_list& inputs) { return function(inputs[0]); };
 }
 
-Tensor elements_of(const Tensor& tensor) {
-  return is_dense(tensor) ? tensor : independent_entries(tensor).values();
-}
-
 Tensor zero_gradient(const Tensor& tensor) {
   return export_gradient(zeros_for(Slot(tensor)).clone(), tensor);
 }

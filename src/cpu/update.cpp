@@ -41,7 +41,7 @@ namespace {
 constexpr int64_t kPrefetchedBytes = 256;
 
 /// Few enough elements to stay in the first-level cache for three passes.
-constexpr int64_t kRoundedAtOnce = 512;
+constexpr int64_t kMixedPrecisionTile = 512;
 
 /// How many state arrays a rule has under any options, and so need no test in the loop.
 template <class Rule>
@@ -99,17 +99,17 @@ HWY_NOINLINE void update_run(const kernels::Update& args, int64_t first, int64_t
 }
 
 /// The same for a 16-bit parameter and its master.
-template <class Narrow, class Rule>
-HWY_NOINLINE void update_rounded_run(const kernels::Update& args, int64_t first, int64_t count,
-                                     const void* grads) {
-  for (int64_t done = 0; done < count; done += kRoundedAtOnce) {
-    const int64_t length = std::min(kRoundedAtOnce, count - done);
+template <class Reduced, class Rule>
+HWY_NOINLINE void update_mixed_precision_run(const kernels::Update& args, int64_t first,
+                                             int64_t count, const void* grads) {
+  for (int64_t done = 0; done < count; done += kMixedPrecisionTile) {
+    const int64_t length = std::min(kMixedPrecisionTile, count - done);
     float* const master = static_cast<float*>(args.parameter) + first + done;
-    Narrow* const rounded = static_cast<Narrow*>(args.rounded) + first + done;
-    for (int64_t i = 0; i < length; ++i) master[i] = formulas::present_value(master[i], rounded[i]);
+    Reduced* const reduced = static_cast<Reduced*>(args.reduced) + first + done;
+    for (int64_t i = 0; i < length; ++i) master[i] = formulas::synced_master(master[i], reduced[i]);
     update_run<float, Rule>(args, first + done, length,
                             grads != nullptr ? static_cast<const float*>(grads) + done : nullptr);
-    for (int64_t i = 0; i < length; ++i) rounded[i] = master[i];
+    for (int64_t i = 0; i < length; ++i) reduced[i] = master[i];
   }
 }
 
@@ -127,13 +127,13 @@ struct Runs {
     update(args, begin, end - begin, grad_at(begin));
   }
 
-  void listed_rows(int64_t begin, int64_t end) const {
-    const auto [count, width, rows, skips_others] = *args.listed;
+  void stored_rows(int64_t begin, int64_t end) const {
+    const auto [count, width, rows, lazy] = *args.sparse;
     const int64_t row_bytes = width * element_bytes;
     const int64_t all = args.count / width;
     const auto prefetcher = [&](const void* array) {
-      return RowPrefetcher(array, array != nullptr ? all : 0, row_bytes, args.listed->rows,
-                           args.listed->count);
+      return RowPrefetcher(array, array != nullptr ? all : 0, row_bytes, args.sparse->rows,
+                           args.sparse->count);
     };
     const std::array ahead = {prefetcher(args.parameter), prefetcher(args.state[0]),
                               prefetcher(args.state[1])};
@@ -144,8 +144,8 @@ struct Runs {
   }
 
   void all_rows(int64_t begin, int64_t end) const {
-    const auto [count, width, rows, skips_others] = *args.listed;
-    for (int64_t i = args.listed->first_from(begin); i < count && rows[i] < end; ++i) {
+    const auto [count, width, rows, lazy] = *args.sparse;
+    for (int64_t i = args.sparse->lower_bound(begin); i < count && rows[i] < end; ++i) {
       if (begin < rows[i]) update(args, begin * width, (rows[i] - begin) * width, nullptr);
       update(args, rows[i] * width, width, grad_at(i * width));
       begin = rows[i] + 1;
@@ -159,20 +159,20 @@ struct Runs {
 void run_update(const kernels::Update& args) {
   const auto update = std::visit(
       [&]<class Rule>(const Rule&) {
-        if (args.rounded != nullptr) {
-          return args.rounded_dtype == kFloat16 ? update_rounded_run<Half, Rule>
-                                                : update_rounded_run<BFloat16, Rule>;
+        if (args.reduced != nullptr) {
+          return kernels::visit_reduced_floating(
+              args.reduced_dtype, []<class T>(T) { return &update_mixed_precision_run<T, Rule>; });
         }
-        return args.dtype == kFloat32 ? update_run<float, Rule> : update_run<double, Rule>;
+        return kernels::visit_floating(args.dtype, []<class T>(T) { return &update_run<T, Rule>; });
       },
       args.rule);
   const Runs runs = {args, update, static_cast<int64_t>(elementSize(args.dtype))};
-  if (args.listed == nullptr) {
+  if (args.sparse == nullptr) {
     for_each_range(args.count, kTaskElements,
                    [&](int64_t begin, int64_t end) { runs.elements(begin, end); });
-  } else if (const int64_t width = args.listed->width; args.listed->skips_others) {
-    for_each_range(args.listed->count, kTaskElements / (width + 16),
-                   [&](int64_t begin, int64_t end) { runs.listed_rows(begin, end); });
+  } else if (const int64_t width = args.sparse->width; args.sparse->lazy) {
+    for_each_range(args.sparse->count, kTaskElements / (width + 16),
+                   [&](int64_t begin, int64_t end) { runs.stored_rows(begin, end); });
   } else {
     for_each_range(args.count / width, kTaskElements / width,
                    [&](int64_t begin, int64_t end) { runs.all_rows(begin, end); });

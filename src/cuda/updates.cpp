@@ -7,7 +7,6 @@
 #include "cuda/launch.h"
 #include "kernels/update.h"
 #include "runtime/device_error.h"
-#include "support/assigned.h"
 
 namespace lacuna::gpu {
 
@@ -20,36 +19,39 @@ template <class T, class Stored, class Rule>
 struct Step {
   Rule fixed_rule;
   /// If not null, it takes the place of the other.
-  const Rule* replayed_rule;
+  const Rule* device_rule;
   T* parameters;
-  Stored* rounded;
+  Stored* reduced;
   const T* grads;
   std::array<void*, kernels::Update::kMaxState> states;
   /// Its width is 0 for a dense gradient.
-  kernels::ListedRows listed;
+  kernels::SparseRows sparse;
+  const int32_t* device_error;
 
   LACUNA_PORTABLE void operator()(int64_t thread) const {
-    if (listed.width == 0) return update(thread, grads[thread]);
-    const int64_t row = thread / listed.width;
-    const int64_t column = thread % listed.width;
-    if (listed.skips_others) {
-      if (listed.rows[row] != -1) update(listed.rows[row] * listed.width + column, grads[thread]);
+    // After a bad index the gradients are wrong, and must not reach the parameters or the state.
+    if (device_error != nullptr && *device_error != 0) return;
+    if (sparse.width == 0) return update(thread, grads[thread]);
+    const int64_t row = thread / sparse.width;
+    const int64_t column = thread % sparse.width;
+    if (sparse.lazy) {
+      if (sparse.rows[row] != -1) update(sparse.rows[row] * sparse.width + column, grads[thread]);
       return;
     }
-    const int64_t place = listed.first_from(row);
-    const bool is_listed = place < listed.count && listed.rows[place] == row;
-    update(thread, is_listed ? grads[place * listed.width + column] : T(0));
+    const int64_t place = sparse.lower_bound(row);
+    const bool is_stored = place < sparse.count && sparse.rows[place] == row;
+    update(thread, is_stored ? grads[place * sparse.width + column] : T(0));
   }
 
   LACUNA_PORTABLE void update(int64_t i, T grad) const {
-    const Rule rule = replayed_rule != nullptr ? *replayed_rule : fixed_rule;
+    const Rule rule = device_rule != nullptr ? *device_rule : fixed_rule;
     if constexpr (std::is_same_v<T, Stored>) {
       formulas::step_element(rule, parameters[i], grad, states, i);
     } else {
-      float value = formulas::present_value(parameters[i], rounded[i]);
+      float value = formulas::synced_master(parameters[i], reduced[i]);
       formulas::step_element(rule, value, grad, states, i);
       parameters[i] = value;
-      rounded[i] = value;
+      reduced[i] = value;
     }
   }
 };
@@ -57,20 +59,20 @@ struct Step {
 }  // namespace
 
 void update(const kernels::Update& args) {
-  const Assigned halts(runtime::halts_at_device_error, true);
-  const kernels::ListedRows listed = args.listed != nullptr ? *args.listed : kernels::ListedRows{};
-  const int64_t threads = listed.skips_others ? listed.count * listed.width : args.count;
+  const kernels::SparseRows sparse = args.sparse != nullptr ? *args.sparse : kernels::SparseRows{};
+  const int64_t threads = sparse.lazy ? sparse.count * sparse.width : args.count;
   std::visit(
       [&]<class Rule>(const Rule& rule) {
         const auto launch_for = [&]<class Stored>(Stored) {
           using T = std::conditional_t<std::is_arithmetic_v<Stored>, Stored, float>;
-          launch(threads, Step<T, Stored, Rule>{
-                              rule, static_cast<const Rule*>(args.replayed_rule),
-                              static_cast<T*>(args.parameter), static_cast<Stored*>(args.rounded),
-                              static_cast<const T*>(args.grad), args.state, listed});
+          launch(threads, Step<T, Stored, Rule>{rule, static_cast<const Rule*>(args.device_rule),
+                                                static_cast<T*>(args.parameter),
+                                                static_cast<Stored*>(args.reduced),
+                                                static_cast<const T*>(args.grad), args.state,
+                                                sparse, runtime::device_error_word()});
         };
-        if (args.rounded == nullptr) return kernels::visit_floating(args.dtype, launch_for);
-        args.rounded_dtype == kFloat16 ? launch_for(Half()) : launch_for(BFloat16());
+        if (args.reduced == nullptr) return kernels::visit_floating(args.dtype, launch_for);
+        kernels::visit_reduced_floating(args.reduced_dtype, launch_for);
       },
       args.rule);
 }

@@ -9,6 +9,8 @@
 
 namespace lacuna::kernels {
 
+// A rule holds the coefficients of one step of an optimiser's update rule.
+
 struct SgdRule {
   double lr;
   double momentum;
@@ -23,38 +25,40 @@ struct AdamRule {
   double beta1;
   double beta2;
   /// One over the root of the bias correction of the mean square.
-  double spread_correction;
+  double denominator_scale;
   double eps;
   double weight_decay;
-  /// What the parameter is multiplied by first.
-  double shrinkage;
+  /// What the parameter is multiplied by first: AdamW's decoupled weight decay.
+  double decay_factor;
   bool amsgrad;
 };
 
-/// RMSprop, and Adagrad as the case that forgets nothing.
+/// RMSprop, and Adagrad as the case whose average does not decay.
 struct RmsRule {
   double lr;
-  /// The weights of the old average and of the new term.
-  double kept;
-  double added;
+  /// The weights of the old average and of the new term: for Adagrad, both 1.
+  double alpha;
+  double term_weight;
   double eps;
   double weight_decay;
   double momentum;
   bool centered;
 };
 
+using UpdateRule = std::variant<SgdRule, AdamRule, RmsRule>;
+
 /// The rows of a parameter that a sparse gradient has values for. It is 0 in the others.
-struct ListedRows {
+struct SparseRows {
   int64_t count;
   int64_t width;
-  /// Strictly ascending, up to any that are past the last row. With `skips_others`, only distinct,
+  /// Strictly ascending, up to any that are past the last row. With `lazy`, only distinct,
   /// and -1 passes over a row of values.
   const int64_t* rows;
-  /// Whether the other rows stay as they are, rather than take a step on their zeros.
-  bool skips_others;
+  /// Whether the other rows stay as they are, as in lazy Adam, or take a step on their zeros.
+  bool lazy;
 
-  /// The place in the list of the first row that is not below `row`.
-  LACUNA_PORTABLE int64_t first_from(int64_t row) const {
+  /// The position of the first listed row that is not below `row`.
+  LACUNA_PORTABLE int64_t lower_bound(int64_t row) const {
     int64_t low = 0;
     for (int64_t high = count; low < high;) {
       const int64_t middle = (low + high) / 2;
@@ -72,20 +76,21 @@ struct ListedRows {
 struct Update {
   static constexpr size_t kMaxState = 3;
 
-  std::variant<SgdRule, AdamRule, RmsRule> rule;
+  UpdateRule rule;
   ScalarType dtype;  ///< float32 or float64
   int64_t count;
   void* parameter;
   const void* grad;
   std::array<void*, kMaxState> state;
   /// Null for a dense gradient. It lies in host memory, and its rows on the device.
-  const ListedRows* listed;
-  /// In a CUDA graph, the rule of each replay, on the device. It is of the same kind as `rule`.
-  const void* replayed_rule = nullptr;
-  /// If not null, a 16-bit parameter whose master values `parameter` holds. It gets the result,
+  const SparseRows* sparse;
+  /// If not null, the kernel reads its rule from this device memory, which a CUDA graph fills
+  /// before each replay. It has the type that `rule` holds.
+  const void* device_rule = nullptr;
+  /// If not null, the 16-bit parameter whose master weights `parameter` holds. It gets the result,
   /// rounded. Where a master does not round to it beforehand, the step starts from its value.
-  void* rounded = nullptr;
-  ScalarType rounded_dtype = kBFloat16;
+  void* reduced = nullptr;
+  ScalarType reduced_dtype = kBFloat16;
 };
 
 }  // namespace lacuna::kernels

@@ -11,15 +11,15 @@ inline constexpr T kSmallestNormal = std::numeric_limits<T>::min();
 /// An average of zeros decays into subnormal numbers and sticks there, where a CPU computes many
 /// times slower. So it is rounded to 0.
 template <class T, class V>
-LACUNA_PORTABLE V running_average(double kept, V average, double added, V term) {
-  const V result = V(kept) * average + V(added) * term;
+LACUNA_PORTABLE V moving_average(double alpha, V average, double term_weight, V term) {
+  const V result = V(alpha) * average + V(term_weight) * term;
   return math::select(math::abs(result) < V(kSmallestNormal<T>), V(0), result);
 }
 
-/// The same for squares, which have no sign.
+/// The moving average of `root` squared, which has no sign.
 template <class T, class V>
-LACUNA_PORTABLE V running_square(double kept, V average, double added, V root) {
-  const V result = V(kept) * average + V(added) * (root * root);
+LACUNA_PORTABLE V moving_square(double alpha, V average, double term_weight, V root) {
+  const V result = V(alpha) * average + V(term_weight) * (root * root);
   return math::select(result < V(kSmallestNormal<T>), V(0), result);
 }
 
@@ -29,7 +29,7 @@ LACUNA_PORTABLE void step(const kernels::SgdRule& rule, V& parameter, V grad,
   V& velocity = state[0];
   if (rule.weight_decay != 0) grad = grad + V(rule.weight_decay) * parameter;
   if (rule.momentum != 0) {
-    velocity = running_average<T>(rule.momentum, velocity, 1 - rule.dampening, grad);
+    velocity = moving_average<T>(rule.momentum, velocity, 1 - rule.dampening, grad);
     grad = rule.nesterov ? grad + V(rule.momentum) * velocity : velocity;
   }
   parameter = parameter - V(rule.lr) * grad;
@@ -38,33 +38,33 @@ LACUNA_PORTABLE void step(const kernels::SgdRule& rule, V& parameter, V grad,
 template <class T, class V>
 LACUNA_PORTABLE void step(const kernels::AdamRule& rule, V& parameter, V grad,
                           UpdateState<V>& state) {
-  auto& [mean, mean_square, max_mean_square] = state;
+  auto& [exp_avg, exp_avg_sq, max_exp_avg_sq] = state;
   if (rule.weight_decay != 0) grad = grad + V(rule.weight_decay) * parameter;
-  mean = running_average<T>(rule.beta1, mean, 1 - rule.beta1, grad);
-  mean_square = running_square<T>(rule.beta2, mean_square, 1 - rule.beta2, grad);
-  max_mean_square = rule.amsgrad
-                        ? math::select(mean_square < max_mean_square, max_mean_square, mean_square)
-                        : mean_square;
-  const V spread = math::sqrt(max_mean_square) * V(rule.spread_correction) + V(rule.eps);
-  parameter = V(rule.shrinkage) * parameter - V(rule.step_size) * mean / spread;
+  exp_avg = moving_average<T>(rule.beta1, exp_avg, 1 - rule.beta1, grad);
+  exp_avg_sq = moving_square<T>(rule.beta2, exp_avg_sq, 1 - rule.beta2, grad);
+  max_exp_avg_sq = rule.amsgrad
+                       ? math::select(exp_avg_sq < max_exp_avg_sq, max_exp_avg_sq, exp_avg_sq)
+                       : exp_avg_sq;
+  const V denominator = math::sqrt(max_exp_avg_sq) * V(rule.denominator_scale) + V(rule.eps);
+  parameter = V(rule.decay_factor) * parameter - V(rule.step_size) * exp_avg / denominator;
 }
 
 template <class T, class V>
 LACUNA_PORTABLE void step(const kernels::RmsRule& rule, V& parameter, V grad,
                           UpdateState<V>& state) {
-  auto& [mean_square, velocity, mean] = state;
+  auto& [square_avg, velocity, grad_avg] = state;
   if (rule.weight_decay != 0) grad = grad + V(rule.weight_decay) * parameter;
-  mean_square = running_square<T>(rule.kept, mean_square, rule.added, grad);
-  V variance = mean_square;
+  square_avg = moving_square<T>(rule.alpha, square_avg, rule.term_weight, grad);
+  V variance = square_avg;
   if (rule.centered) {
-    mean = running_average<T>(rule.kept, mean, rule.added, grad);
-    variance = variance - mean * mean;
+    grad_avg = moving_average<T>(rule.alpha, grad_avg, rule.term_weight, grad);
+    variance = variance - grad_avg * grad_avg;
     // Rounding can take the variance of a steady gradient below 0.
     variance = math::select(variance < V(0), V(0), variance);
   }
   V direction = grad / (math::sqrt(variance) + V(rule.eps));
   if (rule.momentum != 0)
-    direction = velocity = running_average<T>(rule.momentum, velocity, 1, direction);
+    direction = velocity = moving_average<T>(rule.momentum, velocity, 1, direction);
   parameter = parameter - V(rule.lr) * direction;
 }
 
@@ -146,10 +146,10 @@ LACUNA_PORTABLE void step_element(const Rule& rule, T& parameter, T grad,
 }
 
 /// What a step starts from: `master`, unless the parameter has been written since it was rounded.
-template <class Narrow>
-LACUNA_PORTABLE float present_value(float master, Narrow parameter) {
+template <class Reduced>
+LACUNA_PORTABLE float synced_master(float master, Reduced parameter) {
   const float value = parameter;
-  return static_cast<float>(Narrow(master)) == value ? master : value;
+  return static_cast<float>(Reduced(master)) == value ? master : value;
 }
 
 }  // namespace formulas

@@ -15,10 +15,6 @@
 namespace lacuna::nn::utils {
 namespace {
 
-Tensor elements_of(const Tensor& tensor) {
-  return tensor.layout() == kStrided ? tensor : independent_entries(tensor).values();
-}
-
 /// The gradients that have elements, each with its duplicates merged, as only their sum counts.
 class Gradients {
  public:

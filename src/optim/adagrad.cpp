@@ -1,8 +1,6 @@
 #include "lacuna/optim/adagrad.h"
 
-#include "lacuna/ops/updates.h"
 #include "optim/checks.h"
-#include "support/transaction.h"
 
 namespace lacuna::optim {
 
@@ -26,13 +24,10 @@ Optimizer::Buffers Adagrad::buffers(const OptimizerOptions& options) const {
   return {Buffer{"sum", static_cast<const AdagradOptions&>(options).initial_accumulator_value()}};
 }
 
-void Adagrad::update(const Tensor& values, const Tensor& grad, const State& state,
-                     const OptimizerOptions& options) const {
+UpdateStep Adagrad::hyperparameters(const OptimizerOptions& options, int64_t number) const {
   const auto& adagrad = static_cast<const AdagradOptions&>(options);
-  const double lr = adagrad.lr() / (1 + static_cast<double>(state.steps - 1) * adagrad.lr_decay());
-  const Transaction::Postponing postponing;
-  adagrad_update_(values, grad, state.buffers[0], {lr, adagrad.eps(), adagrad.weight_decay()},
-                  state.master);
+  const double lr = adagrad.lr() / (1 + static_cast<double>(number - 1) * adagrad.lr_decay());
+  return AdagradStep{lr, adagrad.eps(), adagrad.weight_decay()};
 }
 
 }  // namespace lacuna::optim

@@ -2,9 +2,7 @@
 
 #include <cmath>
 
-#include "lacuna/ops/updates.h"
 #include "optim/checks.h"
-#include "support/transaction.h"
 
 namespace lacuna::optim {
 namespace {
@@ -49,14 +47,11 @@ Optimizer::Buffers Adam::buffers(const OptimizerOptions& options) const {
   return {{{"exp_avg"}, {"exp_avg_sq"}, {amsgrad ? "max_exp_avg_sq" : nullptr}}};
 }
 
-void Adam::update(const Tensor& values, const Tensor& grad, const State& state,
-                  const OptimizerOptions& options) const {
+UpdateStep Adam::hyperparameters(const OptimizerOptions& options, int64_t number) const {
   const auto& adam = static_cast<const AdamOptions&>(options);
-  AdamStep step = step_of(adam, state.steps);
+  AdamStep step = step_of(adam, number);
   step.weight_decay = adam.weight_decay();
-  const Transaction::Postponing postponing;
-  adam_update_(values, grad, state.buffers[0], state.buffers[1], step, state.buffers[2],
-               state.master);
+  return step;
 }
 
 void AdamWOptions::map_numbers(const NumberMap& map) {
@@ -78,15 +73,12 @@ Optimizer::Buffers AdamW::buffers(const OptimizerOptions& options) const {
   return {{{"exp_avg"}, {"exp_avg_sq"}, {amsgrad ? "max_exp_avg_sq" : nullptr}}};
 }
 
-void AdamW::update(const Tensor& values, const Tensor& grad, const State& state,
-                   const OptimizerOptions& options) const {
+UpdateStep AdamW::hyperparameters(const OptimizerOptions& options, int64_t number) const {
   const auto& adam = static_cast<const AdamWOptions&>(options);
-  AdamStep step = step_of(adam, state.steps);
+  AdamStep step = step_of(adam, number);
   step.weight_decay = adam.weight_decay();
   step.decoupled = true;
-  const Transaction::Postponing postponing;
-  adam_update_(values, grad, state.buffers[0], state.buffers[1], step, state.buffers[2],
-               state.master);
+  return step;
 }
 
 void SparseAdamOptions::map_numbers(const NumberMap& map) {
@@ -104,14 +96,12 @@ Optimizer::Buffers SparseAdam::buffers(const OptimizerOptions& /*options*/) cons
   return {{{"exp_avg"}, {"exp_avg_sq"}}};
 }
 
-void SparseAdam::update(const Tensor& values, const Tensor& grad, const State& state,
-                        const OptimizerOptions& options) const {
-  AdamStep step = step_of(static_cast<const SparseAdamOptions&>(options), state.steps);
+UpdateStep SparseAdam::hyperparameters(const OptimizerOptions& options, int64_t number) const {
+  AdamStep step = step_of(static_cast<const SparseAdamOptions&>(options), number);
   // As in PyTorch, eps joins the root of the mean square before its bias is corrected.
-  step.eps /= std::sqrt(1 - std::pow(step.beta2, static_cast<double>(state.steps)));
+  step.eps /= std::sqrt(1 - std::pow(step.beta2, static_cast<double>(number)));
   step.lazy = true;
-  const Transaction::Postponing postponing;
-  adam_update_(values, grad, state.buffers[0], state.buffers[1], step, {}, state.master);
+  return step;
 }
 
 }  // namespace lacuna::optim

@@ -12,7 +12,6 @@
 #include "optim/state_reader.h"
 #include "support/duplicates.h"
 #include "support/replicas.h"
-#include "support/transaction.h"
 #include "support/widened.h"
 
 namespace lacuna::optim {
@@ -22,9 +21,21 @@ constexpr const char* kStrongWolfe = "strong_wolfe";
 /// A secant that curves less would make the estimate of the Hessian nearly singular.
 constexpr double kLeastCurvature = 1e-10;
 
-Tensor independent_values(const Tensor& tensor) {
-  return is_dense(tensor) ? tensor : independent_entries(tensor)._values();
-}
+class Backup {
+ public:
+  explicit Backup(const Tensor& tensor)
+      : tensor_(tensor.detach()), copy_(tensor.clone()), version_(tensor._version()) {}
+
+  /// A tensor that has not been written may not be writable, and is left alone.
+  void restore() const {
+    if (tensor_._version() != version_) tensor_.copy_(copy_);
+  }
+
+ private:
+  Tensor tensor_;
+  Tensor copy_;
+  int64_t version_;
+};
 
 double inner(const Tensor& a, const Tensor& b) {
   // Below this, terms that underflow in float32 could matter.
@@ -44,7 +55,7 @@ Tensor flat_gradient(const std::vector<Tensor>& parameters) {
   for (const Tensor& parameter : parameters) {
     const Tensor& grad = parameter.grad();
     if (!grad.defined()) {
-      parts.push_back(zeros_like(independent_values(parameter)));
+      parts.push_back(zeros_like(elements_of(parameter)));
     } else {
       const Tensor wide = widened_entries(grad);
       parts.push_back(is_dense(parameter)
@@ -94,11 +105,11 @@ LBFGS::LBFGS(const std::vector<OptimizerParamGroup>& groups, const LBFGSOptions&
 
 const std::vector<Tensor>& LBFGS::only_group() const {
   LACUNA_REQUIRE(
-      param_groups_.size() == 1 && !param_groups_[0].params().empty(),
+      param_groups_.size() == 1 && !params_of(param_groups_[0]).empty(),
       "LBFGS: there are {} parameter groups, but it needs one that is not empty. Put all "
       "parameters in it.",
       param_groups_.size());
-  return param_groups_[0].params();
+  return params_of(param_groups_[0]);
 }
 
 void LBFGS::check_history() const {
@@ -107,7 +118,7 @@ void LBFGS::check_history() const {
   int64_t count = 0;
   bool fits = true;
   for (size_t i = 0; i < all.size(); ++i) {
-    count += independent_values(all[i]).numel();
+    count += elements_of(all[i]).numel();
     fits = fits && (is_dense(all[i]) || same_positions(history_.patterns[i], all[i]));
   }
   LACUNA_REQUIRE(fits && count == history_.grad.numel(),
@@ -117,8 +128,6 @@ void LBFGS::check_history() const {
 
 void LBFGS::follow_pattern(const Tensor& parameter) {
   Optimizer::follow_pattern(parameter);
-  if (Transaction* transaction = Transaction::of(this))
-    transaction->on_failure([this, before = history_]() mutable { history_ = std::move(before); });
   history_ = {};
 }
 
@@ -160,31 +169,41 @@ Tensor LBFGS::step(const LossClosure& closure) {
   const NoGradGuard no_grad;
   check_step();
   check_history();
+  // The closure runs between the writes, so a step that fails has to go back.
+  History history = history_;
+  States states = states_;
+  std::vector<Backup> backups;
+  for (const Tensor& parameter : only_group()) {
+    backups.emplace_back(values_of(parameter));
+    const State* state = find_state(parameter);
+    if (state != nullptr && state->master.defined()) backups.emplace_back(state->master);
+  }
+  try {
+    return iterate(closure);
+  } catch (...) {
+    history_ = std::move(history);
+    states_ = std::move(states);
+    for (const Backup& backup : backups) backup.restore();
+    throw;
+  }
+}
+
+Tensor LBFGS::iterate(const LossClosure& closure) {
   const std::vector<Tensor>& all = only_group();
   const auto& options = static_cast<const LBFGSOptions&>(param_groups_[0].options());
   const int64_t max_eval = options.max_eval().value_or(options.max_iter() + options.max_iter() / 4);
 
-  Transaction transaction(this);
-  transaction.on_failure([this, before = history_]() mutable { history_ = std::move(before); });
-  for (const Tensor& parameter : all) {
-    transaction.restore_on_failure(values_of(parameter));
-    if (needs_master(parameter)) transaction.restore_on_failure(ready_master(parameter));
-  }
-
   Tensor first_loss;
   int64_t evaluations = 0;
-  const auto evaluate = [&]() -> Probe {
-    const Tensor loss = [&] {
-      const AutoGradMode with_grad(true);
-      return closure();
-    }();
+  const auto measure = [&]() -> Probe {
+    const Tensor loss = evaluate(closure);
     if (evaluations++ == 0) first_loss = loss;
     const double value =
         mean_over_replicas("LBFGS::step", all, loss.item<double>(), RankWeights::AsForGradients);
     return {0, value, 0, flat_gradient(all)};
   };
 
-  Probe here = evaluate();
+  Probe here = measure();
   check_not_abandoned();
   for (int64_t iteration = 1; iteration <= options.max_iter(); ++iteration) {
     if (largest(here.grad) <= options.tolerance_grad()) break;
@@ -217,7 +236,7 @@ Tensor LBFGS::step(const LossClosure& closure) {
     };
     const auto probe = [&](double to) -> Probe {
       go(to);
-      const Probe found = evaluate();
+      const Probe found = measure();
       return {to, found.loss, inner(found.grad, direction), found.grad};
     };
     if (options.line_search_fn()) {
@@ -232,7 +251,6 @@ Tensor LBFGS::step(const LossClosure& closure) {
         std::abs(here.loss - start.loss) < options.tolerance_change())
       break;
   }
-  transaction.commit();
   return first_loss;
 }
 
@@ -263,7 +281,7 @@ std::function<void()> LBFGS::prepare_load(StateReader& reader) {
     for (size_t i = 0; i < all.size(); ++i) {
       const Tensor& pattern = history.patterns.emplace_back(
           is_dense(all[i]) ? Tensor() : reader.pattern(message("state.{}.pattern", i), all[i]));
-      count += independent_values(pattern.defined() ? pattern : all[i]).numel();
+      count += elements_of(pattern.defined() ? pattern : all[i]).numel();
     }
     const auto vector = [&](const std::string& name) {
       return reader.array("history." + name, count, all[0].device());

@@ -35,4 +35,9 @@ Tensor fitted_master(const Tensor& master, const Tensor& entries, const Tensor& 
   return fits ? suited_to(fitted, values) : copy_suited_to(values, values);
 }
 
+Tensor synced_master(const Tensor& master, const Tensor& parameter) {
+  const Tensor values = values_of(parameter);
+  return where(master.to(values.dtype()) == values, master, values.to(kFloat32));
+}
+
 }  // namespace lacuna::optim

@@ -1,6 +1,7 @@
 #include "lacuna/optim/optimizer.h"
 
 #include <algorithm>
+#include <atomic>
 #include <typeinfo>
 #include <unordered_set>
 
@@ -12,7 +13,6 @@
 #include "optim/state_reader.h"
 #include "support/check.h"
 #include "support/duplicates.h"
-#include "support/transaction.h"
 
 namespace lacuna::optim {
 namespace {
@@ -21,7 +21,18 @@ Tensor new_buffer(const Tensor& values, double initial) {
   return full_like(values, initial, state_dtype(values));
 }
 
+/// Whether nothing but its parameter group holds `parameter`.
+bool is_orphan(const Tensor& parameter) { return parameter.getIntrusivePtr().use_count() == 1; }
+
+/// Atomic, since threads may read an optimiser together.
+void mark(bool& flag) { std::atomic_ref(flag).store(true, std::memory_order_relaxed); }
+
 }  // namespace
+
+const std::vector<Tensor>& OptimizerParamGroup::params() const {
+  mark(is_read_);
+  return params_;
+}
 
 OptimizerOptions& OptimizerParamGroup::options() const {
   LACUNA_REQUIRE(has_options(),
@@ -48,8 +59,10 @@ void Optimizer::add_param_group(OptimizerParamGroup group) {
   if (!group.has_options()) group.set_options(defaults_->clone());
   check_group(group);
   std::unordered_set<const TensorImpl*> seen;
-  for (const Tensor& parameter : parameters()) seen.insert(&parameter.impl());
-  for (const Tensor& parameter : group.params()) {
+  for (const OptimizerParamGroup& known : param_groups_) {
+    for (const Tensor& parameter : known.params_) seen.insert(&parameter.impl());
+  }
+  for (const Tensor& parameter : group.params_) {
     LACUNA_REQUIRE(parameter.defined() && parameter.is_leaf(),
                    "{}: a parameter is undefined or not a leaf, so it would never get a gradient. "
                    "Call requires_grad_() last, after to() and the like.",
@@ -58,26 +71,28 @@ void Optimizer::add_param_group(OptimizerParamGroup group) {
                    "{}: a parameter of sizes {} is listed twice. List each once.", name_,
                    parameter.sizes());
   }
+  group.is_read_ = false;
   param_groups_.push_back(std::move(group));
 }
 
 std::vector<Tensor> Optimizer::parameters() const {
   std::vector<Tensor> all;
-  for (const OptimizerParamGroup& group : param_groups_)
-    all.insert(all.end(), group.params().begin(), group.params().end());
+  for (const OptimizerParamGroup& group : param_groups_) {
+    if (std::ranges::any_of(group.params_, is_orphan)) mark(group.is_read_);
+    all.insert(all.end(), group.params_.begin(), group.params_.end());
+  }
   return all;
 }
 
 void Optimizer::zero_grad(bool set_to_none) const {
   for (const OptimizerParamGroup& group : param_groups_)
-    nn::utils::zero_grad(group.params(), set_to_none);
+    nn::utils::zero_grad(group.params_, set_to_none);
 }
 
 void Optimizer::check_state(const Tensor& parameter) const {
-  const auto known = states_.find(&parameter.impl());
-  if (known == states_.end()) return;
-  const State& state = known->second;
-  const Tensor& former = is_dense(parameter) ? state.buffers[0] : state.pattern;
+  const State* state = find_state(parameter);
+  if (state == nullptr) return;
+  const Tensor& former = is_dense(parameter) ? state->buffers[0] : state->pattern;
   LACUNA_REQUIRE(
       !former.defined() || same_positions(former, parameter),
       "{}: a parameter, now of sizes {}, has changed its sizes or pattern since the last "
@@ -88,13 +103,19 @@ void Optimizer::check_state(const Tensor& parameter) const {
 
 const Optimizer::State* Optimizer::find_state(const Tensor& parameter) const {
   const auto known = states_.find(&parameter.impl());
-  return known != states_.end() ? &known->second : nullptr;
+  return known != states_.end() && !known->second.is_reserved ? &known->second : nullptr;
+}
+
+Tensor Optimizer::evaluate(const LossClosure& closure) {
+  if (!closure) return {};
+  const AutoGradMode with_grad(true);
+  return closure();
 }
 
 void Optimizer::check_step() const {
   for (const OptimizerParamGroup& group : param_groups_) {
     check_group(group);
-    for (const Tensor& parameter : group.params()) {
+    for (const Tensor& parameter : group.params_) {
       const Tensor& grad = parameter.grad();
       if (!grad.defined()) continue;
       LACUNA_REQUIRE(grad.sizes() == parameter.sizes() && grad.device() == parameter.device() &&
@@ -108,43 +129,51 @@ void Optimizer::check_step() const {
   }
 }
 
-void Optimizer::check_not_abandoned() const {
+void Optimizer::check_not_abandoned() {
   bool is_empty = true;
   bool has_orphan = false;
+  bool has_gradient = false;
   for (const OptimizerParamGroup& group : param_groups_) {
-    for (const Tensor& parameter : group.params()) {
-      if (parameter.grad().defined()) return;
+    for (const Tensor& parameter : group.params_) {
       is_empty = false;
-      has_orphan = has_orphan || parameter.getIntrusivePtr().use_count() == 1;
+      if (is_orphan(parameter) && !group.is_read_) {
+        has_orphan = true;
+        has_gradient = has_gradient || parameter.grad().defined();
+      } else if (parameter.requires_grad() || parameter.grad().defined()) {
+        was_abandoned_ = false;
+        return;
+      }
     }
   }
   LACUNA_REQUIRE(!is_empty,
                  "{}: there are no parameters to step. Register the model's parameters and "
                  "submodules before passing its parameters().",
                  name_);
+  // An orphan can get no new gradient, but the one that it has may still be waiting for its step.
   LACUNA_REQUIRE(
-      !has_orphan,
-      "{}: no parameter has a gradient, and one belongs to nothing but the optimiser, so "
-      "the model or its parameters have been replaced. Make a new optimiser.",
+      !has_orphan || (has_gradient && !was_abandoned_),
+      "{}: the parameters to train belong to nothing but the optimiser, so the model or its "
+      "parameters have been replaced. Make a new optimiser, or call add_param_group.",
       name_);
+  was_abandoned_ = has_orphan;
 }
 
-Optimizer::State& Optimizer::state_to_change(const Tensor& parameter) {
-  const TensorImpl* const key = &parameter.impl();
-  if (Transaction* transaction = Transaction::of(this)) {
-    if (const State* known = find_state(parameter)) {
-      transaction->on_failure([this, key, before = *known] { states_.at(key) = before; });
-    } else {
-      transaction->on_failure([this, key] { states_.erase(key); });
-    }
+Optimizer::State Optimizer::state_with_master(const Tensor& parameter) const {
+  const auto known = states_.find(&parameter.impl());
+  State state = known != states_.end() ? known->second : State();
+  state.is_reserved = false;
+  if (needs_master(parameter)) {
+    state.master = fitted_master(state.master, state.master_entries, parameter);
+    state.master_entries = is_dense(parameter) ? Tensor() : parameter.detach();
+  } else {
+    state.master = state.master_entries = Tensor();
   }
-  return states_[key];
+  return state;
 }
 
-Optimizer::State& Optimizer::advance(const Tensor& parameter, const Tensor& merged,
-                                     const OptimizerOptions& options) {
-  State& state = state_to_change(parameter);
-  const Tensor values = values_of(merged);
+Optimizer::State Optimizer::next_state(State state, const Tensor& coalesced,
+                                       const OptimizerOptions& options) const {
+  const Tensor values = values_of(coalesced);
   const Buffers wanted = buffers(options);
   for (size_t i = 0; i < kMaxBuffers; ++i) {
     Tensor& buffer = state.buffers[i];
@@ -157,63 +186,65 @@ Optimizer::State& Optimizer::advance(const Tensor& parameter, const Tensor& merg
       buffer = suited_to(buffer, values);
     }
   }
-  if (!needs_master(parameter)) {
-    state.master = state.master_entries = Tensor();
-    reserved_masters_.erase(&parameter.impl());
-  }
-  state.pattern = !is_dense(merged) && state.buffers[0].defined() ? merged.detach() : Tensor();
+  state.pattern =
+      !is_dense(coalesced) && state.buffers[0].defined() ? coalesced.detach() : Tensor();
   ++state.steps;
   return state;
 }
 
-void Optimizer::reserve_masters() {
-  for (const Tensor& parameter : parameters()) {
-    if (needs_master(parameter) && is_dense(parameter) && parameter.requires_grad())
-      reserved_masters_[&parameter.impl()] = fitted_master({}, {}, parameter);
-  }
+Optimizer::State& Optimizer::advance(const Tensor& parameter, const Tensor& coalesced,
+                                     const OptimizerOptions& options) {
+  return states_[&parameter.impl()] = next_state(state_with_master(parameter), coalesced, options);
 }
 
-const Tensor& Optimizer::ready_master(const Tensor& parameter) {
-  State& state = state_to_change(parameter);
-  if (const auto reserved = reserved_masters_.extract(&parameter.impl()))
-    state.master = reserved.mapped();
-  const Tensor entries = is_dense(parameter) ? Tensor() : parameter.detach();
-  state.master = fitted_master(state.master, state.master_entries, parameter);
-  state.master_entries = entries;
-  return state.master;
+void Optimizer::reserve_masters() {
+  for (const OptimizerParamGroup& group : param_groups_) {
+    for (const Tensor& parameter : group.params_) {
+      if (!needs_master(parameter) || !is_dense(parameter) || !parameter.requires_grad()) continue;
+      State state = state_with_master(parameter);
+      state.is_reserved = find_state(parameter) == nullptr;
+      states_[&parameter.impl()] = std::move(state);
+    }
+  }
 }
 
 Tensor Optimizer::precise_values(const Tensor& parameter) {
-  Tensor values = values_of(parameter);
-  if (!needs_master(parameter)) return values;
+  if (!needs_master(parameter)) return values_of(parameter);
   const NoGradGuard no_grad;
-  const Tensor& master = ready_master(parameter);
-  return master.copy_(where(master.to(values.dtype()) == values, master, values.to(kFloat32)));
+  const State& state = states_[&parameter.impl()] = state_with_master(parameter);
+  return state.master.copy_(synced_master(state.master, parameter));
+}
+
+std::optional<Optimizer::State> Optimizer::state_on_pattern(const Tensor& parameter,
+                                                            const Tensor& entries) const {
+  const auto group = std::ranges::find_if(param_groups_, [&](const OptimizerParamGroup& each) {
+    return std::ranges::any_of(each.params_, [&](const Tensor& t) { return t.is_same(parameter); });
+  });
+  LACUNA_REQUIRE(group != param_groups_.end(),
+                 "follow_pattern: the tensor is no parameter of this {}. Pass one that is.", name_);
+  const State* known = find_state(parameter);
+  if (known == nullptr || !known->pattern.defined() ||
+      known->pattern.impl().pattern() == entries.impl().pattern())
+    return std::nullopt;
+
+  State state = *known;
+  const Tensor former = state.pattern.to(entries.device());
+  state.pattern = independent_entries(entries.detach());
+  const auto moved = [&](const Tensor& values) {
+    return gradient_on(state.pattern, former.with_values(values.to(former.device())))._values();
+  };
+  const Tensor stayed = moved(ones_like(former._values())) != 0;
+  const Buffers wanted = buffers(group->options());
+  for (size_t i = 0; i < kMaxBuffers; ++i) {
+    Tensor& buffer = state.buffers[i];
+    if (buffer.defined()) buffer = where(stayed, moved(buffer), wanted[i].initial);
+  }
+  return state;
 }
 
 void Optimizer::follow_pattern(const Tensor& parameter) {
-  for (const OptimizerParamGroup& group : param_groups_) {
-    const auto is_it = [&](const Tensor& other) { return other.is_same(parameter); };
-    if (std::ranges::none_of(group.params(), is_it)) continue;
-    const auto known = states_.find(&parameter.impl());
-    if (known == states_.end() || !known->second.pattern.defined()) return;
-
-    State state = known->second;
-    const Tensor former = state.pattern.to(parameter.device());
-    state.pattern = independent_entries(parameter.detach());
-    const auto moved = [&](const Tensor& values) {
-      return gradient_on(state.pattern, former.with_values(values.to(former.device())))._values();
-    };
-    const Tensor stayed = moved(ones_like(former._values())) != 0;
-    const Buffers wanted = buffers(group.options());
-    for (size_t i = 0; i < kMaxBuffers; ++i) {
-      Tensor& buffer = state.buffers[i];
-      if (buffer.defined()) buffer = where(stayed, moved(buffer), wanted[i].initial);
-    }
-    state_to_change(parameter) = std::move(state);
-    return;
-  }
-  fail("follow_pattern: the tensor is no parameter of this {}. Pass one that is.", name_);
+  if (std::optional<State> state = state_on_pattern(parameter, parameter))
+    states_.at(&parameter.impl()) = std::move(*state);
 }
 
 Optimizer::StateDict Optimizer::state_dict() const {
@@ -222,18 +253,18 @@ Optimizer::StateDict Optimizer::state_dict() const {
   for (size_t index = 0; index < param_groups_.size(); ++index) {
     const OptimizerParamGroup& group = param_groups_[index];
     check_group(group);
-    saved.insert(message("param_groups.{}.size", index), saved_count(std::ssize(group.params())));
+    saved.insert(message("param_groups.{}.size", index), saved_count(std::ssize(group.params_)));
     group.options().map_numbers([&](const char* name, double value) {
       saved.insert(message("param_groups.{}.{}", index, name), saved_number(value));
       return value;
     });
     const Buffers wanted = buffers(group.options());
-    for (const Tensor& parameter : group.params()) {
+    for (const Tensor& parameter : group.params_) {
       const std::string prefix = message("state.{}.", number++);
-      const auto known = states_.find(&parameter.impl());
-      if (known == states_.end()) continue;
+      const State* known = find_state(parameter);
+      if (known == nullptr) continue;
       check_state(parameter);
-      const State& state = known->second;
+      const State& state = *known;
       saved.insert(prefix + "step", saved_count(state.steps));
       if (state.master.defined() && needs_master(parameter)) {
         saved.insert(prefix + "master",
@@ -278,20 +309,20 @@ Optimizer::State Optimizer::read_state(StateReader& reader, const std::string& p
 
 std::function<void()> Optimizer::prepare_load(StateReader& reader) {
   std::vector<OptimizerParamGroup> groups = param_groups_;
-  decltype(states_) states;
+  States states;
   size_t number = 0;
   for (size_t index = 0; index < groups.size(); ++index) {
     const OptimizerParamGroup& group = groups[index];
     const std::string key = message("param_groups.{}.", index);
     const int64_t size = reader.count(key + "size");
-    LACUNA_REQUIRE(size == std::ssize(group.params()),
+    LACUNA_REQUIRE(size == std::ssize(group.params_),
                    "load_state_dict: \"{}size\" is {}, but that group has {} parameters. Load a "
                    "state that was saved for this model.",
-                   key, size, group.params().size());
+                   key, size, group.params_.size());
     group.options().map_numbers(
         [&](const char* name, double) { return reader.number(key + name); });
     group.options().check(message("load_state_dict, \"param_groups.{}\"", index).c_str());
-    for (const Tensor& parameter : group.params()) {
+    for (const Tensor& parameter : group.params_) {
       const std::string prefix = message("state.{}.", number++);
       if (reader.has(prefix + "step"))
         states[&parameter.impl()] = read_state(reader, prefix, parameter, group.options());
@@ -307,7 +338,6 @@ std::function<void()> Optimizer::prepare_load(StateReader& reader) {
           [&](const char* name, double) { return loaded[name]; });
     }
     states_ = std::move(states);
-    reserved_masters_.clear();
   };
 }
 

@@ -3,10 +3,11 @@
 #include <algorithm>
 #include <cmath>
 #include <numbers>
+#include <optional>
+#include <utility>
 
 #include "optim/state_reader.h"
 #include "support/check.h"
-#include "support/transaction.h"
 
 namespace lacuna::optim {
 
@@ -66,28 +67,48 @@ Tensor PruneAndRegrow::regrown(const Tensor& weight, double fraction,
   return uses.empty() ? Tensor() : nn::pruning::regrow_by_gradient(weight, fraction, uses);
 }
 
-void PruneAndRegrow::regrow(const Tie& tie, double fraction) const {
-  const Tensor& weight = tie[0].module->weight;
-  if (!weight.requires_grad()) return;
-  nn::SparseLinearImpl::Uses uses;
-  for (const Layer& layer : tie) {
-    if (layer.uses) uses.insert(uses.end(), layer.uses->begin(), layer.uses->end());
+void PruneAndRegrow::regrow(double fraction) const {
+  struct Change {
+    Tensor weight;
+    Tensor data;
+    Tensor grad;
+    std::optional<Optimizer::State> state;
+  };
+  // Every layer's tensors are made before the first changes, so a failure changes none.
+  std::vector<Change> changes;
+  for (const Tie& tie : ties_) {
+    const Tensor& weight = tie[0].module->weight;
+    if (!weight.requires_grad()) continue;
+    nn::SparseLinearImpl::Uses uses;
+    for (const Layer& layer : tie) {
+      if (layer.uses) uses.insert(uses.end(), layer.uses->begin(), layer.uses->end());
+    }
+    const Tensor data = regrown(weight, fraction, uses);
+    if (!data.defined()) continue;
+    LACUNA_REQUIRE(data.layout() != kStrided && data.sizes() == weight.sizes() &&
+                       data.dtype() == weight.dtype() && data.device() == weight.device(),
+                   "PruneAndRegrow: regrown gave a {} {} tensor of sizes {} on {}. Return a sparse "
+                   "one with the weight's dtype, sizes and device.",
+                   data.layout(), data.dtype(), data.sizes(), data.device());
+    const bool keeps_grad = weight.grad().defined() && same_positions(weight.grad(), data);
+    changes.push_back({weight, data, keeps_grad ? weight.grad() : Tensor(),
+                       optimizer_->state_on_pattern(weight, data)});
   }
-  const Tensor changed = regrown(weight, fraction, uses);
-  if (!changed.defined()) return;
-  Transaction::of(optimizer_)->on_failure(undo_of_set_data(weight));
-  weight.set_data(changed);
-  optimizer_->follow_pattern(weight);
+  for (auto& [weight, data, grad, state] : changes) {
+    // With a gradient, set_data would compare patterns, which needs memory.
+    weight.mutable_grad().reset();
+    weight.set_data(data);
+    weight.mutable_grad() = grad;
+    if (state) optimizer_->states_.at(&weight.impl()) = std::move(*state);
+    // For what else the optimiser keeps, such as the history of LBFGS.
+    optimizer_->follow_pattern(weight);
+  }
 }
 
 bool PruneAndRegrow::step() {
   const int64_t now = step_count_ + 1;
-  Transaction transaction(optimizer_);
-  if (is_due(now)) {
-    for (const Tie& tie : ties_) regrow(tie, fraction_at(now));
-  }
+  if (is_due(now)) regrow(fraction_at(now));
   go_to(now);
-  transaction.commit();
   return is_due(now);
 }
 

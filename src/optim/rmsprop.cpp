@@ -1,8 +1,6 @@
 #include "lacuna/optim/rmsprop.h"
 
-#include "lacuna/ops/updates.h"
 #include "optim/checks.h"
-#include "support/transaction.h"
 
 namespace lacuna::optim {
 
@@ -30,14 +28,9 @@ Optimizer::Buffers RMSprop::buffers(const OptimizerOptions& options) const {
            {rms.centered() ? "grad_avg" : nullptr}}};
 }
 
-void RMSprop::update(const Tensor& values, const Tensor& grad, const State& state,
-                     const OptimizerOptions& options) const {
+UpdateStep RMSprop::hyperparameters(const OptimizerOptions& options, int64_t /*number*/) const {
   const auto& rms = static_cast<const RMSpropOptions&>(options);
-  const auto& [square_avg, velocity, grad_avg] = state.buffers;
-  const Transaction::Postponing postponing;
-  rmsprop_update_(values, grad, square_avg, velocity,
-                  {rms.lr(), rms.alpha(), rms.eps(), rms.weight_decay(), rms.momentum()}, grad_avg,
-                  state.master);
+  return RmspropStep{rms.lr(), rms.alpha(), rms.eps(), rms.weight_decay(), rms.momentum()};
 }
 
 }  // namespace lacuna::optim

@@ -1,8 +1,6 @@
 #include "lacuna/optim/sgd.h"
 
-#include "lacuna/ops/updates.h"
 #include "optim/checks.h"
-#include "support/transaction.h"
 
 namespace lacuna::optim {
 
@@ -27,15 +25,11 @@ Optimizer::Buffers SGD::buffers(const OptimizerOptions& options) const {
                                                                          : nullptr}};
 }
 
-void SGD::update(const Tensor& values, const Tensor& grad, const State& state,
-                 const OptimizerOptions& options) const {
+UpdateStep SGD::hyperparameters(const OptimizerOptions& options, int64_t number) const {
   const auto& sgd = static_cast<const SGDOptions&>(options);
   // The first velocity is the gradient itself.
-  const double dampening = state.steps == 1 ? 0 : sgd.dampening();
-  const Transaction::Postponing postponing;
-  sgd_update_(values, grad, state.buffers[0],
-              {sgd.lr(), sgd.momentum(), dampening, sgd.weight_decay(), sgd.nesterov()},
-              state.master);
+  const double dampening = number == 1 ? 0 : sgd.dampening();
+  return SgdStep{sgd.lr(), sgd.momentum(), dampening, sgd.weight_decay(), sgd.nesterov()};
 }
 
 }  // namespace lacuna::optim

@@ -46,8 +46,7 @@ DeviceErrorFlag device_error_flag() {
   return flag;
 }
 
-const int32_t* halt_flag() {
-  if (!halts_at_device_error) return nullptr;
+const int32_t* device_error_word() {
   const std::lock_guard lock(mutex);
   DeviceErrorFlag::Record* record = flags[driver().current_device()].record;
   return record != nullptr ? &record->claimed : nullptr;

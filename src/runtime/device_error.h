@@ -42,11 +42,14 @@ struct DeviceErrorFlag {
 
 /// Of the current device.
 DeviceErrorFlag device_error_flag();
+/// Device memory that is not 0 while the current device has an error to report. Null if none of
+/// its kernels could have flagged one.
+const int32_t* device_error_word();
 /// While it is set, the kernels that this thread launches do nothing if they find an error flagged.
-/// That keeps what was computed from a bad element out of parameters and their optimisers' state.
+/// That keeps what was computed from a bad element out of the parameters that in-place ops write.
 inline constinit thread_local bool halts_at_device_error = false;
-/// What such a kernel tests, on the current device. Null if it need not.
-const int32_t* halt_flag();
+/// What such a kernel tests. Null if it need not.
+inline const int32_t* halt_flag() { return halts_at_device_error ? device_error_word() : nullptr; }
 /// Raises the error that any GPU has flagged, and clears it.
 void raise_device_error();
 

@@ -2,8 +2,6 @@
 
 #include <algorithm>
 #include <atomic>
-#include <cstring>
-#include <utility>
 
 #include "runtime/device_error.h"
 #include "support/assigned.h"
@@ -14,19 +12,12 @@ namespace lacuna::runtime {
 namespace {
 
 thread_local Graph* captured_graph = nullptr;
-thread_local Graph* prepared_graph = nullptr;
 
 /// The default stream cannot be captured, and another thread may be using a pooled one.
 void* private_stream(int device) {
   thread_local std::array<void*, kMaxGpus> streams;
   if (streams[device] == nullptr) streams[device] = driver().create_stream(false);
   return streams[device];
-}
-
-[[noreturn]] void raise_changed() {
-  fail(
-      "CUDAGraph: an optimiser's step is no longer the one that was captured, or does more than "
-      "call an update op. Capture it again, or take it outside the graph.");
 }
 
 }  // namespace
@@ -75,15 +66,8 @@ void Graph::end_capture() {
 void Graph::replay() {
   LACUNA_REQUIRE(capturing() == nullptr && handle_ != nullptr,
                  "replay: a capture is under way, or has failed. End it with capture_end().");
-  {
-    const Assigned<Graph*> prepared(prepared_graph, this);
-    const Assigned<std::optional<size_t>> passing(next_slot_, 0);
-    for (const Repeated& repeated : repeated_) {
-      end_slot_ = repeated.end_slot;
-      repeated.work();
-      if (next_slot_ != end_slot_) raise_changed();
-    }
-  }
+  for (const auto& check : checks_) check();
+  for (const auto& callback : callbacks_) callback();
   const OnGpu on(device_);
   const Stream stream = current_stream(device_);
   // The last replay may be on another stream, and still be reading the slots.
@@ -98,10 +82,7 @@ void Graph::replay() {
 
 Graph* Graph::capturing() { return captured_graph; }
 
-Graph* Graph::preparing() { return prepared_graph; }
-
 void Graph::check_launch(int device) {
-  if (preparing() != nullptr) raise_changed();
   LACUNA_REQUIRE(
       capturing() == nullptr || capturing()->device_ == device,
       "CUDAGraph: the capture is on cuda:{}, but the step uses cuda:{}. Use one GPU, and "
@@ -109,26 +90,15 @@ void Graph::check_launch(int device) {
       capturing()->device_, device);
 }
 
-void Graph::repeat(FunctionRef<void()> now, std::function<void()> again) {
-  // Host code that is repeated as a whole needs no second entry for a part of it.
-  if (next_slot_) return now();
-  const Assigned<std::optional<size_t>> passing(next_slot_, slots_.size());
-  now();
-  repeated_.push_back({std::move(again), slots_.size()});
-}
-
-const void* Graph::pass_bytes(const void* value, size_t bytes) {
-  if (!next_slot_) return nullptr;
-  const size_t slot = (*next_slot_)++;
-  if (slot >= end_slot_) raise_changed();
+const Graph::Slot* Graph::add_slot() {
+  const size_t slot = slots_.size();
   if (slot == pages_.size() * kSlotsPerPage) {
     const OnGpu on(device_);
     void* page = driver().allocate(kSlotsPerPage * sizeof(Slot), false);
     LACUNA_REQUIRE(page != nullptr, "Out of memory on cuda:{}. Free some tensors.", device_);
     pages_.push_back(static_cast<Slot*>(page));
   }
-  if (slot == slots_.size()) slots_.emplace_back();
-  std::memcpy(&slots_[slot], value, bytes);
+  slots_.emplace_back();
   return pages_[slot / kSlotsPerPage] + slot % kSlotsPerPage;
 }
 

@@ -3,22 +3,23 @@
 #include <array>
 #include <cstddef>
 #include <cstdint>
+#include <cstring>
 #include <functional>
 #include <optional>
 #include <type_traits>
+#include <utility>
 #include <vector>
 
 #include "runtime/stream_allocator.h"
 #include "runtime/streams.h"
-#include "support/function_ref.h"
 
 namespace lacuna::runtime {
 
 /// GPU work that is recorded once and replayed with one launch.
 ///
-/// A recorded kernel keeps its arguments, but a random stream and an optimiser's rule change from
-/// step to step. So the host code that computes those is repeated before each replay, and passes
-/// them through slots in device memory.
+/// A recorded kernel keeps its arguments, but a random seed, a step count and a learning rate
+/// change from step to step. Such values are inputs: the kernel reads them from a small device
+/// buffer, which each replay fills first.
 class Graph {
  public:
   /// Starts to capture this thread's work on the current device.
@@ -38,31 +39,32 @@ class Graph {
 
   /// The graph that this thread is capturing, if any.
   static Graph* capturing();
-  /// The graph for whose replay this thread is repeating host code, if any.
-  static Graph* preparing();
   /// Raises if this thread may not now queue work on `device`.
   static void check_launch(int device);
 
-  /// Runs `now`, and keeps `again` for each replay. Both `pass` the same types in the same order.
-  void repeat(FunctionRef<void()> now, std::function<void()> again);
+  /// Each replay first calls all the checks, any of which may raise.
+  void add_check(std::function<void()> check) { checks_.push_back(std::move(check)); }
+  /// It then calls these, in the order in which they were added.
+  void add_callback(std::function<void()> callback) { callbacks_.push_back(std::move(callback)); }
 
-  /// Where a captured kernel is to find `value`, as it is at each replay. Null outside `repeat`.
-  template <class T>
-  const T* pass(const T& value) {
+  /// Device memory that holds what `compute` returns, which is called as a callback.
+  template <class Compute, class T = std::invoke_result_t<Compute>>
+  const T* add_input(Compute compute) {
     static_assert(std::is_trivially_copyable_v<T> && sizeof(T) <= sizeof(Slot));
-    return static_cast<const T*>(pass_bytes(&value, sizeof(T)));
+    const size_t index = slots_.size();
+    const void* on_device = add_slot();
+    add_callback([this, index, compute = std::move(compute)] {
+      const T value = compute();
+      std::memcpy(&slots_[index], &value, sizeof(T));
+    });
+    return static_cast<const T*>(on_device);
   }
 
  private:
   using Slot = std::array<uint64_t, 8>;
   static constexpr size_t kSlotsPerPage = 48;
 
-  struct Repeated {
-    std::function<void()> work;
-    size_t end_slot;
-  };
-
-  const void* pass_bytes(const void* value, size_t bytes);
+  const Slot* add_slot();
 
   int device_;
   void* capture_stream_ = nullptr;
@@ -71,13 +73,12 @@ class Graph {
   std::optional<StreamAllocator::Hold> pinned_memory_;
   Event last_replay_;
 
-  std::vector<Repeated> repeated_;
+  std::vector<std::function<void()>> checks_;
+  std::vector<std::function<void()>> callbacks_;
+  /// One for each input.
   std::vector<Slot> slots_;
   /// The slots on the device. They are not the capture's own blocks, which a replay overwrites.
   std::vector<Slot*> pages_;
-  /// Within `repeat`, the next slot, and how far it may go.
-  std::optional<size_t> next_slot_;
-  size_t end_slot_ = SIZE_MAX;
 };
 
 }  // namespace lacuna::runtime

@@ -17,7 +17,12 @@ inline Tensor independent_entries(const Tensor& tensor) {
   return tensor.is_edge_list() ? tensor : tensor.coalesce();
 }
 
-/// Whether that has to sort or merge anything.
+/// The numbers in a tensor: a dense one itself, or the values of `independent_entries`.
+inline Tensor elements_of(const Tensor& tensor) {
+  return tensor.layout() == kStrided ? tensor : independent_entries(tensor).values();
+}
+
+/// Whether `independent_entries` has to sort or merge anything.
 inline bool has_dependent_entries(const Tensor& tensor) {
   return is_uncoalesced(tensor) && !tensor.is_edge_list();
 }

@@ -165,12 +165,6 @@ void CUDAGraph::reset() { graph_.reset(); }
 
 bool is_capturing() { return runtime::Graph::capturing() != nullptr; }
 
-void repeat_on_replay(const std::function<void()>& now, std::function<void()> again) {
-  LACUNA_REQUIRE(is_capturing(),
-                 "repeat_on_replay: no capture is under way. Check is_capturing().");
-  runtime::Graph::capturing()->repeat(now, std::move(again));
-}
-
 Activity activity() { return {runtime::activity().launches, runtime::activity().waits}; }
 
 }  // namespace cuda

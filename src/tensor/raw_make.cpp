@@ -40,8 +40,8 @@ std::array<uint64_t, 2> next_stream(RandomState* chosen = nullptr) {
 /// A state that each replay of the graph being captured sets to `source`, or to its thread's own.
 std::shared_ptr<RandomState> copied_at_each_replay(std::shared_ptr<RandomState> source) {
   auto copy = std::make_shared<RandomState>();
-  runtime::Graph::capturing()->repeat(
-      [] {}, [copy, source = std::move(source)] { *copy = source ? *source : get_rng_state(); });
+  runtime::Graph::capturing()->add_callback(
+      [copy, source = std::move(source)] { *copy = source ? *source : get_rng_state(); });
   return copy;
 }
 
@@ -140,9 +140,8 @@ Tensor random(IntArrayRef sizes, ScalarType dtype, Device device) {
 void random_into(const Tensor& result) {
   kernels::Random args = {result.dtype(), result.numel(), 0, 0, data(result)};
   if (runtime::Graph* graph = result.is_cuda() ? runtime::Graph::capturing() : nullptr) {
-    graph->repeat(
-        [&] { args.replayed = graph->pass(std::array<uint64_t, 2>()); },
-        [graph, state = replayed_random_state] { graph->pass(next_stream(state.get())); });
+    args.replayed =
+        graph->add_input([state = replayed_random_state] { return next_stream(state.get()); });
   } else {
     const auto [seed, stream] = next_stream();
     args.seed = seed;

@@ -27,7 +27,7 @@ const std::map<std::string, std::set<std::string>> kLayers = {
     {"pictures", {"tensor", "autograd", "sparse"}},
     {"nn", {}},
     {"graph", {"tensor", "autograd", "kernels", "sparse"}},
-    {"optim", {}},
+    {"optim", {"ops"}},
     {"data", {}},
     {"io", {}},
     {"distributed", {}}};

@@ -301,6 +301,74 @@ TEST_P(CudaGraphs, RefuseWhatTheyCannotReplayAndLeaveNoTrace) {
   EXPECT_DENSE(sparse::mm(a, x), {{11, 14}, {9, 12}});
 }
 
+TEST_P(CudaGraphs, ReplayStepsOfUncoalescedAnd16BitParameters) {
+  expect_replays_as_it_runs([&]() -> Model {
+    const Tensor a =
+        sparse_coo_tensor(indices(kNodes, {2, 300}), randn({300}, device()), {kNodes, kNodes})
+            .requires_grad_();
+    const Tensor x = features().to(kBFloat16).requires_grad_();
+    return {[a, x] { return sparse::mm(a, x.to(kFloat32)); }, {a, x}};
+  });
+}
+
+TEST_P(CudaGraphs, CountNoStepInAReplayThatTheyRefuse) {
+  const Tensor first = leaf({1, 2});
+  const Tensor second = leaf({3, 4});
+  optim::SGD optimizer({Tensors{first}, Tensors{second}}, 1);
+  (first * second).sum().backward();
+  optimizer.step();
+  CUDAGraph graph;
+  graph.capture([&] { optimizer.step(); });
+  graph.replay();
+
+  static_cast<optim::SGDOptions&>(optimizer.param_groups()[1].options()).momentum(0.5);
+
+  EXPECT_RAISES(graph.replay(), "CUDAGraph", "momentum");
+  EXPECT_EQ(optimizer.state_dict()["state.0.step"].item<int64_t>(), 2);
+  EXPECT_DENSE(first, {-5, -6});
+}
+
+TEST_P(CudaGraphs, RefuseAnOptimiserWhoseRateTheyCouldNotFollow) {
+  struct Descent : optim::ElementwiseOptimizer {
+    explicit Descent(const Tensor& x)
+        : ElementwiseOptimizer("Descent", {Tensors{x}}, optim::SGDOptions(1).clone()) {}
+    void update(const Tensor& values, const Tensor& grad, const State&,
+                const optim::OptimizerOptions& options) const override {
+      values.add_(grad, -options.get_lr());
+    }
+  };
+  const Tensor x = leaf({1, 2});
+  Descent optimizer(x);
+  x.sum().backward();
+  optimizer.step();
+
+  EXPECT_RAISES(CUDAGraph().capture([&] { optimizer.step(); }), "Descent", "FusedOptimizer");
+}
+
+TEST_P(CudaGraphs, ReplayNoStepWhileABadIndexIsFlagged) {
+  const Tensor a =
+      sparse_coo_tensor(longs({0, 1, 0, 0, 1, 0}).view({2, 3}), dense({0.1, 2, 0.7}), {2, 2})
+          .requires_grad_();
+  const Tensor x = leaf({{1, 2}, {3, 4}});
+  const Tensor index = longs({1, 0});
+  optim::Adam optimizer(Tensors{a, x});
+  const auto step = [&] {
+    optimizer.zero_grad();
+    sparse::mm(a, x.index_select(0, index)).sum().backward();
+    optimizer.step();
+  };
+  const auto values = [&] { return cat({a._values(), x.detach().flatten()}); };
+  step();
+  CUDAGraph graph;
+  graph.capture(step);
+  const Tensor before = values();
+
+  index.fill_(7);
+
+  EXPECT_RAISES(graph.replay(), "index_select", "7");
+  EXPECT_TRUE(equal(values(), before));
+}
+
 TEST_P(CudaGraphs, RefuseToStepAnOptimiserThatHasChanged) {
   const Tensor x = matrix_x().requires_grad_();
   auto optimizer = adam({x});

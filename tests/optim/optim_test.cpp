@@ -202,6 +202,95 @@ TEST_P(Optimizers, RefuseAStepThatCouldNeverTakeEffect) {
   EXPECT_RAISES(SGD(Tensors(), 1).step(), "SGD", "no parameters");
 }
 
+TEST_P(Optimizers, RefuseToStepAReplacedModelOnItsOldGradients) {
+  for (const bool through_the_model : {true, false}) {
+    nn::Linear model(2, 1);
+    SGD optimizer(model->parameters(), 1);
+    const auto train = [&] {
+      for (int i = 0; i < 2; ++i) {
+        through_the_model ? model->zero_grad() : optimizer.zero_grad(false);
+        model(ones({2})).sum().backward();
+        optimizer.step();
+      }
+    };
+    train();
+
+    model = nn::Linear(2, 1);
+
+    EXPECT_RAISES(train(), "SGD", "replaced");
+  }
+}
+
+TEST_P(Optimizers, RefuseAReplacedHeadOnlyWhileNothingElseCanTrain) {
+  const nn::Linear body(2, 2);
+  nn::Linear head(2, 1);
+  SGD optimizer({body->weight, head->weight}, 1);
+  head = nn::Linear(2, 3);
+  optimizer.step();
+
+  body->weight.requires_grad_(false);
+  EXPECT_RAISES(optimizer.step(), "SGD", "replaced");
+
+  optimizer.add_param_group(head->parameters());
+  const Tensor before = head->bias.detach().clone();
+  head(body(ones({2}))).sum().backward();
+  optimizer.step();
+  optimizer.zero_grad();
+  optimizer.step();
+  EXPECT_TRUE(equal(head->bias, before - 1));
+}
+
+TEST_P(Optimizers, MayBeTheOnlyHolderOfParametersThatAreReadThroughThem) {
+  SGD by_group(Tensors{leaf({1, 2})}, 1);
+  SGD by_list(Tensors{leaf({1, 2})}, 1);
+  const Tensor& x = by_group.param_groups()[0].params()[0];
+
+  for (const bool skips_backward : {false, true, true, false}) {
+    by_group.zero_grad();
+    by_list.zero_grad();
+    if (!skips_backward) (x + by_list.parameters()[0]).sum().backward();
+    by_group.step();
+    by_list.step();
+  }
+
+  EXPECT_DENSE(x, {-1, 0});
+  EXPECT_DENSE(by_list.parameters()[0], {-1, 0});
+}
+
+TEST_P(Optimizers, TakeTheLastStepOfParametersThatTheUserHasLetGo) {
+  Tensor x = leaf({1, 2});
+  SGD optimizer(Tensors{x}, 1);
+  x.sum().backward();
+  x.reset();
+
+  optimizer.step();
+
+  EXPECT_DENSE(optimizer.parameters()[0], {0, 1});
+}
+
+TEST_P(Optimizers, OfAUsersOwnMayKeepStateInTheirStep) {
+  struct Accelerating : optim::Optimizer {
+    explicit Accelerating(const Tensor& x)
+        : Optimizer("Accelerating", {Tensors{x}}, SGDOptions(1).clone()) {}
+    Buffers buffers(const optim::OptimizerOptions&) const override { return {Buffer{"sum"}}; }
+    Tensor step(const LossClosure& = nullptr) override {
+      const NoGradGuard no_grad;
+      const Tensor& x = params_of(param_groups_[0])[0];
+      x.sub_(advance(x, x, defaults()).buffers[0].add_(x.grad()));
+      return {};
+    }
+  };
+  const Tensor x = leaf({1, 2});
+  Accelerating optimizer(x);
+  x.sum().backward();
+
+  optimizer.step();
+  optimizer.step();
+
+  EXPECT_DENSE(x, {-2, -1});
+  EXPECT_EQ(optimizer.state_dict()["state.0.step"].item<int64_t>(), 2);
+}
+
 TEST_P(Optimizers, StepRunsAClosureFirstAndReturnsItsLoss) {
   const Tensor x = leaf({3});
   SGD optimizer({x}, 0.25);

@@ -83,7 +83,7 @@ TEST_P(WholeSteps, ChangeNoParameterIfALaterOneCannotBeWritten) {
   optim::Adam optimizer(Tensors{first, repeating});
   (first * repeating).sum().backward();
 
-  EXPECT_RAISES(optimizer.step(), "adam_update_");
+  EXPECT_RAISES(optimizer.step(), "Adam", "share memory");
 
   EXPECT_DENSE(first, {1, 2});
   EXPECT_FALSE(optimizer.state_dict().contains("state.0.step"));
@@ -112,8 +112,7 @@ TEST_P(WholeSteps, KeepNoRoomThatALargerParameterHasOutgrown) {
   }
   optim::SGD optimizer(parameters, 1);
 
-  // A gradient, and the same again while it moves to a larger room.
-  EXPECT_LE(peak_bytes(device(), [&] { optimizer.step(); }), 2 * kCount * sizeof(float));
+  EXPECT_LE(peak_bytes(device(), [&] { optimizer.step(); }), kCount * sizeof(float));
 
   for (int i = 0; i < 20; ++i) EXPECT_TRUE((parameters[i] == i - 2).all().item<bool>());
 }
@@ -129,6 +128,16 @@ TEST_P(WholeSteps, AddUpOnParametersThatShareStorage) {
 
     EXPECT_DENSE(table.to(kFloat32), {{7, 7}, {5, 5}, {7, 7}});
   }
+}
+
+TEST_P(WholeSteps, ConvertOnlyTheRowsOfASparseGradientWithoutMasters) {
+  const Tensor table = full({4096, 2}, 8, on(kBFloat16));
+  const Tensor grad =
+      sparse_coo_tensor(longs({2, 0, 2}).view({1, 3}), ones({3, 2}, on(kBFloat16)), {4096, 2});
+
+  EXPECT_LT(peak_bytes(device(), [&] { sgd_update_(table, grad, {}, {.lr = 1}); }), 4096U);
+
+  EXPECT_DENSE(table.slice(0, 0, 4).to(kFloat32), {{7, 7}, {8, 8}, {6, 6}, {8, 8}});
 }
 
 TEST_P(WholeSteps, LetAUsersOptimiserReadWhatItHasWritten) {

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <variant>
 
 #include "lacuna/core/tensor.h"
 
@@ -14,6 +15,9 @@
 // `master` is float32, and is used only for a 16-bit parameter: the step is taken on it, and then
 // rounded into the parameter. Wherever it does not round to the parameter beforehand, it first
 // takes the parameter's value, so it may start as zeros.
+//
+// A call that raises has written nothing. A CUDA graph replays a call with the hyperparameters that
+// it captured: for ones that change, derive an optimiser from `optim::FusedOptimizer`.
 //
 // In float32 state, a mean or sum of squares that is out of range is stored as minus its root.
 
@@ -72,5 +76,8 @@ struct RmspropStep {
 void rmsprop_update_(const Tensor& parameter, const Tensor& grad, const Tensor& square_avg,
                      const Tensor& velocity, const RmspropStep& step, const Tensor& grad_avg = {},
                      const Tensor& master = {});
+
+/// The hyperparameters of any of these functions.
+using UpdateStep = std::variant<SgdStep, AdamStep, AdagradStep, RmspropStep>;
 
 }  // namespace lacuna

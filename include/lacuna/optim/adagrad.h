@@ -24,19 +24,17 @@ struct AdagradOptions : OptimizerCloneableOptions<AdagradOptions> {
 
 /// Adagrad (Duchi, Hazan and Singer, 2011). Without weight decay it touches only the rows that a
 /// sparse gradient has.
-class Adagrad final : public ElementwiseOptimizer {
+class Adagrad final : public FusedOptimizer {
  public:
   explicit Adagrad(const std::vector<OptimizerParamGroup>& groups,
                    const AdagradOptions& defaults = {})
-      : ElementwiseOptimizer("Adagrad", groups, defaults.clone()) {}
+      : FusedOptimizer("Adagrad", groups, defaults.clone()) {}
   explicit Adagrad(std::vector<Tensor> params, const AdagradOptions& defaults = {})
       : Adagrad({OptimizerParamGroup(std::move(params))}, defaults) {}
 
  private:
   Buffers buffers(const OptimizerOptions& options) const override;
-  void update(const Tensor& values, const Tensor& grad, const State& state,
-              const OptimizerOptions& options) const override;
-  bool updates_master() const override { return true; }
+  UpdateStep hyperparameters(const OptimizerOptions& options, int64_t number) const override;
 };
 
 }  // namespace lacuna::optim

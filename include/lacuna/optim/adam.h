@@ -27,18 +27,16 @@ struct AdamOptions : OptimizerCloneableOptions<AdamOptions> {
 };
 
 /// Adam (Kingma and Ba, 2015).
-class Adam final : public ElementwiseOptimizer {
+class Adam final : public FusedOptimizer {
  public:
   explicit Adam(const std::vector<OptimizerParamGroup>& groups, const AdamOptions& defaults = {})
-      : ElementwiseOptimizer("Adam", groups, defaults.clone()) {}
+      : FusedOptimizer("Adam", groups, defaults.clone()) {}
   explicit Adam(std::vector<Tensor> params, const AdamOptions& defaults = {})
       : Adam({OptimizerParamGroup(std::move(params))}, defaults) {}
 
  private:
   Buffers buffers(const OptimizerOptions& options) const override;
-  void update(const Tensor& values, const Tensor& grad, const State& state,
-              const OptimizerOptions& options) const override;
-  bool updates_master() const override { return true; }
+  UpdateStep hyperparameters(const OptimizerOptions& options, int64_t number) const override;
 };
 
 struct AdamWOptions : OptimizerCloneableOptions<AdamWOptions> {
@@ -59,18 +57,16 @@ struct AdamWOptions : OptimizerCloneableOptions<AdamWOptions> {
 };
 
 /// Adam with decoupled weight decay (Loshchilov and Hutter, 2019).
-class AdamW final : public ElementwiseOptimizer {
+class AdamW final : public FusedOptimizer {
  public:
   explicit AdamW(const std::vector<OptimizerParamGroup>& groups, const AdamWOptions& defaults = {})
-      : ElementwiseOptimizer("AdamW", groups, defaults.clone()) {}
+      : FusedOptimizer("AdamW", groups, defaults.clone()) {}
   explicit AdamW(std::vector<Tensor> params, const AdamWOptions& defaults = {})
       : AdamW({OptimizerParamGroup(std::move(params))}, defaults) {}
 
  private:
   Buffers buffers(const OptimizerOptions& options) const override;
-  void update(const Tensor& values, const Tensor& grad, const State& state,
-              const OptimizerOptions& options) const override;
-  bool updates_master() const override { return true; }
+  UpdateStep hyperparameters(const OptimizerOptions& options, int64_t number) const override;
 };
 
 struct SparseAdamOptions : OptimizerCloneableOptions<SparseAdamOptions> {
@@ -88,19 +84,17 @@ struct SparseAdamOptions : OptimizerCloneableOptions<SparseAdamOptions> {
 
 /// Adam that touches only the rows that a sparse gradient has, so the averages of the others do not
 /// decay. A dense gradient has all rows.
-class SparseAdam final : public ElementwiseOptimizer {
+class SparseAdam final : public FusedOptimizer {
  public:
   explicit SparseAdam(const std::vector<OptimizerParamGroup>& groups,
                       const SparseAdamOptions& defaults = {})
-      : ElementwiseOptimizer("SparseAdam", groups, defaults.clone()) {}
+      : FusedOptimizer("SparseAdam", groups, defaults.clone()) {}
   explicit SparseAdam(std::vector<Tensor> params, const SparseAdamOptions& defaults = {})
       : SparseAdam({OptimizerParamGroup(std::move(params))}, defaults) {}
 
  private:
   Buffers buffers(const OptimizerOptions& options) const override;
-  void update(const Tensor& values, const Tensor& grad, const State& state,
-              const OptimizerOptions& options) const override;
-  bool updates_master() const override { return true; }
+  UpdateStep hyperparameters(const OptimizerOptions& options, int64_t number) const override;
 };
 
 }  // namespace lacuna::optim

@@ -70,6 +70,7 @@ class LBFGS final : public Optimizer {
 
   const std::vector<Tensor>& only_group() const;
   void check_history() const;
+  Tensor iterate(const LossClosure& closure);
   void learn_from(const Tensor& grad, int64_t history_size);
   Tensor direction_for(const Tensor& grad) const;
   std::function<void()> prepare_load(StateReader& reader) override;

@@ -5,13 +5,20 @@
 #include <cstdint>
 #include <functional>
 #include <memory>
+#include <optional>
 #include <unordered_map>
 #include <utility>
 #include <vector>
 
 #include "lacuna/core/tensor.h"
+#include "lacuna/ops/updates.h"
 #include "lacuna/optim/options.h"
 #include "lacuna/optim/stateful.h"
+
+namespace lacuna {
+class UpdateBatch;
+struct UpdateReplay;
+}  // namespace lacuna
 
 namespace lacuna::optim {
 
@@ -25,14 +32,18 @@ class OptimizerParamGroup {
   OptimizerParamGroup(OptimizerParamGroup&&) = default;
   OptimizerParamGroup& operator=(OptimizerParamGroup&&) = default;
 
-  const std::vector<Tensor>& params() const { return params_; }
+  const std::vector<Tensor>& params() const;
   bool has_options() const { return options_ != nullptr; }
   OptimizerOptions& options() const;
   void set_options(std::unique_ptr<OptimizerOptions> options) { options_ = std::move(options); }
 
  private:
+  friend class Optimizer;
+
   std::vector<Tensor> params_;
   std::unique_ptr<OptimizerOptions> options_;
+  /// Whether the user may be reaching the parameters through the optimiser.
+  mutable bool is_read_ = false;
 };
 
 /// The base of optimisers. A sparse parameter is updated at its stored entries, exactly as a dense
@@ -89,7 +100,10 @@ class Optimizer : public Stateful {
     /// entries.
     Tensor master;
     Tensor master_entries;
+    /// It has only a master that was made ahead of the first step, and is not saved.
+    bool is_reserved = false;
   };
+  using States = std::unordered_map<const TensorImpl*, State>;
 
   Optimizer(const char* name, const std::vector<OptimizerParamGroup>& groups,
             std::unique_ptr<OptimizerOptions> defaults);
@@ -97,42 +111,101 @@ class Optimizer : public Stateful {
   /// The arrays that each parameter needs under `options`. If it needs any, it needs the first.
   virtual Buffers buffers(const OptimizerOptions& /*options*/) const { return {}; }
 
+  /// `group.params()`, for a step. It does not count as the user reading them.
+  static const std::vector<Tensor>& params_of(const OptimizerParamGroup& group) {
+    return group.params_;
+  }
+  const char* name() const { return name_; }
+  /// Calls `closure`, if there is one, with gradients enabled.
+  static Tensor evaluate(const LossClosure& closure);
+
+  /// Raises unless the group's options are this optimiser's, and in range.
+  void check_group(const OptimizerParamGroup& group) const;
   /// Raises unless all options are in range, and all gradients and state fit their parameters.
   void check_step() const;
-  /// Raises if a step would do nothing because the model no longer has these parameters.
-  void check_not_abandoned() const;
+  /// Raises if no step can take effect, as there are no parameters or their model has been
+  /// replaced. Call it once in each step.
+  void check_not_abandoned();
   /// Null before the first step of `parameter`.
   const State* find_state(const Tensor& parameter) const;
-  /// Counts a step of the coalesced form `merged` of `parameter`, and readies its buffers.
-  State& advance(const Tensor& parameter, const Tensor& merged, const OptimizerOptions& options);
-  /// Makes those of dense parameters now, so that even a first step costs only the rows that it
-  /// sees.
+  /// The state of `parameter`, with a master that fits it if it is 16-bit. The master may still
+  /// lack the latest writes.
+  State state_with_master(const Tensor& parameter) const;
+  /// `state` with one more step counted, and buffers that fit `coalesced`, the parameter with its
+  /// duplicates merged. It shares the buffers that already fit.
+  State next_state(State state, const Tensor& coalesced, const OptimizerOptions& options) const;
+  /// Makes `next_state` the state of `parameter`.
+  State& advance(const Tensor& parameter, const Tensor& coalesced, const OptimizerOptions& options);
+  /// Makes the masters of dense parameters now, so that even a first step costs only the rows that
+  /// it sees.
   void reserve_masters();
-  /// The master of a 16-bit parameter, made to fit it. It may still lack the latest writes.
-  const Tensor& ready_master(const Tensor& parameter);
   /// The stored values to step, in float32 or wider: the parameter's own, or its master with all
   /// writes taken in. Copy that to the parameter afterwards.
   Tensor precise_values(const Tensor& parameter);
   std::function<void()> prepare_load(StateReader& reader) override;
 
   std::vector<OptimizerParamGroup> param_groups_;
+  States states_;
 
  private:
-  void check_group(const OptimizerParamGroup& group) const;
+  friend class PruneAndRegrow;
+
   void check_state(const Tensor& parameter) const;
-  /// A step that fails takes it back to what it is now.
-  State& state_to_change(const Tensor& parameter);
+  /// What the state of `parameter` becomes on the pattern of `entries`. Empty if it stays as it is.
+  std::optional<State> state_on_pattern(const Tensor& parameter, const Tensor& entries) const;
   State read_state(StateReader& reader, const std::string& prefix, const Tensor& parameter,
                    const OptimizerOptions& options) const;
 
   const char* name_;
   std::unique_ptr<OptimizerOptions> defaults_;
-  std::unordered_map<const TensorImpl*, State> states_;
-  /// Each moves into its parameter's state at the first step.
-  std::unordered_map<const TensorImpl*, Tensor> reserved_masters_;
+  /// Whether the last step found that its parameters can get no further gradient.
+  bool was_abandoned_ = false;
 };
 
-/// The base of optimisers that update each element from its own gradient and state, in one pass.
+/// The base of optimisers whose step is a function of `lacuna/ops/updates.h`: one kernel for each
+/// parameter. A step that raises changes nothing, and a CUDA graph can capture one.
+class FusedOptimizer : public Optimizer {
+ public:
+  Tensor step(const LossClosure& closure = nullptr) final;
+
+ protected:
+  FusedOptimizer(const char* name, const std::vector<OptimizerParamGroup>& groups,
+                 std::unique_ptr<OptimizerOptions> defaults)
+      : Optimizer(name, groups, std::move(defaults)) {
+    reserve_masters();
+  }
+
+  /// The hyperparameters of step `number`, which counts from 1. `buffers` names the state tensors
+  /// of the matching function, in the order of its arguments.
+  virtual UpdateStep hyperparameters(const OptimizerOptions& options, int64_t number) const = 0;
+
+ private:
+  /// Expires when the optimiser is destroyed or moved, which a CUDA graph has to know.
+  class LifetimeToken {
+   public:
+    LifetimeToken() = default;
+    LifetimeToken(LifetimeToken&& other) noexcept { other.token_.reset(); }
+    LifetimeToken& operator=(LifetimeToken&& other) noexcept {
+      token_ = other.token_ = nullptr;
+      return *this;
+    }
+
+    std::weak_ptr<void> weak() { return token_ ? token_ : token_ = std::make_shared<char>(); }
+
+   private:
+    std::shared_ptr<void> token_;
+  };
+
+  /// Adds the step of one parameter to `batch`, and returns the state that it leads to.
+  State add_update(UpdateBatch& batch, size_t group, const Tensor& parameter);
+  /// How replays of the graph being captured repeat the step that leads to `next`.
+  UpdateReplay replay_of(size_t group, const Tensor& parameter, const State& next);
+
+  LifetimeToken lifetime_;
+};
+
+/// The base of optimisers that update each element from its own gradient and state, with ops of
+/// their own. Parameters are stepped in turn, so an error leaves the earlier ones stepped.
 class ElementwiseOptimizer : public Optimizer {
  public:
   Tensor step(const LossClosure& closure = nullptr) final;
@@ -153,29 +226,7 @@ class ElementwiseOptimizer : public Optimizer {
   virtual bool updates_master() const { return false; }
 
  private:
-  /// Tells a CUDA graph whether the optimiser is still where it was captured.
-  class Lifeline {
-   public:
-    Lifeline() = default;
-    Lifeline(Lifeline&& other) noexcept { other.token_.reset(); }
-    Lifeline& operator=(Lifeline&& other) noexcept {
-      token_ = other.token_ = nullptr;
-      return *this;
-    }
-
-    std::weak_ptr<void> observed() { return token_ ? token_ : token_ = std::make_shared<char>(); }
-
-   private:
-    std::shared_ptr<void> token_;
-  };
-
-  /// Steps the coalesced form `merged` of `parameter`, now or at each replay of a capture.
-  void step_values(size_t group, const Tensor& parameter, const Tensor& merged, const Tensor& grad);
-  /// Steps a coalesced copy in float32 or wider, and writes it back.
-  void step_copy(size_t group, const Tensor& parameter);
-  void check_capturable(const Tensor& parameter) const;
-
-  Lifeline lifeline_;
+  void step_parameter(const Tensor& parameter, const OptimizerOptions& options);
 };
 
 }  // namespace lacuna::optim

@@ -64,7 +64,7 @@ class PruneAndRegrow : public Stateful {
   using Tie = std::vector<Layer>;
 
   void add_layer(const std::shared_ptr<nn::SparseLinearImpl>& module);
-  void regrow(const Tie& tie, double fraction) const;
+  void regrow(double fraction) const;
   bool is_due(int64_t step) const;
   double fraction_at(int64_t step) const;
   void go_to(int64_t step);

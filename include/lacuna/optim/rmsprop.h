@@ -25,19 +25,17 @@ struct RMSpropOptions : OptimizerCloneableOptions<RMSpropOptions> {
 };
 
 /// RMSprop (Tieleman and Hinton, 2012).
-class RMSprop final : public ElementwiseOptimizer {
+class RMSprop final : public FusedOptimizer {
  public:
   explicit RMSprop(const std::vector<OptimizerParamGroup>& groups,
                    const RMSpropOptions& defaults = {})
-      : ElementwiseOptimizer("RMSprop", groups, defaults.clone()) {}
+      : FusedOptimizer("RMSprop", groups, defaults.clone()) {}
   explicit RMSprop(std::vector<Tensor> params, const RMSpropOptions& defaults = {})
       : RMSprop({OptimizerParamGroup(std::move(params))}, defaults) {}
 
  private:
   Buffers buffers(const OptimizerOptions& options) const override;
-  void update(const Tensor& values, const Tensor& grad, const State& state,
-              const OptimizerOptions& options) const override;
-  bool updates_master() const override { return true; }
+  UpdateStep hyperparameters(const OptimizerOptions& options, int64_t number) const override;
 };
 
 }  // namespace lacuna::optim

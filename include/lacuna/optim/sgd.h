@@ -23,18 +23,16 @@ struct SGDOptions : OptimizerCloneableOptions<SGDOptions> {
 
 /// Stochastic gradient descent, with libtorch's form of momentum. Without momentum and weight decay
 /// it touches only the rows that a sparse gradient has.
-class SGD final : public ElementwiseOptimizer {
+class SGD final : public FusedOptimizer {
  public:
   SGD(const std::vector<OptimizerParamGroup>& groups, const SGDOptions& defaults)
-      : ElementwiseOptimizer("SGD", groups, defaults.clone()) {}
+      : FusedOptimizer("SGD", groups, defaults.clone()) {}
   SGD(std::vector<Tensor> params, const SGDOptions& defaults)
       : SGD({OptimizerParamGroup(std::move(params))}, defaults) {}
 
  private:
   Buffers buffers(const OptimizerOptions& options) const override;
-  void update(const Tensor& values, const Tensor& grad, const State& state,
-              const OptimizerOptions& options) const override;
-  bool updates_master() const override { return true; }
+  UpdateStep hyperparameters(const OptimizerOptions& options, int64_t number) const override;
 };
 
 }  // namespace lacuna::optim

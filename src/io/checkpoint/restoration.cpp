@@ -7,7 +7,6 @@
 #include "io/text/words.h"
 #include "lacuna/autograd/grad_mode.h"
 #include "support/check.h"
-#include "support/transaction.h"
 
 namespace lacuna::io {
 namespace {
@@ -30,6 +29,16 @@ bool same_entries(const Tensor& a, const Tensor& b) {
     return tensor.detach().to_sparse()._indices().cpu();
   };
   return a._values().sizes() == b._values().sizes() && equal(indices(a), indices(b));
+}
+
+/// What gives a leaf back the data and the gradient that it has now, after a `set_data`.
+std::function<void()> undo_of_set_data(const Tensor& leaf) {
+  return [leaf, data = leaf.detach(), grad = leaf.grad()] {
+    // Without a gradient there are no patterns to compare, which would need memory.
+    if (leaf.grad().defined()) leaf.mutable_grad().reset();
+    leaf.set_data(data);
+    if (grad.defined()) leaf.mutable_grad() = grad;
+  };
 }
 
 }  // namespace
