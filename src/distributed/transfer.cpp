@@ -44,8 +44,10 @@ std::string describe_tracking(const Tensor& tensor) {
 }
 
 Transfer::Transfer(Tensor rows, Route route) : rows_(std::move(rows)), route_(std::move(route)) {
-  const auto move = [outgoing = rows_.detach().contiguous().split(route_.sends),
-                     counts = route_.receives,
+  // The exchange is freed under the channel's lock, where no deleter of borrowed memory may run.
+  const Tensor packed = rows_.detach().contiguous();
+  const Tensor owned = packed.impl().storage()->owns_data() ? packed : packed.clone();
+  const auto move = [outgoing = owned.split(route_.sends), counts = route_.receives,
                      arrived = arrived_](const RankMetadata&, Transport& transport) {
     *arrived = transport.all_to_all_v(outgoing, counts);
   };
