@@ -4,9 +4,10 @@
 #include <utility>
 #include <vector>
 
-#include "cpu/kernels.h"
+#include "cpu/memory.h"
 #include "cpu/parallel.h"
 #include "kernels/order_key.h"
+#include "kernels/sorting.h"
 
 namespace lacuna::cpu {
 namespace {

@@ -7,10 +7,12 @@
 #include <mutex>
 
 #include "cpu/exit_gate.h"
-#include "cpu/kernels.h"
-#include "cpu/layers.h"
+#include "cpu/memory.h"
 #include "cpu/onednn.h"
 #include "cpu/parallel.h"
+#include "cpu/segment_sum.h"
+#include "cpu/winograd.h"
+#include "kernels/layers.h"
 #include "support/check.h"
 
 namespace lacuna::cpu {
@@ -244,12 +246,7 @@ bool convolve_tiles(const Convolve& args) {
     if (!call_unless_exiting([&] { run_tile(task); })) complete = false;
   });
   if (sums && complete)
-    reduce({kernels::ReduceKind::Sum,
-            kFloat32,
-            {1, chunks, nullptr, chunks},
-            term,
-            weights,
-            args.weight});
+    segment_sum(kFloat32, {1, chunks, nullptr, chunks}, term, weights, args.weight);
   return complete;
 }
 

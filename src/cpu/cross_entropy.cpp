@@ -1,15 +1,14 @@
 // Cross entropy reads the logits once each way, and stores no probabilities in between.
 
-#include "kernels/cross_entropy.h"
+#include "kernels/softmax.h"
 
-#include "cpu/layers.h"
 #include "cpu/parallel.h"
 
 #undef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "cpu/cross_entropy.cpp"
 #include <hwy/foreach_target.h>
 
-#include "cpu/decay-inl.h"
+#include "cpu/exp_nonpositive-inl.h"
 #include "cpu/strip-inl.h"
 
 HWY_BEFORE_NAMESPACE();
@@ -31,12 +30,12 @@ HWY_FLATTEN void find_losses(kernels::CrossEntropy args, int64_t begin, int64_t 
 
   // In loops of their own, the long chains of neighbouring rows overlap.
   for (int64_t row = begin; row < end; ++row)
-    maxima[row] = strip(row).template reduce<QuickMax<T>>(load).first();
+    maxima[row] = strip(row).template reduce<FastMax<T>>(load).first();
   for (int64_t row = begin; row < end; ++row) {
     const P largest(maxima[row]);
     totals[row] = strip(row)
                       .template reduce<Sum<T>>([=](int64_t i, auto lanes) HWY_ATTR {
-                        return decay(load(i, lanes) - largest);
+                        return exp_nonpositive(load(i, lanes) - largest);
                       })
                       .first();
   }
@@ -71,7 +70,9 @@ HWY_FLATTEN void find_gradients(kernels::CrossEntropy args, int64_t begin, int64
     const P scale(grad[row] / static_cast<const T*>(args.totals)[row]);
     const P shift(-grad[row] * share);
     for_each_pack<T>(args.classes, [=](int64_t i, auto lanes) HWY_ATTR {
-      decay(P::load(from + i, lanes) - largest).times_plus(scale, shift).store(to + i, lanes);
+      exp_nonpositive(P::load(from + i, lanes) - largest)
+          .times_plus(scale, shift)
+          .store(to + i, lanes);
     });
   }
   // Reading one element of a pack that was only just stored would stall.

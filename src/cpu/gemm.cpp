@@ -9,13 +9,14 @@
 #include <optional>
 
 #include "cpu/exit_gate.h"
-#include "cpu/kernels.h"
+#include "cpu/memory.h"
 #include "cpu/onednn.h"
 #include "cpu/parallel.h"
 #include "cpu/plain_gemm.h"
 #include "cpu/row_functions.h"
+#include "cpu/segment_sum.h"
 #include "cpu/tile.h"
-#include "kernels/host.h"
+#include "kernels/gemm.h"
 #include "support/sanitizers.h"
 
 namespace lacuna::cpu {
@@ -127,7 +128,16 @@ template <class T, class Operand>
 void multiply_plainly(Gemm args, Shape tile, const Operand* a, const Operand* b, T* c) {
   args.a.data = a;
   args.b.data = b;
-  plain_gemm({args.dtype, 1, tile.m, tile.n, tile.k, args.a, args.b, c}, args.n);
+  plain_gemm({.dtype = args.dtype,
+              .storage = args.storage,
+              .batches = 1,
+              .m = tile.m,
+              .n = tile.n,
+              .k = tile.k,
+              .a = args.a,
+              .b = args.b,
+              .output = c},
+             args.n);
 }
 
 /// Halves the longest side while there is work to share. A tile repacks its operands, so tiles stay
@@ -162,7 +172,7 @@ const T* element(const Gemm::Matrix& matrix, int64_t batch, int64_t row, int64_t
 /// To a tile of the output, while that is still in the cache.
 template <class T>
 void add_bias(const Gemm& args, Shape tile, int64_t column, T* output) {
-  const RowFunction add = row_function(kernels::Function::add, kernels::compute_type(args.dtype));
+  const RowFunction add = row_function(kernels::Function::add, args.dtype);
   for (int64_t row = 0; row < tile.m; ++row, output += args.n) {
     const std::array<RowInput, 2> terms = {
         {{output, false}, {static_cast<const T*>(args.bias) + column, false}}};
@@ -214,12 +224,8 @@ void multiply_tiles(const Gemm& args) {
                      multiply_range(begin, end, false);
                  });
   if (counts.k > 1) {
-    reduce({kernels::ReduceKind::Sum,
-            kernels::compute_type(args.dtype),
-            {args.batches, args.batches * counts.k, nullptr, counts.k},
-            area,
-            results,
-            args.output});
+    segment_sum(args.dtype, {args.batches, args.batches * counts.k, nullptr, counts.k}, area,
+                results, args.output);
   }
 }
 
@@ -227,7 +233,7 @@ void multiply_tiles(const Gemm& args) {
 /// costs less to turn it first.
 bool gains_by_turning(const Gemm& args) {
   constexpr int64_t kTall = 1024;
-  return args.dtype == kFloat32 && args.b.transposed && args.batches == 1 && args.m >= kTall &&
+  return args.storage == kFloat32 && args.b.transposed && args.batches == 1 && args.m >= kTall &&
          args.m >= 16 * std::min(args.n, args.k) && args.n * args.k <= 16 * kTaskElements;
 }
 
@@ -243,15 +249,22 @@ void multiply_turned(Gemm args) {
 }  // namespace
 
 void gemm(const Gemm& args) {
-  if (args.dtype == kBFloat16) return multiply_tiles<float, BFloat16>(args);
+  if (args.storage == kBFloat16) return multiply_tiles<float, BFloat16>(args);
   if (gains_by_turning(args)) return multiply_turned(args);
   kernels::visit_floating(args.dtype, [&]<class T>(T) { multiply_tiles<T>(args); });
 }
 
-}  // namespace lacuna::cpu
-
-bool lacuna::kernels::multiplies_bfloat16_on_cpu() {
+bool gemm_takes_storage(const kernels::GemmShape& args) {
+  // oneDNN generates bfloat16 code for each shape, which only a large product repays.
+  constexpr double kLeastWork = 1 << 26;
+  constexpr int64_t kLeastSide = 64;
+  if (args.storage != kBFloat16 || std::min({args.m, args.n, args.k}) < kLeastSide ||
+      static_cast<double>(args.batches * args.m * args.k) * static_cast<double>(args.n) <
+          kLeastWork)
+    return false;
   // Each of oneDNN's instruction sets has the bits of those that it includes.
   constexpr auto kWanted = static_cast<unsigned>(dnnl::cpu_isa::avx512_core_bf16);
   return (static_cast<unsigned>(dnnl::get_effective_cpu_isa()) & kWanted) == kWanted;
 }
+
+}  // namespace lacuna::cpu

@@ -2,8 +2,8 @@
 
 #include <numeric>
 
-#include "cpu/kernels.h"
 #include "cpu/parallel.h"
+#include "kernels/elementwise.h"
 #include "kernels/random.h"
 
 #undef HWY_TARGET_INCLUDE

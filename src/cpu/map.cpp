@@ -7,10 +7,10 @@
 #include <numeric>
 #include <span>
 
-#include "cpu/kernels.h"
 #include "cpu/parallel.h"
 #include "cpu/row_functions.h"
 #include "cpu/tile.h"
+#include "kernels/elementwise.h"
 
 namespace lacuna::cpu {
 namespace {

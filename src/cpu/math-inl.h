@@ -16,7 +16,8 @@
 #include <numbers>
 
 #include "cpu/pack-inl.h"
-#include "kernels/arguments.h"
+#include "kernels/functions.h"
+#include "kernels/portable.h"
 
 HWY_BEFORE_NAMESPACE();
 namespace lacuna::cpu::HWY_NAMESPACE {

@@ -4,7 +4,7 @@
 #include <atomic>
 #include <cstdlib>
 
-#include "cpu/kernels.h"
+#include "cpu/memory.h"
 #include "support/sanitizers.h"
 
 namespace lacuna::cpu {

@@ -1,17 +1,18 @@
 #include <algorithm>
 
 #include "cpu/parallel.h"
-#include "kernels/host.h"
+#include "kernels/sorting.h"
 
-namespace lacuna::kernels {
+namespace lacuna::cpu {
 namespace {
 
 template <class Key>
-void merge_range(const Sort& args, int64_t middle, int64_t begin, int64_t end) {
+void merge_range(const kernels::Merge& args, int64_t begin, int64_t end) {
   const Key* keys = static_cast<const Key*>(args.keys);
   Key* sorted = static_cast<Key*>(args.sorted);
   int32_t* order = args.order;
   const int64_t count = args.count;
+  const int64_t middle = args.second_run;
   // Bisection finds how many of the outputs before `begin` come from the first run.
   int64_t first = std::max<int64_t>(0, begin - (count - middle));
   for (int64_t high = std::min(begin, middle); first < high;) {
@@ -39,10 +40,11 @@ void merge_range(const Sort& args, int64_t middle, int64_t begin, int64_t end) {
 
 }  // namespace
 
-void merge_on_cpu(const Sort& args, int64_t second_run) {
-  const auto merge = args.dtype == kInt32 ? merge_range<int32_t> : merge_range<int64_t>;
-  cpu::for_each_range(args.count, cpu::kTaskElements / 2,
-                      [&](int64_t begin, int64_t end) { merge(args, second_run, begin, end); });
+void merge(const kernels::Merge& args) {
+  kernels::visit_index(args.dtype, [&]<class Key>(Key) {
+    for_each_range(args.count, kTaskElements / 2,
+                   [&](int64_t begin, int64_t end) { merge_range<Key>(args, begin, end); });
+  });
 }
 
-}  // namespace lacuna::kernels
+}  // namespace lacuna::cpu

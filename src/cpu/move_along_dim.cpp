@@ -1,7 +1,7 @@
 // Gathering and scattering single elements along one dim.
 
-#include "cpu/kernels.h"
 #include "cpu/parallel.h"
+#include "kernels/indexing.h"
 #include "kernels/scatter_along_dim.h"
 
 namespace lacuna::cpu {

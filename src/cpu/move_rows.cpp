@@ -2,9 +2,9 @@
 
 #include <cstring>
 
-#include "cpu/kernels.h"
 #include "cpu/parallel.h"
 #include "cpu/prefetch.h"
+#include "kernels/indexing.h"
 
 namespace lacuna::cpu {
 namespace {

@@ -3,9 +3,10 @@
 
 #include <cmath>
 
-#include "cpu/kernels.h"
-#include "cpu/layers.h"
+#include "cpu/memory.h"
 #include "cpu/parallel.h"
+#include "cpu/segment_sum.h"
+#include "kernels/layers.h"
 
 #undef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "cpu/normalize.cpp"
@@ -185,12 +186,7 @@ void sum_channels(const Normalize& args, const Terms& terms, std::array<void*, k
     sum_tile<T, kWalk, kTerms>(args, tile, terms, sums.data() + tile.band * width);
   });
   T* totals = sums.data() + tiles.bands * width;
-  reduce({kernels::ReduceKind::Sum,
-          args.dtype,
-          {1, tiles.bands, nullptr, tiles.bands},
-          width,
-          sums.data(),
-          totals});
+  segment_sum(args.dtype, {1, tiles.bands, nullptr, tiles.bands}, width, sums.data(), totals);
   for (size_t k = 0; k < kTerms; ++k) {
     for (int64_t channel = 0; channel < args.channels; ++channel)
       static_cast<T*>(results[k])[channel] = totals[k * args.channels + channel] / divisor;

@@ -136,10 +136,10 @@ HWY_INLINE Pack<T> reduce_each(const Pack<T>* first) {
 
 /// As many packs as one has lanes.
 template <class T>
-using Square = std::array<Pack<T>, Pack<T>::kLanes>;
+using PackArray = std::array<Pack<T>, Pack<T>::kLanes>;
 
 template <class Reducer, class T>
-HWY_INLINE Pack<T> reduce_each(const Square<T>& packs) {
+HWY_INLINE Pack<T> reduce_each(const PackArray<T>& packs) {
   return reduce_each<Reducer, Pack<T>::kLanes>(packs.data());
 }
 

@@ -12,8 +12,7 @@
 #include <utility>
 
 #include "cpu/quota.h"
-#include "kernels/host.h"
-#include "kernels/table.h"
+#include "kernels/threads.h"
 
 #ifdef LACUNA_SHOWS_ORDER
 #include <sanitizer/tsan_interface.h>
@@ -107,9 +106,9 @@ void cpu::run_on_pool(int64_t count, FunctionRef<void(int64_t)> task) {
   });
 }
 
-void kernels::run_cpu_tasks(int64_t count, FunctionRef<void(int64_t)> task) {
-  if (count == 1) return task(0);
-  cpu::run_on_pool(count, [task](int64_t i) {
+void cpu::run_tasks(const kernels::RunTasks& args) {
+  if (args.count == 1) return args.task(0);
+  run_on_pool(args.count, [task = args.task](int64_t i) {
     const KeepWork scope;
     task(i);
   });

@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <cstdint>
 
-#include "kernels/arguments.h"
+#include "kernels/segment_bounds.h"
 #include "support/function_ref.h"
 
 // Kernels cut their work into tasks by the size of the problem alone. The number of threads decides

@@ -3,7 +3,8 @@
 #include <algorithm>
 #include <array>
 
-#include "cpu/kernels.h"
+#include "kernels/gemm.h"
+#include "kernels/portable.h"
 #include "lacuna/core/half.h"
 
 #undef HWY_TARGET_INCLUDE
@@ -95,7 +96,7 @@ void multiply_by_panels(const Gemm& args, int64_t output_stride) {
 }  // namespace
 
 void run_plain_gemm(const Gemm& args, int64_t output_stride) {
-  if (args.dtype == kBFloat16) return multiply_by_panels<float, BFloat16>(args, output_stride);
+  if (args.storage == kBFloat16) return multiply_by_panels<float, BFloat16>(args, output_stride);
   kernels::visit_floating(args.dtype,
                           [&]<class T>(T) { multiply_by_panels<T, T>(args, output_stride); });
 }

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "kernels/arguments.h"
+#include "kernels/gemm.h"
 
 namespace lacuna::cpu {
 

@@ -3,8 +3,8 @@
 #include <limits>
 #include <vector>
 
-#include "cpu/layers.h"
 #include "cpu/parallel.h"
+#include "kernels/layers.h"
 
 #undef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "cpu/pool.cpp"

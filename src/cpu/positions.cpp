@@ -6,9 +6,8 @@
 #include <numeric>
 #include <vector>
 
-#include "cpu/kernels.h"
 #include "cpu/parallel.h"
-#include "kernels/host.h"
+#include "kernels/indexing.h"
 
 #undef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "cpu/positions.cpp"
@@ -68,7 +67,7 @@ void find_range(const uint8_t* flags, int64_t i, int64_t end, Index* next, const
 }
 
 template <class To, class From>
-bool copy_within(const kernels::CopyIndices& args, int64_t begin, int64_t end) {
+bool copy_within(const kernels::CheckIndices& args, int64_t begin, int64_t end) {
   const From* HWY_RESTRICT from = static_cast<const From*>(args.input);
   To* HWY_RESTRICT to = static_cast<To*>(args.output);
   const auto last =
@@ -84,7 +83,7 @@ bool copy_within(const kernels::CopyIndices& args, int64_t begin, int64_t end) {
 
 }  // namespace
 
-bool run_copy_indices(const kernels::CopyIndices& args) {
+bool run_check_indices(const kernels::CheckIndices& args) {
   const auto copy = kernels::visit_index(args.output_dtype, [&]<class To>(To) {
     return args.input_dtype == kInt32 ? copy_within<To, int32_t> : copy_within<To, int64_t>;
   });
@@ -95,12 +94,12 @@ bool run_copy_indices(const kernels::CopyIndices& args) {
   return within;
 }
 
-int64_t run_count_flags(const bool* flags, int64_t count) {
+void run_count_flags(const kernels::CountFlags& args) {
   std::atomic<int64_t> total = 0;
-  for_each_range(count, kFlagsPerTask, [&](int64_t begin, int64_t end) {
-    total += count_range(reinterpret_cast<const uint8_t*>(flags), begin, end);
+  for_each_range(args.count, kFlagsPerTask, [&](int64_t begin, int64_t end) {
+    total += count_range(reinterpret_cast<const uint8_t*>(args.flags), begin, end);
   });
-  return total;
+  *args.found = total;
 }
 
 void run_find_flags(const kernels::FindFlags& args) {
@@ -147,14 +146,18 @@ HWY_AFTER_NAMESPACE();
 #if HWY_ONCE
 namespace lacuna::cpu {
 
-HWY_EXPORT(run_copy_indices);
+HWY_EXPORT(run_check_indices);
 HWY_EXPORT(run_count_flags);
 HWY_EXPORT(run_find_flags);
 HWY_EXPORT(run_expand_offsets);
 
-int64_t count_flags(const bool* flags, int64_t count) {
-  return HWY_DYNAMIC_DISPATCH(run_count_flags)(flags, count);
+bool check_indices(const kernels::CheckIndices& args) {
+  const bool suits =
+      (args.input_dtype == kInt32 || args.input_dtype == kInt64) && args.output != nullptr;
+  return suits && HWY_DYNAMIC_DISPATCH(run_check_indices)(args);
 }
+
+void count_flags(const kernels::CountFlags& args) { HWY_DYNAMIC_DISPATCH(run_count_flags)(args); }
 void find_flags(const kernels::FindFlags& args) { HWY_DYNAMIC_DISPATCH(run_find_flags)(args); }
 void expand_offsets(const kernels::ExpandOffsets& args) {
   HWY_DYNAMIC_DISPATCH(run_expand_offsets)(args);
@@ -176,9 +179,4 @@ void compress_ids(const kernels::CompressIds& args) {
 }
 
 }  // namespace lacuna::cpu
-
-bool lacuna::kernels::copy_indices_on_cpu(const CopyIndices& args) {
-  using namespace cpu;
-  return HWY_DYNAMIC_DISPATCH(run_copy_indices)(args);
-}
 #endif

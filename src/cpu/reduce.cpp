@@ -1,8 +1,7 @@
 // Sums and extremes over segments, and the positions of the extremes.
 
-#include "cpu/kernels.h"
 #include "cpu/parallel.h"
-#include "kernels/host.h"
+#include "kernels/reductions.h"
 
 #undef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "cpu/reduce.cpp"
@@ -85,11 +84,22 @@ void reduce_panel(Terms input, int64_t rows, int64_t stride, int64_t columns, T*
   }
 }
 
+/// What is left of a kernel's arguments once its terms are known.
+struct SegmentedOutput {
+  template <class Args>
+  SegmentedOutput(const Args& args)
+      : segments(args.segments), width(args.width), output(args.output) {}
+
+  kernels::SegmentBounds segments;
+  int64_t width;
+  void* output;
+};
+
 /// For a vector. It finishes a pack of segments at once.
 template <class T, class Reducer, class Terms>
-void reduce_vector(kernels::Reduce args, Terms load, int64_t first, int64_t last) {
+void reduce_vector(SegmentedOutput args, Terms load, int64_t first, int64_t last) {
   using P = Pack<T>;
-  Square<T> partial{};
+  PackArray<T> partial{};
   for (; first < last; first += P::kLanes) {
     const typename P::Part part(std::min(P::kLanes, last - first));
     for (int64_t i = 0, start = args.segments.start(first); i < part.count; ++i) {
@@ -108,7 +118,7 @@ void reduce_vector(kernels::Reduce args, Terms load, int64_t first, int64_t last
 
 /// For rows that fit one pack.
 template <class T, class Reducer, class Terms>
-void reduce_narrow(kernels::Reduce args, Terms terms, int64_t first, int64_t last) {
+void reduce_narrow(SegmentedOutput args, Terms terms, int64_t first, int64_t last) {
   using P = Pack<T>;
   const int64_t width = args.width;
   const int64_t side_by_side = P::kLanes / width;
@@ -133,7 +143,7 @@ void reduce_narrow(kernels::Reduce args, Terms terms, int64_t first, int64_t las
 }
 
 template <class T, class Reducer, class Terms>
-void reduce_segments(const kernels::Reduce& args, Terms terms) {
+void reduce_segments(const SegmentedOutput& args, Terms terms) {
   const kernels::SegmentBounds& segments = args.segments;
   const int64_t width = args.width;
   if (width <= Pack<T>::kLanes) {
@@ -160,7 +170,7 @@ void reduce_segments(const kernels::Reduce& args, Terms terms) {
 }
 
 template <class T>
-void reduce_type(const kernels::Reduce& args) {
+void reduce_type(const kernels::SegmentReduce& args) {
   const Stored<T> terms = {static_cast<const T*>(args.input)};
   switch (args.reduction) {
     case kernels::ReduceKind::Sum:
@@ -207,18 +217,18 @@ void arg_reduce_range(kernels::ArgReduce args, int64_t first, int64_t last) {
 
 }  // namespace
 
-void run_reduce(const kernels::Reduce& args) {
+void run_reduce(const kernels::SegmentReduce& args) {
   if (args.dtype == kInt64) return reduce_type<int64_t>(args);
   kernels::visit_floating(args.dtype, [&]<class T>(T) { reduce_type<T>(args); });
 }
 
-void run_sum_terms(const kernels::Reduce& args, const void* factors) {
-  if (factors == nullptr)
+void run_fused_sum(const kernels::FusedSegmentSum& args) {
+  if (args.factors == nullptr)
     return reduce_segments<float, Sum<float>>(args,
                                               Widened{static_cast<const uint16_t*>(args.input)});
   kernels::visit_floating(args.dtype, [&]<class T>(T) {
-    reduce_segments<T, Sum<T>>(
-        args, Products<T>{{static_cast<const T*>(args.input)}, {static_cast<const T*>(factors)}});
+    reduce_segments<T, Sum<T>>(args, Products<T>{{static_cast<const T*>(args.input)},
+                                                 {static_cast<const T*>(args.factors)}});
   });
 }
 
@@ -237,16 +247,22 @@ HWY_AFTER_NAMESPACE();
 namespace lacuna::cpu {
 
 HWY_EXPORT(run_reduce);
-HWY_EXPORT(run_sum_terms);
+HWY_EXPORT(run_fused_sum);
 HWY_EXPORT(run_arg_reduce);
 
-void reduce(const kernels::Reduce& args) { HWY_DYNAMIC_DISPATCH(run_reduce)(args); }
+void segment_reduce(const kernels::SegmentReduce& args) { HWY_DYNAMIC_DISPATCH(run_reduce)(args); }
 void arg_reduce(const kernels::ArgReduce& args) { HWY_DYNAMIC_DISPATCH(run_arg_reduce)(args); }
 
-}  // namespace lacuna::cpu
-
-void lacuna::kernels::sum_terms_on_cpu(const Reduce& args, const void* factors) {
-  using namespace cpu;
-  HWY_DYNAMIC_DISPATCH(run_sum_terms)(args, factors);
+bool fused_segment_sum(const kernels::FusedSegmentSum& args) {
+  // A part of a pack is slow to widen, so lines must be long.
+  constexpr int64_t kLongLine = 128;
+  const int64_t line = args.width > 1 ? args.width : args.segments.length;
+  const bool suits = args.factors != nullptr
+                         ? args.storage == args.dtype
+                         : args.storage == kBFloat16 && args.dtype == kFloat32 && line >= kLongLine;
+  if (suits) HWY_DYNAMIC_DISPATCH(run_fused_sum)(args);
+  return suits;
 }
+
+}  // namespace lacuna::cpu
 #endif

@@ -2,8 +2,8 @@
 
 #include <array>
 
-#include "cpu/kernels.h"
 #include "cpu/parallel.h"
+#include "kernels/reductions.h"
 
 #undef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "cpu/scan.cpp"

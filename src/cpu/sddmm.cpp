@@ -3,9 +3,9 @@
 
 #include <utility>
 
-#include "cpu/kernels.h"
 #include "cpu/parallel.h"
 #include "cpu/prefetch.h"
+#include "kernels/sparse_products.h"
 
 #undef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "cpu/sddmm.cpp"
@@ -95,13 +95,13 @@ void sample_rows(kernels::Sddmm args, int64_t begin, int64_t end) {
     // Spelled out in full, short dots stay in registers until they are reduced.
     for (; begin + P::kLanes <= end; begin += P::kLanes) {
       operands.template prefetch_run<P::kLanes>(begin, kPacks * P::kLanes);
-      Square<T> dots;
+      PackArray<T> dots;
 #pragma GCC unroll 16
       for (int64_t i = 0; i < P::kLanes; ++i) dots[i] = dot(begin + i);
       reduce_each<Sum<T>, T>(dots).store(output + begin);
     }
   }
-  Square<T> dots{};
+  PackArray<T> dots{};
   for (; begin < end; begin += P::kLanes) {
     const typename P::Part part(std::min(P::kLanes, end - begin));
 #pragma GCC unroll 2
@@ -120,7 +120,7 @@ void sample_heads(kernels::Sddmm args, int64_t begin, int64_t end) {
   const Operands<T> operands(args);
   const int64_t packs = kPacks != 0 ? kPacks : kernels::ceil_div(args.width, P::kLanes);
   const typename P::Part last(args.width - (packs - 1) * P::kLanes);
-  Square<T> dots{};
+  PackArray<T> dots{};
   int64_t count = 0;
   T* output = static_cast<T*>(args.output) + begin * args.heads;
   for (int64_t entry = begin; entry < end; ++entry) {

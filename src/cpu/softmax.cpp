@@ -1,6 +1,7 @@
 // Softmax over segments, and its gradient. Dense and sparse tensors both come here.
 
-#include "cpu/kernels.h"
+#include "kernels/softmax.h"
+#include "cpu/memory.h"
 #include "cpu/parallel.h"
 #include "cpu/tile.h"
 
@@ -8,7 +9,7 @@
 #define HWY_TARGET_INCLUDE "cpu/softmax.cpp"
 #include <hwy/foreach_target.h>
 
-#include "cpu/decay-inl.h"
+#include "cpu/exp_nonpositive-inl.h"
 #include "cpu/strip-inl.h"
 
 HWY_BEFORE_NAMESPACE();
@@ -35,7 +36,7 @@ class Forward {
  public:
   using P = Pack<T>;
 
-  explicit Forward(const kernels::Softmax& args)
+  explicit Forward(const kernels::SegmentSoftmax& args)
       : input_(static_cast<const T*>(args.input)),
         output_(static_cast<T*>(args.output)),
         empty_total_(args.masked ? 1 : std::numeric_limits<T>::quiet_NaN()) {}
@@ -45,9 +46,9 @@ class Forward {
     const T* input = input_;
     T* output = output_;
     const auto load = [input](int64_t i, auto lanes) HWY_ATTR { return P::load(input + i, lanes); };
-    const P largest = usable_max(strip.template reduce<QuickMax<T>>(load));
+    const P largest = usable_max(strip.template reduce<FastMax<T>>(load));
     const P total = usable_total(strip.template reduce<Sum<T>>([=](int64_t i, auto lanes) HWY_ATTR {
-      const P power = decay(load(i, lanes) - largest);
+      const P power = exp_nonpositive(load(i, lanes) - largest);
       if constexpr (!kLog) power.store(output + i, lanes);
       return power;
     }));
@@ -64,14 +65,14 @@ class Forward {
   void move_to(T* copies, int64_t /*apart*/) { input_ = output_ = copies; }
 
   HWY_INLINE void operator()(const ShortRows<T>& rows) const {
-    Square<T> shifted;
-    Square<T> powers;
+    PackArray<T> shifted;
+    PackArray<T> powers;
     for (int64_t i = 0; i < P::kLanes; ++i)
       shifted[i] = rows.load(input_, i).only(rows.part(i), P(-kInfinity<T>));
-    const auto maxima = lanes_of(usable_max(reduce_each<QuickMax<T>, T>(shifted)));
+    const auto maxima = lanes_of(usable_max(reduce_each<FastMax<T>, T>(shifted)));
     for (int64_t i = 0; i < P::kLanes; ++i) {
       shifted[i] = shifted[i] - P(maxima[i]);
-      powers[i] = decay(shifted[i]);
+      powers[i] = exp_nonpositive(shifted[i]);
     }
     const P totals = usable_total(reduce_each<Sum<T>, T>(powers));
     const auto corrections = lanes_of(kLog ? math::log(totals) : P(1) / totals);
@@ -98,7 +99,7 @@ class Backward {
  public:
   using P = Pack<T>;
 
-  explicit Backward(const kernels::SoftmaxBackward& args)
+  explicit Backward(const kernels::SegmentSoftmaxBackward& args)
       : y_(static_cast<const T*>(args.y)),
         grad_(static_cast<const T*>(args.grad)),
         output_(static_cast<T*>(args.output)) {}
@@ -110,7 +111,7 @@ class Backward {
                           HWY_ATTR { return P::load(from + i, lanes); };
     const P total = strip.template reduce<Sum<T>>(
         [=](int64_t i, auto lanes) HWY_ATTR { return term(y(i, lanes), grad(i, lanes)); });
-    const P largest = kLog ? strip.template reduce<QuickMax<T>>(y) : P(0);
+    const P largest = kLog ? strip.template reduce<FastMax<T>>(y) : P(0);
     strip.each([=, output = output_](int64_t i, auto lanes) HWY_ATTR {
       gradient(y(i, lanes), grad(i, lanes), total, largest).store(output + i, lanes);
     });
@@ -124,9 +125,9 @@ class Backward {
   }
 
   HWY_INLINE void operator()(const ShortRows<T>& rows) const {
-    Square<T> ys;
-    Square<T> grads;
-    Square<T> terms;
+    PackArray<T> ys;
+    PackArray<T> grads;
+    PackArray<T> terms;
     for (int64_t i = 0; i < P::kLanes; ++i) {
       ys[i] = rows.load(y_, i);
       grads[i] = rows.load(grad_, i);
@@ -134,7 +135,7 @@ class Backward {
       if (kLog) ys[i] = ys[i].only(rows.part(i), P(-kInfinity<T>));
     }
     const auto totals = lanes_of(reduce_each<Sum<T>, T>(terms));
-    const auto maxima = lanes_of(kLog ? reduce_each<QuickMax<T>, T>(ys) : P(0));
+    const auto maxima = lanes_of(kLog ? reduce_each<FastMax<T>, T>(ys) : P(0));
     for (int64_t i = 0; i < P::kLanes; ++i)
       rows.store(gradient(ys[i], grads[i], P(totals[i]), P(maxima[i])), output_, i);
   }
@@ -145,7 +146,7 @@ class Backward {
     if constexpr (!kLog) return y * (grad - total);
     // The maximum alone cannot tell a masked row, since it may have passed over a row of NaN.
     const auto is_masked = hn::And(largest == P(-kInfinity<T>), y == largest);
-    return math::select(is_masked, P(0), grad - decay(y) * total);
+    return math::select(is_masked, P(0), grad - exp_nonpositive(y) * total);
   }
 
   const T* y_;
@@ -272,8 +273,8 @@ void dispatch(const Args& args) {
 
 }  // namespace
 
-void run_softmax(const kernels::Softmax& args) { dispatch<Forward>(args); }
-void run_softmax_backward(const kernels::SoftmaxBackward& args) { dispatch<Backward>(args); }
+void run_softmax(const kernels::SegmentSoftmax& args) { dispatch<Forward>(args); }
+void run_softmax_backward(const kernels::SegmentSoftmaxBackward& args) { dispatch<Backward>(args); }
 
 }  // namespace lacuna::cpu::HWY_NAMESPACE
 HWY_AFTER_NAMESPACE();
@@ -284,9 +285,11 @@ namespace lacuna::cpu {
 HWY_EXPORT(run_softmax);
 HWY_EXPORT(run_softmax_backward);
 
-void softmax(const kernels::Softmax& args) { HWY_DYNAMIC_DISPATCH(run_softmax)(args); }
+void segment_softmax(const kernels::SegmentSoftmax& args) {
+  HWY_DYNAMIC_DISPATCH(run_softmax)(args);
+}
 
-void softmax_backward(const kernels::SoftmaxBackward& args) {
+void segment_softmax_backward(const kernels::SegmentSoftmaxBackward& args) {
   HWY_DYNAMIC_DISPATCH(run_softmax_backward)(args);
 }
 

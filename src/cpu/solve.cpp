@@ -1,7 +1,7 @@
 #include "kernels/solve.h"
 
-#include "cpu/kernels.h"
 #include "cpu/parallel.h"
+#include "kernels/sparse_products.h"
 
 namespace lacuna::cpu {
 

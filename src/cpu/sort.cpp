@@ -8,8 +8,9 @@
 #include <utility>
 #include <vector>
 
-#include "cpu/kernels.h"
+#include "cpu/memory.h"
 #include "cpu/parallel.h"
+#include "kernels/sorting.h"
 
 namespace lacuna::cpu {
 namespace {

@@ -2,8 +2,9 @@
 
 #include <tuple>
 
-#include "cpu/kernels.h"
+#include "cpu/memory.h"
 #include "cpu/parallel.h"
+#include "kernels/sparse_products.h"
 
 namespace lacuna::cpu {
 namespace {

@@ -2,9 +2,11 @@
 
 #include <optional>
 
-#include "cpu/kernels.h"
+#include "cpu/memory.h"
 #include "cpu/parallel.h"
 #include "cpu/prefetch.h"
+#include "cpu/segment_sum.h"
+#include "kernels/sparse_products.h"
 
 #undef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "cpu/spmm.cpp"
@@ -298,12 +300,8 @@ void multiply_vector(const kernels::Spmm& args) {
     } else {
       for (int64_t i = 0; i < entries; ++i) product[i] = values[begin + i] * dense[columns[i]];
     }
-    reduce({kernels::ReduceKind::Sum,
-            args.dtype,
-            {last - first, entries, offsets.data(), 0},
-            1,
-            product,
-            static_cast<T*>(args.output) + first});
+    segment_sum(args.dtype, {last - first, entries, offsets.data(), 0}, 1, product,
+                static_cast<T*>(args.output) + first);
   });
 }
 

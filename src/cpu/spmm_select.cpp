@@ -1,8 +1,8 @@
 // The entry whose message is the largest or smallest, for each element of a sparse-dense product.
 
-#include "cpu/kernels.h"
 #include "cpu/parallel.h"
 #include "cpu/prefetch.h"
+#include "kernels/sparse_products.h"
 
 #undef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "cpu/spmm_select.cpp"

@@ -26,7 +26,7 @@ struct Sum {
 
 /// The maximum, which may or may not be NaN if an element is.
 template <class T>
-struct QuickMax {
+struct FastMax {
   static HWY_INLINE Pack<T> identity() {
     return Pack<T>(std::is_floating_point_v<T> ? -kInfinity<T> : std::numeric_limits<T>::lowest());
   }
@@ -40,7 +40,7 @@ struct QuickMax {
 template <class T, bool kMax>
 struct Extreme {
   static HWY_INLINE Pack<T> identity() {
-    if (kMax) return QuickMax<T>::identity();
+    if (kMax) return FastMax<T>::identity();
     return Pack<T>(std::is_floating_point_v<T> ? kInfinity<T> : std::numeric_limits<T>::max());
   }
   static HWY_INLINE Pack<T> join(Pack<T> a, Pack<T> b) {

@@ -7,7 +7,6 @@
 #include <limits>
 #include <type_traits>
 
-#include "cpu/kernels.h"
 #include "cpu/parallel.h"
 #include "cpu/prefetch.h"
 

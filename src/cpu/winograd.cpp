@@ -9,9 +9,12 @@
 #include <atomic>
 #include <vector>
 
-#include "cpu/kernels.h"
-#include "cpu/layers.h"
+#include "cpu/memory.h"
 #include "cpu/parallel.h"
+#include "cpu/segment_sum.h"
+#include "cpu/winograd.h"
+#include "kernels/elementwise.h"
+#include "kernels/layers.h"
 
 #undef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "cpu/winograd.cpp"
@@ -358,12 +361,7 @@ bool weight_gradient(const Images& input, const Images& output, int64_t tiles,
       finite = false;
   });
   if (terms > 1) {
-    reduce({kernels::ReduceKind::Sum,
-            kFloat32,
-            {1, terms, nullptr, terms},
-            elements,
-            partials.data(),
-            weight.data});
+    segment_sum(kFloat32, {1, terms, nullptr, terms}, elements, partials.data(), weight.data);
   }
   return finite;
 }

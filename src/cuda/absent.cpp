@@ -6,6 +6,6 @@
 namespace lacuna {
 
 const kernels::Table* kernels::cuda_table() { return nullptr; }
-const runtime::Gpu* runtime::cuda_gpu() { return nullptr; }
+runtime::Driver* runtime::cuda_driver() { return nullptr; }
 
 }  // namespace lacuna

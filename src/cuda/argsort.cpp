@@ -4,10 +4,10 @@
 #include <bit>
 #include <cstdint>
 
-#include "cuda/entries.h"
 #include "cuda/launch.h"
 #include "cuda/memory.h"
 #include "kernels/order_key.h"
+#include "kernels/sorting.h"
 
 namespace lacuna::gpu {
 namespace {

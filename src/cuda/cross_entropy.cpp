@@ -1,12 +1,11 @@
 // Cross entropy reduces each row twice, for its maximum and its sums. Its gradient is elementwise.
 
-#include "kernels/cross_entropy.h"
+#include "kernels/softmax.h"
 
 #include <cmath>
 #include <cstdint>
 #include <limits>
 
-#include "cuda/layers.h"
 #include "cuda/segments.h"
 
 namespace lacuna::gpu {

@@ -3,7 +3,7 @@
 #include <cmath>
 #include <cstdlib>
 
-#include "kernels/arguments.h"
+#include "kernels/functions.h"
 #include "kernels/portable.h"
 
 namespace lacuna::gpu {

@@ -1,8 +1,8 @@
 #include <array>
 #include <cstdint>
 
-#include "cuda/entries.h"
 #include "cuda/launch.h"
+#include "kernels/elementwise.h"
 #include "kernels/random.h"
 
 namespace lacuna::gpu {

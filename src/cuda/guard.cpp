@@ -5,15 +5,16 @@
 #include <cstdint>
 #include <cstring>
 
-#include "cuda/entries.h"
 #include "cuda/launch.h"
+#include "cuda/platform.h"
+#include "kernels/indexing.h"
 #include "runtime/device_error.h"
 
 namespace lacuna::gpu {
 namespace {
 
 struct GuardIndex {
-  runtime::GuardIndices args;
+  kernels::CheckIndices args;
   runtime::DeviceErrorFlag flag;
 
   LACUNA_PORTABLE void operator()(int64_t i) const {
@@ -47,11 +48,14 @@ struct WriteWords {
 
 }  // namespace
 
-void guard_indices(const runtime::GuardIndices& args) {
+bool check_indices(const kernels::CheckIndices& args) {
+  // With a size of 0 there is no harmless index to carry on with.
+  if (args.size == 0) return false;
   launch(args.count, GuardIndex{args, runtime::device_error_flag()});
+  return true;
 }
 
-void upload(void* to, const void* from, size_t bytes) {
+void upload_words(void* to, const void* from, size_t bytes) {
   WriteWords body = {};
   for (size_t done = 0; done < bytes; done += sizeof(body.words)) {
     const size_t part = std::min(bytes - done, sizeof(body.words));

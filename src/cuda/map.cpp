@@ -5,10 +5,10 @@
 #include <cstdint>
 #include <type_traits>
 
-#include "cuda/entries.h"
 #include "cuda/formulas.h"
 #include "cuda/launch.h"
 #include "cuda/sub_warps.h"
+#include "kernels/elementwise.h"
 
 namespace lacuna::gpu {
 namespace {

@@ -1,8 +1,8 @@
 #include <cstdint>
 
-#include "cuda/entries.h"
 #include "cuda/launch.h"
 #include "cuda/memory.h"
+#include "kernels/indexing.h"
 #include "kernels/scatter_along_dim.h"
 
 namespace lacuna::gpu {

@@ -5,9 +5,9 @@
 #include <cstdint>
 #include <type_traits>
 
-#include "cuda/layers.h"
 #include "cuda/memory.h"
 #include "cuda/segments.h"
+#include "kernels/layers.h"
 
 namespace lacuna::gpu {
 

@@ -4,8 +4,8 @@
 #include <cstdint>
 
 #include "cuda/bisect.h"
-#include "cuda/entries.h"
 #include "cuda/launch.h"
+#include "kernels/indexing.h"
 
 namespace lacuna::gpu {
 namespace {

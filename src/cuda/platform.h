@@ -3,12 +3,14 @@
 #include <cstdint>
 #include <memory>
 
-#include "kernels/arguments.h"
-#include "kernels/layers.h"
+#include "kernels/gemm.h"
+#include "kernels/sorting.h"
+#include "kernels/sparse_products.h"
 #include "runtime/driver.h"
 
 // All that the back end asks of the CUDA runtime and libraries. `native/` calls them, and
-// `emulated/` stands in for them. Work is queued on `runtime::stream_for_launch()`.
+// `emulated/` stands in for them. They also define the entries `find_flags` and `convolve`. Work is
+// queued on `runtime::stream_for_launch()`.
 
 namespace lacuna::gpu {
 
@@ -19,7 +21,6 @@ inline int current_device() { return platform_driver().current_device(); }
 void sort_pairs(const kernels::Sort& args, const int32_t* values);
 /// Writes to `total`, on the device, how many flags are set.
 void sum_flags(const bool* flags, int64_t count, int64_t* total);
-void find_flags(const kernels::FindFlags& args);
 
 /// As `kernels::Gemm`, except that every matrix is column-major, so a `row_stride` separates
 /// stored columns.
@@ -30,7 +31,12 @@ void column_major_gemm(const kernels::Gemm& args);
 /// what `values` holds, and not overlap in time.
 void solve_unit_triangle(const kernels::TriangularSolve& args, std::shared_ptr<void>& analysis);
 
-/// False without cuDNN, or if it has no deterministic algorithm for these arguments.
-bool convolve(const kernels::Convolve& args);
+/// Kernels written for CUDA alone, each under the name of its entry in the table:
+/// `static bool spmm(const kernels::Spmm&)`. The entry tries it first, and runs the portable kernel
+/// if it declines with false, as its stand-in in `emulated/` always does.
+struct NativeKernels {};
+
+/// The portable kernel behind `Driver::upload`.
+void upload_words(void* to, const void* from, size_t bytes);
 
 }  // namespace lacuna::gpu

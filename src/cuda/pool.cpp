@@ -5,7 +5,7 @@
 
 #include "cuda/formulas.h"
 #include "cuda/launch.h"
-#include "cuda/layers.h"
+#include "kernels/layers.h"
 
 namespace lacuna::gpu {
 

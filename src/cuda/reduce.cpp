@@ -1,9 +1,9 @@
 #include <cstdint>
 #include <limits>
 
-#include "cuda/entries.h"
 #include "cuda/formulas.h"
 #include "cuda/segments.h"
+#include "kernels/reductions.h"
 
 namespace lacuna::gpu {
 namespace {
@@ -65,7 +65,7 @@ void visit_reducible(ScalarType dtype, const Visitor& visitor) {
 }
 
 template <ReduceKind kReduction>
-void reduce_by(const kernels::Reduce& args) {
+void reduce_by(const kernels::SegmentReduce& args) {
   visit_reducible(args.dtype, [&]<class T>(T) {
     reduce_segments(args.segments, args.width,
                     ReduceElements<T, kReduction>{static_cast<const T*>(args.input),
@@ -75,7 +75,7 @@ void reduce_by(const kernels::Reduce& args) {
 
 }  // namespace
 
-void reduce(const kernels::Reduce& args) {
+void segment_reduce(const kernels::SegmentReduce& args) {
   switch (args.reduction) {
     case ReduceKind::Sum:
       return reduce_by<ReduceKind::Sum>(args);

@@ -5,9 +5,9 @@
 #include <cstdint>
 #include <type_traits>
 
-#include "cuda/entries.h"
 #include "cuda/launch.h"
 #include "cuda/memory.h"
+#include "kernels/reductions.h"
 
 namespace lacuna::gpu {
 namespace {

@@ -7,8 +7,8 @@
 #include "cuda/launch.h"
 #include "cuda/memory.h"
 #include "cuda/sub_warps.h"
-#include "kernels/arguments.h"
 #include "kernels/portable.h"
+#include "kernels/segment_bounds.h"
 
 // Spreads segments of any mix of lengths evenly over threads, without a plan and without reading
 // their offsets on the host.

@@ -5,9 +5,9 @@
 #include <cstdint>
 #include <limits>
 
-#include "cuda/entries.h"
 #include "cuda/memory.h"
 #include "cuda/segments.h"
+#include "kernels/softmax.h"
 
 namespace lacuna::gpu {
 namespace {
@@ -16,14 +16,14 @@ template <class T>
 inline constexpr T kInfinity = std::numeric_limits<T>::infinity();
 
 template <class T>
-struct Normalise {
+struct OnlineSoftmax {
   /// `sum` adds up exp(x - maximum). Rescaling it as the maximum rises saves a pass over the input.
   struct State {
     T largest;
     T sum;
   };
 
-  kernels::Softmax args;
+  kernels::SegmentSoftmax args;
   State* summaries;
 
   LACUNA_PORTABLE static State identity() { return {-kInfinity<T>, 0}; }
@@ -57,14 +57,14 @@ struct Normalise {
 };
 
 template <class T>
-struct Backward {
+struct SoftmaxGradient {
   struct State {
     T sum;
     /// 1 if some y is not -inf, else 0. A `T`, so that the state has no padding.
     T unmasked;
   };
 
-  kernels::SoftmaxBackward args;
+  kernels::SegmentSoftmaxBackward args;
   State* summaries;
 
   LACUNA_PORTABLE static State identity() { return {0, 0}; }
@@ -106,8 +106,12 @@ void reduce_then_visit(const Args& args) {
 
 }  // namespace
 
-void softmax(const kernels::Softmax& args) { reduce_then_visit<Normalise>(args); }
+void segment_softmax(const kernels::SegmentSoftmax& args) {
+  reduce_then_visit<OnlineSoftmax>(args);
+}
 
-void softmax_backward(const kernels::SoftmaxBackward& args) { reduce_then_visit<Backward>(args); }
+void segment_softmax_backward(const kernels::SegmentSoftmaxBackward& args) {
+  reduce_then_visit<SoftmaxGradient>(args);
+}
 
 }  // namespace lacuna::gpu

@@ -7,10 +7,10 @@
 #include <mutex>
 
 #include "cuda/bisect.h"
-#include "cuda/entries.h"
 #include "cuda/launch.h"
 #include "cuda/memory.h"
 #include "kernels/plan_cache.h"
+#include "kernels/sparse_products.h"
 #include "lacuna/core/error.h"
 #include "runtime/streams.h"
 

@@ -5,9 +5,9 @@
 #include <cstdint>
 #include <type_traits>
 
-#include "cuda/entries.h"
 #include "cuda/memory.h"
 #include "cuda/segments.h"
+#include "kernels/sparse_products.h"
 
 namespace lacuna::gpu {
 namespace {

@@ -2,7 +2,6 @@
 #include <limits>
 #include <type_traits>
 
-#include "cuda/entries.h"
 #include "cuda/formulas.h"
 #include "cuda/launch.h"
 #include "kernels/update.h"

@@ -1,4 +1,5 @@
 #include "cuda/platform.h"
+#include "kernels/layers.h"
 
 namespace lacuna::gpu {
 

@@ -4,8 +4,8 @@
 #include <utility>
 
 #include "graph/edges.h"
-#include "kernels/host.h"
 #include "lacuna/graph.h"
+#include "lacuna/parallel.h"
 #include "sparse/ops/index_ops.h"
 #include "sparse/pattern/coalesced_view.h"
 #include "tensor/backend.h"
@@ -55,12 +55,16 @@ Picks pick_edges(const PatternImpl& graph, const Tensor& targets, int64_t fanout
   if (total == 0) return picks;
 
   const Tensor draws = raw::empty(fanout < 0 ? 0 : total, kInt64, kCPU);
-  if (fanout >= 0) Backend(kCPU)->random({kInt64, total, seed, stream, raw::data(draws)});
+  if (fanout >= 0)
+    Backend(kCPU)->random({.dtype = kInt64,
+                           .count = total,
+                           .seed = seed,
+                           .stream = stream,
+                           .output = raw::data(draws)});
   const int32_t* offsets = raw::data<int32_t>(picks.offsets);
-  kernels::run_cpu_tasks(kernels::ceil_div(targets.numel(), kTargetsPerTask), [&](int64_t task) {
+  parallel_for(0, targets.numel(), kTargetsPerTask, [&](int64_t first, int64_t last) {
     std::vector<bool> taken;
-    const int64_t last = std::min(targets.numel(), (task + 1) * kTargetsPerTask);
-    for (int64_t i = task * kTargetsPerTask; i < last; ++i) {
+    for (int64_t i = first; i < last; ++i) {
       const std::span chosen(raw::data<int32_t>(picks.entries) + offsets[i],
                              offsets[i + 1] - offsets[i]);
       const int32_t start = raw::data<int32_t>(starts)[i];

@@ -3,9 +3,8 @@
 #include <array>
 #include <cstdint>
 
+#include "kernels/entry.h"
 #include "kernels/portable.h"
-
-// The kernels of convolutions, pooling and normalisation, under the rules of `arguments.h`.
 
 namespace lacuna::kernels {
 
@@ -138,7 +137,8 @@ struct Pool {
 
 /// The sum of input[n, c, cell] * weight[k, c, tap] * output[n, k, window], over the taps of all
 /// windows, is linear in each of the three. This writes its derivative by one of them, from the
-/// other two: the convolution, or a gradient. No array is empty.
+/// other two: the convolution, or a gradient. No array is empty. It declines where the device's
+/// library has no kernel.
 struct Convolve {
   enum Operand : uint8_t { kInput, kWeight, kOutput };
 
@@ -152,7 +152,7 @@ struct Convolve {
   Axis width;
   /// Of the input and the output.
   bool channels_last;
-  /// On a GPU, the same as `channels_last`.
+  /// The same as `channels_last`, unless the table `mixes_memory_formats`.
   bool weight_channels_last;
   void* input = nullptr;
   void* weight = nullptr;
@@ -185,15 +185,11 @@ struct Convolve {
   }
 };
 
-struct CrossEntropy;
-
-struct LayerTable {
-  void (*normalize)(const Normalize&);
-  void (*normalize_backward)(const NormalizeBackward&);
-  void (*pool)(const Pool&);
-  /// False if the device's library has no kernel for it.
-  bool (*convolve)(const Convolve&);
-  void (*cross_entropy)(const CrossEntropy&);
-};
-
 }  // namespace lacuna::kernels
+
+#define LACUNA_LAYER_KERNELS(ALL, CPU)             \
+  ALL(void, normalize, Normalize)                  \
+  ALL(void, normalize_backward, NormalizeBackward) \
+  ALL(void, pool, Pool)                            \
+  ALL(bool, convolve, Convolve)
+LACUNA_DECLARE_KERNELS(LACUNA_LAYER_KERNELS)

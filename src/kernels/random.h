@@ -4,7 +4,7 @@
 #include <cstdint>
 #include <type_traits>
 
-#include "kernels/arguments.h"
+#include "kernels/elementwise.h"
 #include "kernels/portable.h"
 
 namespace lacuna::kernels {

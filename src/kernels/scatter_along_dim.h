@@ -2,7 +2,7 @@
 
 #include <cstdint>
 
-#include "kernels/arguments.h"
+#include "kernels/indexing.h"
 #include "kernels/portable.h"
 
 namespace lacuna::kernels {

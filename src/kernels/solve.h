@@ -1,9 +1,10 @@
 #pragma once
 
+#include <array>
 #include <cstdint>
 
-#include "kernels/arguments.h"
 #include "kernels/portable.h"
+#include "kernels/sparse_products.h"
 
 namespace lacuna::kernels {
 

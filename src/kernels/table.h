@@ -1,62 +1,50 @@
 #pragma once
 
-#include <cstddef>
-#include <cstdint>
-
-#include "kernels/arguments.h"
+#include "kernels/elementwise.h"
+#include "kernels/gemm.h"
+#include "kernels/indexing.h"
+#include "kernels/layers.h"
+#include "kernels/reductions.h"
+#include "kernels/softmax.h"
+#include "kernels/sorting.h"
+#include "kernels/sparse_products.h"
+#include "kernels/threads.h"
+#include "kernels/update.h"
 #include "runtime/allocator.h"
+
+/// Every entry of the table; see `entry.h`.
+#define LACUNA_KERNELS(ALL, CPU)          \
+  LACUNA_ELEMENTWISE_KERNELS(ALL, CPU)    \
+  LACUNA_GEMM_KERNELS(ALL, CPU)           \
+  LACUNA_INDEXING_KERNELS(ALL, CPU)       \
+  LACUNA_LAYER_KERNELS(ALL, CPU)          \
+  LACUNA_REDUCTION_KERNELS(ALL, CPU)      \
+  LACUNA_SOFTMAX_KERNELS(ALL, CPU)        \
+  LACUNA_SORTING_KERNELS(ALL, CPU)        \
+  LACUNA_SPARSE_PRODUCT_KERNELS(ALL, CPU) \
+  LACUNA_THREAD_KERNELS(ALL, CPU)         \
+  LACUNA_UPDATE_KERNELS(ALL, CPU)
 
 namespace lacuna::kernels {
 
-struct LayerTable;
-struct Update;
-
-/// All that a kind of device provides. Entries act on its current device, and may return before
-/// their work is done as long as later entries see the result.
+/// All that a kind of device provides. Entries act on its current device.
 struct Table {
-  runtime::Allocator& (*allocator)(int index);
+  runtime::Allocator& (*allocator)(int index) = nullptr;
 
-  void (*map)(const Map&);
-  void (*iota)(const Iota&);
-  void (*random)(const Random&);
-  void (*update)(const Update&);
+  /// Whether entries return before their work is done. Later entries see the result, but the host
+  /// must wait to read it, so callers avoid sizes and branches that depend on data.
+  bool asynchronous = false;
+  /// Whether `convolve` takes a weight whose memory format is not the input's.
+  bool mixes_memory_formats = false;
 
-  void (*reduce)(const Reduce&);
-  void (*arg_reduce)(const ArgReduce&);
-  void (*scan)(const Scan&);
-  void (*argsort)(const Argsort&);
-  void (*softmax)(const Softmax&);
-  void (*softmax_backward)(const SoftmaxBackward&);
-
-  void (*gather)(const MoveRows&);
-  void (*scatter)(const MoveRows&);
-  void (*gather_along_dim)(const MoveAlongDim&);
-  void (*scatter_along_dim)(const MoveAlongDim&);
-
-  void (*gemm)(const Gemm&);
-  void (*spmm)(const Spmm&);
-  void (*sddmm)(const Sddmm&);
-  void (*spmm_select)(const SpmmSelect&);
-  void (*spgemm)(const Spgemm&);
-  void (*triangular_solve)(const TriangularSolve&);
-
-  void (*sort)(const Sort&);
-  /// How many of `count` >= 1 flags are set.
-  int64_t (*count_flags)(const bool* flags, int64_t count);
-  void (*find_flags)(const FindFlags&);
-  void (*expand_offsets)(const ExpandOffsets&);
-  void (*compress_ids)(const CompressIds&);
-
-  /// The kernels of convolutions, pooling and normalisation.
-  const LayerTable& (*layers)();
+  // NOLINTNEXTLINE(bugprone-macro-parentheses): it declares a member
+#define LACUNA_MEMBER(Result, name, Args) Result (*name)(const Args&) = nullptr;
+  LACUNA_KERNELS(LACUNA_MEMBER, LACUNA_MEMBER)
+#undef LACUNA_MEMBER
 };
 
 const Table& cpu_table();
 /// Null in a build without CUDA.
 const Table* cuda_table();
-
-/// The size of the CPU table's thread pool.
-void set_cpu_threads(int count);
-int cpu_threads();
 
 }  // namespace lacuna::kernels

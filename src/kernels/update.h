@@ -4,6 +4,7 @@
 #include <cstdint>
 #include <variant>
 
+#include "kernels/entry.h"
 #include "kernels/portable.h"
 #include "lacuna/core/scalar_type.h"
 
@@ -89,3 +90,6 @@ struct Update {
 };
 
 }  // namespace lacuna::kernels
+
+#define LACUNA_UPDATE_KERNELS(ALL, CPU) ALL(void, update, Update)
+LACUNA_DECLARE_KERNELS(LACUNA_UPDATE_KERNELS)

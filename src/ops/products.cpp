@@ -2,7 +2,6 @@
 #include "sparse/ops/shape.h"
 
 #include "autograd/op.h"
-#include "kernels/host.h"
 #include "ops/sums.h"
 #include "ops/write.h"
 #include "tensor/backend.h"
@@ -25,15 +24,16 @@ bool is_column_major(const Tensor& tensor) {
 
 /// The dtype in which the kernel is to read both operands.
 ScalarType gemm_type(const Tensor& a, const Tensor& b) {
-  // Code for bfloat16 is generated for each shape, which only a large product repays.
-  constexpr double kLeastWork = 1 << 26;
-  constexpr int64_t kLeastSide = 64;
+  const ScalarType wide = kernels::compute_type(a.dtype());
+  if (wide == a.dtype()) return wide;
+  const auto takes_storage = table_of(a.device()).gemm_takes_storage;
   const bool stays_narrow =
-      a.dtype() == kBFloat16 && a.is_cpu() &&
-      static_cast<double>(a.numel()) * static_cast<double>(b.size(-1)) >= kLeastWork &&
-      std::min({a.size(-2), a.size(-1), b.size(-1)}) >= kLeastSide &&
-      kernels::multiplies_bfloat16_on_cpu();
-  return stays_narrow ? kBFloat16 : kernels::compute_type(a.dtype());
+      takes_storage != nullptr && takes_storage({.storage = a.dtype(),
+                                                 .batches = a.dim() == 3 ? a.size(0) : 1,
+                                                 .m = a.size(-2),
+                                                 .n = b.size(-1),
+                                                 .k = a.size(-1)});
+  return stays_narrow ? a.dtype() : wide;
 }
 
 Tensor for_gemm(const Tensor& tensor) {
@@ -46,7 +46,10 @@ kernels::Gemm::Matrix describe(const Tensor& tensor) {
   const int64_t across = transposed ? -1 : -2;
   const int64_t row_stride =
       tensor.size(across) == 1 ? tensor.size(transposed ? -2 : -1) : tensor.stride(across);
-  return {raw::data(tensor), transposed, row_stride, tensor.dim() == 3 ? tensor.stride(0) : 0};
+  return {.data = raw::data(tensor),
+          .transposed = transposed,
+          .row_stride = row_stride,
+          .batch_stride = tensor.dim() == 3 ? tensor.stride(0) : 0};
 }
 
 Tensor dense_product(const Tensor& a, const Tensor& b);
@@ -67,8 +70,16 @@ struct Matmul {
       return output;
     }
     Backend(a.device())
-        ->gemm({a.dtype(), a.dim() == 3 ? a.size(0) : 1, a.size(-2), b.size(-1), a.size(-1),
-                describe(for_gemm(a)), describe(for_gemm(b)), raw::data(output), bias});
+        ->gemm({.dtype = output.dtype(),
+                .storage = a.dtype(),
+                .batches = a.dim() == 3 ? a.size(0) : 1,
+                .m = a.size(-2),
+                .n = b.size(-1),
+                .k = a.size(-1),
+                .a = describe(for_gemm(a)),
+                .b = describe(for_gemm(b)),
+                .output = raw::data(output),
+                .bias = bias});
     return output.to(a.dtype());
   }
 

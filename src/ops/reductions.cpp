@@ -4,7 +4,6 @@
 #include "ops/indexing/positions.h"
 #include "ops/sums.h"
 #include "ops/write.h"
-#include "sparse/ops/softmax.h"
 #include "tensor/backend.h"
 #include "tensor/raw.h"
 
@@ -83,8 +82,13 @@ struct Cumsum {
     const auto [segments, width] = raw::SegmentedRows::along(input.sizes(), dim);
     if (sums.numel() > 0)
       Backend(input.device())
-          ->scan({terms.dtype(), reverse, segments.count, segments.length, width, raw::data(terms),
-                  raw::data(sums)});
+          ->scan({.dtype = terms.dtype(),
+                  .reverse = reverse,
+                  .count = segments.count,
+                  .length = segments.length,
+                  .width = width,
+                  .input = raw::data(terms),
+                  .output = raw::data(sums)});
     return raw::packed(sums, input.dtype());
   }
 
@@ -152,13 +156,17 @@ Tensor arg_reduce(const char* op, ReduceKind reduction, const Tensor& input,
   if (positions.numel() == 0) return positions;
 
   const Tensor rows = raw::packed(input, raw::reduce_type(input.dtype()));
-  const raw::SegmentedRows runs =
+  const raw::SegmentedRows lines =
       dim ? raw::SegmentedRows::along(input.sizes(), wrap_dim(op, *dim, input.dim()))
           : raw::SegmentedRows::along(input.numel(), 0);
-  const Tensor targets = raw::reduce(reduction, rows, runs, positions.sizes(), rows.dtype());
+  const Tensor targets = raw::reduce(reduction, rows, lines, positions.sizes(), rows.dtype());
   Backend(input.device())
-      ->arg_reduce({rows.dtype(), runs.segments, runs.width, raw::data(rows), raw::data(targets),
-                    raw::data<int64_t>(positions)});
+      ->arg_reduce({.dtype = rows.dtype(),
+                    .segments = lines.segments,
+                    .width = lines.width,
+                    .input = raw::data(rows),
+                    .targets = raw::data(targets),
+                    .output = raw::data<int64_t>(positions)});
   return positions;
 }
 
@@ -175,14 +183,6 @@ Tensor count_where(const char* op, const Tensor& input, bool value, IntArrayRef 
   check_dense(op, "input", input);
   return sum_over(value ? input.to(kBool) : input.logical_not(),
                   reduced_dims(op, dims, input.dim()), keepdim, kInt64);
-}
-
-Tensor dense_softmax(const char* op, const Tensor& input, int64_t dim, bool log) {
-  check_floating(op, "input", input);
-  LACUNA_REQUIRE(is_dense(input),
-                 "{0}: input is sparse. Use sparse::{0} over its stored entries, or to_dense().",
-                 op);
-  return sparse::softmax_along(input, wrap_dim(op, dim, input.dim()), log);
 }
 
 }  // namespace
@@ -270,13 +270,6 @@ Tensor all(const Tensor& input, IntArrayRef dims, bool keepdim) {
 }
 Tensor any(const Tensor& input, IntArrayRef dims, bool keepdim) {
   return count_where("any", input, true, dims, keepdim) != 0;
-}
-
-Tensor softmax(const Tensor& input, int64_t dim) {
-  return dense_softmax("softmax", input, dim, false);
-}
-Tensor log_softmax(const Tensor& input, int64_t dim) {
-  return dense_softmax("log_softmax", input, dim, true);
 }
 
 }  // namespace lacuna

@@ -13,6 +13,7 @@
 #include "sparse/ops/reductions.h"
 #include "sparse/pattern/layouts.h"
 #include "support/float_range.h"
+#include "tensor/backend.h"
 
 namespace lacuna {
 namespace {
@@ -55,7 +56,7 @@ template <class Terms>
 Tensor safe_sum_of_squares(const char* op, const Tensor& x, ScalarType source, IntArrayRef dims,
                            bool keepdim, const Terms& terms_of) {
   const bool needs_no_check = source == kFloat16 || source == kFloat64;
-  if (needs_no_check || x.is_cpu()) {
+  if (needs_no_check || !table_of(x.device()).asynchronous) {
     const Tensor& terms = terms_of(x);
     Tensor totals = sum_of_squares(op, terms, dims, keepdim);
     if (needs_no_check || held_squares(op, totals, terms, dims, keepdim)) return totals;

@@ -2,8 +2,6 @@
 
 #include <cstdint>
 
-#include "lacuna/core/scalar_type.h"
-
 // Errors that a GPU kernel finds in the data. It flags one and carries on with a harmless value,
 // and the host raises it after its next wait.
 
@@ -49,20 +47,5 @@ inline constinit thread_local bool halts_at_device_error = false;
 const int32_t* halt_flag();
 /// Raises the error that any GPU has flagged, and clears it.
 void raise_device_error();
-
-/// Copies `count` integers, and flags one that is outside [0, size), which becomes 0.
-struct GuardIndices {
-  ErrorFormat error_format;
-  int64_t count;
-  int64_t size;
-  /// This value is copied as it is, whatever the size.
-  bool has_exception;
-  int64_t exception;
-  ScalarType input_dtype;  ///< any integer type, or bool
-  const void* input;
-  ScalarType output_dtype;  ///< int32 or int64
-  /// May be null.
-  void* output;
-};
 
 }  // namespace lacuna::runtime

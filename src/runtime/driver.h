@@ -28,6 +28,8 @@ class Driver {
   virtual void release(void* block, bool pinned) noexcept = 0;
   /// Between any two memories. Host memory must stay as it is until the copy has run.
   virtual void queue_copy(void* to, const void* from, size_t bytes, void* stream) = 0;
+  /// Queues a write of a few 8-byte words on the current stream. `from` is done with on return.
+  virtual void upload(void* to, const void* from, size_t bytes) = 0;
 
   virtual void* default_stream() = 0;
   /// It is never destroyed, and is not ordered with the default stream.
@@ -51,19 +53,9 @@ class Driver {
   virtual void destroy_graph(void* graph) noexcept = 0;
 };
 
-struct GuardIndices;
-
-/// What a GPU provides besides its `Table`.
-struct Gpu {
-  Driver& driver;
-  void (*guard_indices)(const GuardIndices&);
-  /// Queues a write of a few 8-byte words from host memory, which is done with on return.
-  void (*upload)(void* to, const void* from, size_t bytes);
-};
-
 /// Null in a build without CUDA.
-const Gpu* cuda_gpu();
-inline Driver& driver() { return cuda_gpu()->driver; }
+Driver* cuda_driver();
+inline Driver& driver() { return *cuda_driver(); }
 
 /// Makes a GPU the current one while it lives.
 class OnGpu {

@@ -89,8 +89,8 @@ void Graph::replay() {
   // The last replay may be on another stream, and still be reading the slots.
   last_replay_.block(stream);
   for (size_t first = 0; first < slots_.size(); first += kSlotsPerPage) {
-    cuda_gpu()->upload(pages_[first / kSlotsPerPage], &slots_[first],
-                       std::min(kSlotsPerPage, slots_.size() - first) * sizeof(Slot));
+    driver().upload(pages_[first / kSlotsPerPage], &slots_[first],
+                    std::min(kSlotsPerPage, slots_.size() - first) * sizeof(Slot));
   }
   driver().queue_graph(handle_, stream_for_launch());
   last_replay_.record(stream);

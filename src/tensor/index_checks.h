@@ -19,11 +19,11 @@ using runtime::ErrorFormat;
 Tensor checked_indices(const ErrorFormat& error_format, const Tensor& index, int64_t size,
                        ScalarType dtype, std::optional<int64_t> exception = std::nullopt);
 
-/// Complains of a position at which the bool tensor `flags` is set.
+/// Raises for a position at which the bool tensor `flags` is set.
 void check_none(const ErrorFormat& error_format, const Tensor& flags);
 
 /// For the scope of the one kernel that writes `target` in place. If that is a parameter or a
-/// buffer, a GPU leaves it as it is while it has a complaint to report.
+/// buffer, a GPU leaves it as it is while it has an error to report.
 inline Assigned<bool> unless_device_error(const Tensor& target) {
   return {runtime::halts_at_device_error,
           target.is_cuda() && target.impl().storage()->is_adopted()};

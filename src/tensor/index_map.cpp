@@ -2,17 +2,22 @@
 
 #include <utility>
 
-#include "kernels/host.h"
 #include "tensor/arguments.h"
 #include "tensor/backend.h"
+#include "tensor/index_checks.h"
 #include "tensor/raw.h"
 
 namespace lacuna {
 namespace {
 
 using kernels::Function;
+using kernels::ReduceKind;
 
 constexpr int64_t kWideRow = 16;
+
+constexpr bool is_floating_compute_type(ScalarType dtype) {
+  return isFloatingType(dtype) && kernels::compute_type(dtype) == dtype;
+}
 
 /// Writes `function(keys[i + 1], keys[i])` into `flags`.
 void compare_neighbours(const Tensor& flags, Function function, const Tensor& keys) {
@@ -31,45 +36,37 @@ Tensor first_of_each(const IndexMap::Groups& groups) {
   return groups.order.defined() ? raw::gather(groups.order, starts) : starts;
 }
 
+/// The last step of a write that may be in place.
+void write_slices(const Tensor& output, const Tensor& slices, const Tensor& index, int64_t dim,
+                  int64_t dims) {
+  const auto guard = unless_device_error(output);
+  raw::scatter_into(output, slices, index, dim, dims);
+}
+
+/// Whether `rows` are float32 or float64, and wide enough for SpMM to beat a gather and a sum.
+bool suits_spmm(const Tensor& rows, int64_t count) {
+  return is_floating_compute_type(rows.dtype()) && rows.numel() >= kWideRow * count;
+}
+
 /// As a product with a matrix of ones, a sum of rows needs no sorted copy of them.
-Tensor sum_as_product(const IndexMap::Groups& groups, const Tensor& input,
-                      const void* addend = nullptr) {
-  const IntArrayRef sizes = input.sizes();
-  const raw::SegmentedRows runs = raw::SegmentedRows::between(groups.offsets, sizes);
-  Tensor sums = raw::empty(joined(groups.size(), sizes.slice(1)), input.dtype(), input.device());
-  const Tensor ones = raw::full(sizes[0], 1, input.dtype(), input.device());
-  const Tensor rows = raw::packed(input);
-  Backend(input.device())
-      ->spmm({.dtype = input.dtype(),
-              .rows = runs.segments,
-              .columns = raw::data<int32_t>(groups.order),
-              .dense_rows = sizes[0],
-              .heads = 1,
-              .width = runs.width,
-              .values = raw::data(ones),
-              .dense = raw::data(rows),
-              .output = raw::data(sums),
-              .addend = addend});
+Tensor sum_by_spmm(const IndexMap::Groups& groups, const Tensor& input,
+                   const void* addend = nullptr) {
+  Tensor sums =
+      raw::empty(joined(groups.size(), input.sizes().slice(1)), input.dtype(), input.device());
+  raw::spmm_into(sums, groups.offsets, groups.order,
+                 raw::full(input.size(0), 1, input.dtype(), input.device()), raw::packed(input), 1,
+                 {.addend = addend});
   return sums;
 }
 
-/// One row for each group. On a GPU, or in a sum, groups may be empty.
-Tensor reduce_runs(kernels::ReduceKind reduction, const IndexMap::Groups& groups,
-                   const Tensor& input) {
-  const raw::SegmentedRows runs = raw::SegmentedRows::between(groups.offsets, input.sizes());
+/// One row for each group. On an asynchronous device, or in a sum, groups may be empty.
+Tensor reduce_groups(ReduceKind reduction, const IndexMap::Groups& groups, const Tensor& input) {
   const bool reorders = groups.order.defined();
-  if (reorders && reduction == kernels::ReduceKind::Sum && runs.width >= kWideRow &&
-      input.dtype() >= kFloat32)
-    return sum_as_product(groups, input);
-  return raw::reduce(reduction, reorders ? raw::gather(input, groups.order) : input, runs,
+  if (reorders && reduction == ReduceKind::Sum && suits_spmm(input, input.size(0)))
+    return sum_by_spmm(groups, input);
+  return raw::reduce(reduction, reorders ? raw::gather(input, groups.order) : input,
+                     raw::SegmentedRows::between(groups.offsets, input.sizes()),
                      joined(groups.size(), input.sizes().slice(1)), input.dtype());
-}
-
-/// The same without empty groups; `input` itself if it has one row for each, in order.
-Tensor reduce_groups(kernels::ReduceKind reduction, const IndexMap::Groups& groups,
-                     const Tensor& input) {
-  if (groups.size() < input.sizes()[0]) return reduce_runs(reduction, groups, input);
-  return groups.order.defined() ? raw::gather(input, groups.order) : input;
 }
 
 }  // namespace
@@ -81,12 +78,18 @@ raw::Sorted sorted_unless_ascending(const Tensor& keys, int64_t largest) {
   compare_neighbours(falls, Function::lt, keys);
   const int64_t runs = raw::count_flags(falls) + 1;
   if (runs == 1) return {keys, Tensor()};
-  if (runs > 2 || !keys.is_cpu() || count > INT32_MAX) return raw::sort(keys, largest);
+  if (runs > 2 || count > INT32_MAX || table_of(keys.device()).merge == nullptr)
+    return raw::sort(keys, largest);
   // Two runs are what the union of two patterns brings.
-  raw::Sorted merged = {raw::empty(count, keys.dtype(), kCPU), raw::empty(count, kInt32, kCPU)};
-  kernels::merge_on_cpu({keys.dtype(), count, 0, raw::data(keys), raw::data(merged.keys),
-                         raw::data<int32_t>(merged.order)},
-                        raw::find_flags(falls, kInt64).item<int64_t>() + 1);
+  raw::Sorted merged = {raw::empty(count, keys.dtype(), keys.device()),
+                        raw::empty(count, kInt32, keys.device())};
+  Backend(keys.device())
+      ->merge({.dtype = keys.dtype(),
+               .count = count,
+               .second_run = raw::find_flags(falls, kInt64).item<int64_t>() + 1,
+               .keys = raw::data(keys),
+               .sorted = raw::data(merged.keys),
+               .order = raw::data<int32_t>(merged.order)});
   return merged;
 }
 
@@ -135,7 +138,8 @@ IndexMap::IndexMap(Groups groups, int64_t count)
 IndexMapPtr IndexMap::uncached(const Tensor& picks, int64_t range, bool distinct,
                                std::optional<AlongDim> along) {
   auto map = std::make_shared<IndexMap>(picks, range, distinct, along);
-  map->uncached_ = picks.is_cuda() && map->count_ > 0 && std::max(map->count_, range) < INT32_MAX;
+  map->never_waits_ = table_of(picks.device()).asynchronous && map->count_ > 0 &&
+                      std::max(map->count_, range) < INT32_MAX;
   return map;
 }
 
@@ -176,87 +180,29 @@ const IndexMap::Groups& IndexMap::all_groups() const {
   });
 }
 
-const IndexMap::Groups& IndexMap::runs() const { return uncached_ ? all_groups() : groups(); }
+const IndexMap::Groups& IndexMap::segments() const {
+  return never_waits_ ? all_groups() : groups();
+}
 
-const Tensor& IndexMap::places() const {
-  return places_.get([this] {
-    const Tensor& order = runs().order;
+const Tensor& IndexMap::inverse_order() const {
+  return inverse_order_.get([this] {
+    const Tensor& order = segments().order;
     return raw::scatter(raw::iota(count_, kInt32, order.device()), order, count_);
   });
 }
 
 Tensor IndexMap::first_sources() const { return first_of_each(groups()); }
 
-bool IndexMap::moves_by_lines(const Tensor& input, int64_t dims) const {
-  return along_ && picks_.dtype() == kInt32 && input.dim() == dims &&
-         input.dtype() == kernels::compute_type(input.dtype());
+Tensor IndexMap::last_sources() const {
+  const Groups& known = groups();
+  const Tensor ends = known.offsets.slice(0, 1) - 1;
+  return known.order.defined() ? raw::gather(known.order, ends) : ends;
 }
 
-kernels::MoveAlongDim IndexMap::line_arguments(const Tensor& output, const Tensor& input) const {
-  const auto [length, range, width] = *along_;
-  return {input.dtype(), count_ / (length * width),  length,           range,
-          width,         raw::data<int32_t>(picks_), raw::data(input), raw::data(output)};
-}
-
-Tensor IndexMap::gather(const Tensor& input, int64_t dim, int64_t dims) const {
-  // One line alone may be long, and the kernel for rows prefetches.
-  if (!moves_by_lines(input, dims) || along_->length == count_ ||
-      !(input.is_contiguous() || raw::is_worth_packing(input, count_)))
-    return raw::gather(input, targets(), dim, dims);
-  Tensor output = raw::empty(count_, input.dtype(), input.device());
-  Backend(input.device())->gather_along_dim(line_arguments(output, raw::packed(input)));
-  return output;
-}
-
-bool IndexMap::places_in_order(const Tensor& input) const {
-  // A longer line would drift as a running sum, and be too much for one thread.
-  constexpr int64_t kLongest = 1024;
-  return moves_by_lines(input) && along_->length <= kLongest && count_ <= INT32_MAX;
-}
-
-bool IndexMap::adds_in_order(const Tensor& input) const {
-  // A vector often keeps totals over many calls, which would round away terms that came one by one.
-  return places_in_order(input) &&
-         (along_->range < range_ || distinct_ || !input.is_floating_point());
-}
-
-void IndexMap::place_in_order(const Tensor& output, const Tensor& input, bool accumulate) const {
-  const Tensor values = raw::packed(input);
-  kernels::MoveAlongDim args = line_arguments(output, values);
-  args.accumulate = accumulate;
-  Backend(input.device())->scatter_along_dim(args);
-}
-
-bool IndexMap::sums_as_product(const Tensor& input) const {
-  return !grouped_ && count_ > 0 && range_ <= std::min<int64_t>(4 * count_, INT32_MAX - 1) &&
-         input.numel() >= kWideRow * count_ && input.dtype() >= kFloat32;
-}
-
-Tensor IndexMap::added_to(const Tensor& base, const Tensor& input, int64_t dim) const {
-  if (base.dtype() == input.dtype() && adds_in_order(input)) {
-    Tensor sums = raw::copy_of(base, base.dtype(), base.device());
-    place_in_order(sums, input, true);
-    return sums;
-  }
-  if (base.dtype() == input.dtype() && dim == 0 && sums_as_product(input))
-    return sum_as_product(all_groups(), input, raw::data(raw::packed(base)));
-  return raw::packed(base) + segment_sum(input, dim);
-}
-
-bool IndexMap::reduces_unsorted(const Tensor& input) const {
-  // Groups that are known make reordering cheap. Others would first cost a sort.
-  const bool pays =
-      grouped_ ? groups().order.defined() && count_ >= 2 * range_ : count_ >= range_ / 4;
-  return pays && input.is_cpu() && input.dim() == 1 && input.dtype() >= kFloat32 && count_ > 0 &&
-         range_ <= INT32_MAX;
-}
-
-Tensor IndexMap::reduce_unsorted(const Tensor& input, bool largest) const {
-  Tensor output = raw::empty(range_, input.dtype(), kCPU);
-  kernels::scatter_reduce_on_cpu({input.dtype(), largest, count_,
-                                  raw::data<int32_t>(raw::packed(targets(), kInt32)), range_,
-                                  raw::data(raw::packed(input)), raw::data(output)});
-  return output;
+Tensor IndexMap::counts() const {
+  const Groups& known = segments();
+  const Tensor lengths = run_lengths(known.offsets);
+  return known.targets.defined() ? raw::scatter(lengths, known.targets, range_) : lengths;
 }
 
 IndexMapPtr IndexMap::compacted() const {
@@ -266,37 +212,156 @@ IndexMapPtr IndexMap::compacted() const {
   return uncached(raw::scatter(rises.cumsum(0).to(kInt32), order, count_), count_);
 }
 
-Tensor IndexMap::counts() const {
-  const Groups& known = runs();
-  const Tensor lengths = run_lengths(known.offsets);
-  return known.targets.defined() ? raw::scatter(lengths, known.targets, range_) : lengths;
+bool IndexMap::moves_along_dim(const Tensor& input, int64_t dims) const {
+  return along_ && picks_.dtype() == kInt32 && input.dim() == dims &&
+         input.dtype() == kernels::compute_type(input.dtype());
 }
 
-Tensor IndexMap::segment_reduce(kernels::ReduceKind reduction, const Tensor& input,
-                                int64_t dim) const {
-  if (reduction == kernels::ReduceKind::Sum && places_in_order(input)) {
+bool IndexMap::scatters_along_dim(const Tensor& input) const {
+  // A longer line would drift as a running sum, and be too much for one thread.
+  constexpr int64_t kLongest = 1024;
+  return moves_along_dim(input) && along_->length <= kLongest && count_ <= INT32_MAX;
+}
+
+bool IndexMap::adds_along_dim(const Tensor& output, const Tensor& input) const {
+  // A vector often keeps totals over many calls, which would round away terms that came one by one.
+  return output.dtype() == input.dtype() && scatters_along_dim(input) &&
+         (along_->range < range_ || distinct_ || !input.is_floating_point());
+}
+
+kernels::MoveAlongDim IndexMap::along_dim_arguments(const Tensor& output, const Tensor& input,
+                                                    bool accumulate) const {
+  const auto [length, range, width] = *along_;
+  return {.dtype = input.dtype(),
+          .groups = count_ / (length * width),
+          .length = length,
+          .range = range,
+          .width = width,
+          .index = raw::data<int32_t>(picks_),
+          .input = raw::data(input),
+          .output = raw::data(output),
+          .accumulate = accumulate};
+}
+
+Tensor IndexMap::gather(const Tensor& input, int64_t dim, int64_t dims) const {
+  // One line alone may be long, and the kernel for rows prefetches.
+  if (!moves_along_dim(input, dims) || along_->length == count_ ||
+      !(input.is_contiguous() || raw::is_worth_packing(input, count_)))
+    return raw::gather(input, targets(), dim, dims);
+  Tensor output = raw::empty(count_, input.dtype(), input.device());
+  Backend(input.device())->gather_along_dim(along_dim_arguments(output, raw::packed(input), false));
+  return output;
+}
+
+void IndexMap::scatter_into(const Tensor& output, const Tensor& input, int64_t dim,
+                            int64_t dims) const {
+  if (output.is_contiguous() && scatters_along_dim(input))
+    return Backend(input.device())
+        ->scatter_along_dim(along_dim_arguments(output, raw::packed(input), false));
+  if (distinct_ || groups().size() == count_)
+    return write_slices(output, input, targets(), dim, dims);
+  const Tensor lasts = last_sources();
+  write_slices(output, raw::gather(input, lasts, dim), raw::gather(targets(), lasts), dim, dims);
+}
+
+Tensor IndexMap::winners(const Tensor& input) const {
+  if (distinct_) return {};
+  if (scatters_along_dim(input)) {
+    const Tensor sources = raw::iota(count_, kInt32, input.device());
+    const Tensor lasts = raw::empty(range_, kInt32, input.device());
+    scatter_into(lasts, sources, 0);
+    return gather(lasts, 0) == sources;
+  }
+  if (groups().size() == count_) return {};
+  return raw::scatter(raw::full(groups().size(), true, kBool, input.device()), last_sources(),
+                      count_);
+}
+
+Tensor IndexMap::segment_reduce(ReduceKind reduction, const Tensor& input, int64_t dim) const {
+  if (Tensor reduced = reduce_by_scatter(reduction, input, dim); reduced.defined()) return reduced;
+  if (dim == 0) return reduce_by_sort(reduction, input);
+  return raw::packed(reduce_by_sort(reduction, input.transpose(0, dim)).transpose(0, dim));
+}
+
+Tensor IndexMap::reduce_by_scatter(ReduceKind reduction, const Tensor& input, int64_t dim) const {
+  if (reduction == ReduceKind::Sum && scatters_along_dim(input)) {
     Tensor sums = raw::full(range_, 0, input.dtype(), input.device());
-    place_in_order(sums, input, !distinct_);
+    Backend(input.device())
+        ->scatter_along_dim(along_dim_arguments(sums, raw::packed(input), !distinct_));
     return sums;
   }
   if (distinct_ && !grouped_) return raw::scatter(input, targets(), range_, dim);
-  if (reduction == kernels::ReduceKind::Sum && reduces_unsorted(input))
-    return reduce_unsorted(input, false);
+  // Groups that are known make reordering cheap. Others would first cost a sort.
+  const bool pays =
+      grouped_ ? groups().order.defined() && count_ >= 2 * range_ : count_ >= range_ / 4;
+  if (!pays || reduction != ReduceKind::Sum || input.dim() != 1 ||
+      !is_floating_compute_type(input.dtype()) || count_ == 0 || range_ > INT32_MAX ||
+      table_of(input.device()).scatter_sum == nullptr)
+    return {};
+  Tensor sums = raw::empty(range_, input.dtype(), input.device());
+  const Tensor ids = raw::packed(targets(), kInt32);
+  Backend(input.device())
+      ->scatter_sum(
+          {.dtype = input.dtype(),
+           .segments = {.count = range_, .elements = count_, .ids = raw::data<int32_t>(ids)},
+           .input = raw::data(raw::packed(input)),
+           .output = raw::data(sums)});
+  return sums;
+}
+
+Tensor IndexMap::reduce_by_sort(ReduceKind reduction, const Tensor& input) const {
   // Sorting gives each target one writer, so the sum needs no atomics and always rounds alike.
-  if (dim != 0)
-    return raw::packed(segment_reduce(reduction, input.transpose(0, dim), 0).transpose(0, dim));
-  if (uncached_) {
-    Tensor reduced = reduce_runs(reduction, runs(), input);
-    if (reduction == kernels::ReduceKind::Sum) return reduced;
-    return reduced.masked_fill((counts() == 0).view(joined(range_, DimVector(input.dim() - 1, 1))),
-                               0);
+  const bool sums = reduction == ReduceKind::Sum;
+  if (never_waits_ || (sums && sums_by_spmm(input))) {
+    Tensor reduced = reduce_groups(reduction, all_groups(), input);
+    return sums ? reduced : reduced.masked_fill(per_row(counts() == 0, reduced), 0);
   }
-  if (reduction == kernels::ReduceKind::Sum && sums_as_product(input))
-    return sum_as_product(all_groups(), input);
   const Groups& known = groups();
-  Tensor sums = reduce_groups(reduction, known, input);
-  if (known.targets.defined()) return raw::scatter(sums, known.targets, range_);
-  return sums.is_same(input) ? raw::copy_of(input, input.dtype(), input.device()) : sums;
+  Tensor reduced = known.size() < count_   ? reduce_groups(reduction, known, input)
+                   : known.order.defined() ? raw::gather(input, known.order)
+                                           : input;
+  if (known.targets.defined()) return raw::scatter(reduced, known.targets, range_);
+  return reduced.is_same(input) ? raw::copy_of(input, input.dtype(), input.device()) : reduced;
+}
+
+bool IndexMap::sums_by_spmm(const Tensor& input) const {
+  return !grouped_ && count_ > 0 && range_ <= std::min<int64_t>(4 * count_, INT32_MAX - 1) &&
+         suits_spmm(input, count_);
+}
+
+void IndexMap::add_into(const Tensor& output, const Tensor& input, int64_t dim,
+                        int64_t dims) const {
+  if (output.is_contiguous() && adds_along_dim(output, input))
+    return Backend(input.device())
+        ->scatter_along_dim(along_dim_arguments(output, raw::packed(input), true));
+  Tensor index = targets();
+  Tensor sums = input;
+  if (!distinct_ && never_waits_) {
+    // Dropping repeats would make the host wait, so they stay, and each gets the sum of them all.
+    const IndexMapPtr ranks = compacted();
+    sums = ranks->gather(ranks->segment_sum(input.to(raw::reduce_type(input.dtype())), dim), dim);
+  } else if (!distinct_ && groups().size() < count_) {
+    index = raw::gather(index, first_sources());
+    sums = IndexMap({groups().order, groups().offsets, Tensor()}, count_)
+               .segment_sum(input.to(raw::reduce_type(input.dtype())), dim);
+  }
+  write_slices(output, (raw::gather(output, index, dim, dims) + sums).to(output.dtype()), index,
+               dim, dims);
+}
+
+Tensor IndexMap::added_to(const Tensor& base, const Tensor& input, int64_t dim) const {
+  // Where most slices change, adding zeros to the rest costs less than picking those out.
+  const bool adds_to_all =
+      2 * count_ > range_ || (never_waits_ && !distinct_) || scatters_along_dim(input);
+  if (!adds_to_all || adds_along_dim(base, input)) {
+    Tensor sums = raw::copy_of(base, base.dtype(), base.device());
+    add_into(sums, input, dim);
+    return sums;
+  }
+  const Tensor terms = base.is_floating_point() ? input.to(raw::reduce_type(base.dtype())) : input;
+  if (base.dtype() == terms.dtype() && dim == 0 && sums_by_spmm(terms))
+    return sum_by_spmm(all_groups(), terms, raw::data(raw::packed(base)));
+  return (raw::packed(base) + segment_sum(terms, dim)).to(base.dtype());
 }
 
 }  // namespace lacuna

@@ -4,7 +4,8 @@
 #include <memory>
 #include <optional>
 
-#include "kernels/arguments.h"
+#include "kernels/indexing.h"
+#include "kernels/reductions.h"
 #include "lacuna/core/tensor.h"
 #include "support/lazy.h"
 #include "tensor/raw.h"
@@ -64,7 +65,8 @@ class IndexMap {
   /// Maps each source to the number of its group.
   IndexMap(Groups groups, int64_t count);
 
-  /// A map for one use, from a caller's index. On a GPU it `sums_without_waiting`.
+  /// A map for one use, from a caller's index. On an asynchronous device it sums without making
+  /// the host wait; see `segments`.
   static IndexMapPtr uncached(const Tensor& picks, int64_t range, bool distinct = false,
                               std::optional<AlongDim> along = std::nullopt);
   /// Maps each key, from 0 to `largest`, to its rank among the distinct keys.
@@ -76,62 +78,69 @@ class IndexMap {
 
   const Tensor& targets() const;
   const Groups& groups() const;
-  /// As `groups`, but if `sums_without_waiting` with a group for every target, even an empty one.
-  /// No size then depends on the indices, so the host need not wait for the GPU.
-  const Groups& runs() const;
-  bool sums_without_waiting() const { return uncached_; }
-  /// The inverse of `runs().order`, which must be defined.
-  const Tensor& places() const;
+  /// As `groups`, but an uncached map on an asynchronous device has one for every target, even an
+  /// empty one. No size then depends on the indices, so the host need not wait.
+  const Groups& segments() const;
+  /// The inverse of `segments().order`, which must be defined.
+  const Tensor& inverse_order() const;
   /// The first source of each group.
   Tensor first_sources() const;
 
   /// result[i] = input[target of i], along `dim`; `dims` is as in `raw::gather`.
   Tensor gather(const Tensor& input, int64_t dim, int64_t dims = 1) const;
+  /// output[target of i] = input[i], along `dim`. Of a target's sources, the last one wins.
+  void scatter_into(const Tensor& output, const Tensor& input, int64_t dim, int64_t dims = 1) const;
+  /// Which sources win there for such an `input`, as bool. Undefined if all are known to.
+  Tensor winners(const Tensor& input) const;
   /// result[t] = the reduction of input[i] over the sources i of t, along `dim`, or 0 if there are
   /// none.
   Tensor segment_reduce(kernels::ReduceKind reduction, const Tensor& input, int64_t dim) const;
   Tensor segment_sum(const Tensor& input, int64_t dim) const {
     return segment_reduce(kernels::ReduceKind::Sum, input, dim);
   }
-  /// `base + segment_sum(input, dim)`, in one pass where that can be done.
+  /// `output += segment_sum(input, dim)`, at a cost that follows `input`, which may have a wider
+  /// dtype.
+  void add_into(const Tensor& output, const Tensor& input, int64_t dim, int64_t dims = 1) const;
+  /// The same into a copy of `base`.
   Tensor added_to(const Tensor& base, const Tensor& input, int64_t dim) const;
-  /// Whether `place_in_order` can serve, which is many times faster than finding the groups.
-  bool places_in_order(const Tensor& input) const;
-  /// Whether it may also add to an output that is not zero.
-  bool adds_in_order(const Tensor& input) const;
-  /// output[target of i] = input[i], or +=, for vectors of one dtype.
-  void place_in_order(const Tensor& output, const Tensor& input, bool accumulate) const;
-  /// Whether `reduce_unsorted` can serve, and is faster than bringing `input` into the groups'
-  /// order.
-  bool reduces_unsorted(const Tensor& input) const;
-  /// The sum for each target, or its maximum; see `kernels::ScatterReduce`.
-  Tensor reduce_unsorted(const Tensor& input, bool largest) const;
-  /// From each source to the rank of its target among those in use. Its range is `count`, so that
-  /// a GPU finds it without waiting.
-  IndexMapPtr compacted() const;
   /// How many sources each target has, as int32.
   Tensor counts() const;
 
  private:
-  bool moves_by_lines(const Tensor& input, int64_t dims = 1) const;
-  kernels::MoveAlongDim line_arguments(const Tensor& output, const Tensor& input) const;
   Tensor targets_from_lines() const;
-  /// Whether few groups are empty and rows are long, so that a product puts sums straight in place.
-  bool sums_as_product(const Tensor& input) const;
+  /// With a group for every target.
   const Groups& all_groups() const;
+  Tensor last_sources() const;
+  /// From each source to the rank of its target among those in use. Its range is `count`, so that
+  /// the host need not wait for it.
+  IndexMapPtr compacted() const;
+
+  /// Whether the kernels that move elements along a dim take `input`.
+  bool moves_along_dim(const Tensor& input, int64_t dims = 1) const;
+  bool scatters_along_dim(const Tensor& input) const;
+  bool adds_along_dim(const Tensor& output, const Tensor& input) const;
+  kernels::MoveAlongDim along_dim_arguments(const Tensor& output, const Tensor& input,
+                                            bool accumulate) const;
+  /// Whether few groups are empty and rows are long, so that SpMM puts sums straight in place.
+  bool sums_by_spmm(const Tensor& input) const;
+
+  // The two ways to reduce. The first gives an undefined tensor where it would be the slower.
+  Tensor reduce_by_scatter(kernels::ReduceKind reduction, const Tensor& input, int64_t dim) const;
+  Tensor reduce_by_sort(kernels::ReduceKind reduction, const Tensor& input) const;
 
   int64_t count_;
   int64_t range_;
   bool distinct_;
   /// Whether the map was made from its groups.
   bool grouped_;
-  bool uncached_ = false;
+  /// Whether `segments` are `all_groups`.
+  bool never_waits_ = false;
   std::optional<AlongDim> along_;
   Tensor picks_;
   Lazy<Tensor> targets_;
   Lazy<Groups> groups_;
   Lazy<Groups> all_groups_;
-  Lazy<Tensor> places_;
+  Lazy<Tensor> inverse_order_;
 };
 
 }  // namespace lacuna

@@ -1,36 +1,12 @@
 #include "tensor/ranges.h"
 
-#include <algorithm>
 #include <bit>
 
-#include "kernels/host.h"
+#include "tensor/backend.h"
 #include "tensor/pattern.h"
 #include "tensor/raw.h"
 
 namespace lacuna {
-namespace {
-
-template <class T>
-Tensor first_above_on_cpu(const Tensor& ascending, const Tensor& values) {
-  constexpr int64_t kTaskValues = 1 << 11;
-  const int64_t length = ascending.size(-1);
-  const int64_t per_line = values.size(-1);
-  Tensor positions = raw::empty(values.sizes(), kInt64, kCPU);
-  const T* lines = raw::data<T>(ascending);
-  const Tensor wide = raw::packed(values, std::is_integral_v<T> ? kInt64 : kFloat64);
-  const auto* wanted = raw::data<std::conditional_t<std::is_integral_v<T>, int64_t, double>>(wide);
-  auto* output = raw::data<int64_t>(positions);
-  kernels::run_cpu_tasks(kernels::ceil_div(values.numel(), kTaskValues), [&](int64_t task) {
-    const int64_t end = std::min(values.numel(), (task + 1) * kTaskValues);
-    for (int64_t i = task * kTaskValues; i < end; ++i) {
-      const T* line = lines + i / per_line * length;
-      output[i] = std::upper_bound(line, line + length - 1, wanted[i]) - line;
-    }
-  });
-  return positions;
-}
-
-}  // namespace
 
 Ranges::Ranges(const char* op, const Tensor& starts, const Tensor& counts) {
   const Tensor offsets = constant_pad_nd(counts.cumsum(0), {1, 0});
@@ -44,10 +20,18 @@ Ranges::Ranges(const char* op, const Tensor& starts, const Tensor& counts) {
 }
 
 Tensor first_above(const Tensor& ascending, const Tensor& values) {
-  if (values.is_cpu()) {
-    return kernels::visit_compute(ascending.dtype(), [&]<class T>(T) {
-      return first_above_on_cpu<T>(raw::packed(ascending), values);
-    });
+  if (table_of(values.device()).search_sorted != nullptr && values.numel() > 0) {
+    Tensor positions = raw::empty(values.sizes(), kInt64, values.device());
+    Backend(values.device())
+        ->search_sorted({.dtype = ascending.dtype(),
+                         .rows = values.numel() / values.size(-1),
+                         .length = ascending.size(-1),
+                         .count = values.size(-1),
+                         .ascending = raw::data(raw::packed(ascending)),
+                         .values = raw::data(raw::packed(
+                             values, ascending.is_floating_point() ? kFloat64 : kInt64)),
+                         .positions = raw::data<int64_t>(positions)});
+    return positions;
   }
   const int64_t last = ascending.size(-1) - 1;
   Tensor position = raw::full(values.sizes(), 0, kInt64, values.device());

@@ -2,13 +2,18 @@
 
 #include <cstdint>
 
-#include "kernels/arguments.h"
+#include "kernels/functions.h"
+#include "kernels/reductions.h"
 #include "lacuna/core/tensor.h"
 #include "support/function_ref.h"
 #include "tensor/arguments.h"
 
 // Kernels called on tensors. Nothing here checks arguments, counts versions or records a graph: it
 // is what an op's `forward` is written in. A sparse argument stands for its values.
+
+namespace lacuna::kernels {
+struct PlanCache;
+}
 
 namespace lacuna::raw {
 
@@ -55,14 +60,15 @@ Tensor copy_of(const Tensor& tensor, ScalarType dtype, Device device);
 Tensor packed(const Tensor& tensor, ScalarType dtype);
 inline Tensor packed(const Tensor& tensor) { return packed(tensor, tensor.dtype()); }
 
-/// Calls `work(output, input)`, for work of several passes. If it is `separable` along dim 0, a CPU
-/// does so on matching tiles of the two, each of which stays in one core's cache throughout.
+/// Calls `work(output, input)`, for work of several passes. If it is `separable` along dim 0, a
+/// back end with `run_tasks` does so on matching tiles of the two, each of which stays in one
+/// core's cache throughout.
 void in_tiles(const Tensor& output, const Tensor& input, bool separable,
               FunctionRef<void(const Tensor&, const Tensor&)> work);
 
 // Reductions. Narrow floats are reduced in float32 and integers in int64, then rounded once.
 
-/// The type that `Reduce` and `ArgReduce` work in for `dtype`.
+/// The type that `SegmentReduce` and `ArgReduce` work in for `dtype`.
 constexpr ScalarType reduce_type(ScalarType dtype) {
   return isFloatingType(dtype) ? kernels::compute_type(dtype) : kInt64;
 }
@@ -72,21 +78,53 @@ struct SegmentedRows {
   kernels::SegmentBounds segments;
   int64_t width;
 
-  /// The runs along one dim of `sizes`.
+  /// The segments along one dim of `sizes`.
   static SegmentedRows along(IntArrayRef sizes, int64_t dim);
-  /// The runs of dim 0 of `sizes` that int32 `offsets` marks off.
+  /// The segments of dim 0 of `sizes` that int32 `offsets` marks off.
   static SegmentedRows between(const Tensor& offsets, IntArrayRef sizes);
 };
 
-/// Reduces each run of `input` into a result of `sizes`.
-Tensor reduce(kernels::ReduceKind reduction, const Tensor& input, const SegmentedRows& runs,
+/// Reduces each segment of `input` into a result of `sizes`.
+Tensor reduce(kernels::ReduceKind reduction, const Tensor& input, const SegmentedRows& rows,
               IntArrayRef sizes, ScalarType dtype);
+/// The same for contiguous tensors of one `reduce_type`.
+void reduce_into(const Tensor& output, kernels::ReduceKind reduction, const Tensor& input,
+                 const SegmentedRows& rows);
 /// Reduces `dims` of a strided tensor. If they hold no element, the result is 0.
 Tensor reduce(kernels::ReduceKind reduction, const Tensor& input, DimSet dims, bool keepdim,
               ScalarType dtype);
 /// The same for `function` of inputs with equal sizes, computed in the type that is reduced.
 Tensor reduce_mapped(kernels::ReduceKind reduction, Function function, Inputs inputs, DimSet dims,
                      bool keepdim, ScalarType dtype);
+
+// Softmax and sparse products, on contiguous float32 or float64 tensors. Outputs are not empty.
+
+/// See `kernels::SegmentSoftmax` and its backward.
+void segment_softmax_into(const Tensor& output, const Tensor& input, const SegmentedRows& rows,
+                          bool log, bool masked);
+void segment_softmax_backward_into(const Tensor& output, const Tensor& y, const Tensor& grad,
+                                   const SegmentedRows& rows, bool log);
+
+/// What `kernels::Spmm` may also be given.
+struct SpmmOptions {
+  int64_t block_rows = 1;
+  int64_t block_columns = 1;
+  const int32_t* order = nullptr;
+  const void* addend = nullptr;
+  kernels::PlanCache* plan = nullptr;
+};
+/// A CSR matrix with entries, times `dense` [rows, ...]. Each of `heads` has its own value for
+/// an entry, and its own part of a row of `dense`.
+void spmm_into(const Tensor& output, const Tensor& offsets, const Tensor& columns,
+               const Tensor& values, const Tensor& dense, int64_t heads,
+               const SpmmOptions& options = {});
+/// For each row of such a matrix and column of `dense`, its largest or smallest product, or with an
+/// int32 `output` the entry that gives it.
+void spmm_select_into(const Tensor& output, const Tensor& offsets, const Tensor& columns,
+                      const Tensor& values, const Tensor& dense, bool largest);
+/// The dot products of x[rows[e]] and y[columns[e]], which are [width] or [heads, width].
+Tensor sddmm(const Tensor& rows, const Tensor& columns, const Tensor& x, const Tensor& y,
+             int64_t block_rows = 1, int64_t block_columns = 1);
 
 // Indices. These take contiguous int32 or int64 vectors.
 

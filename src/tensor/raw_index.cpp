@@ -89,9 +89,15 @@ void move_slices(bool gathers, const Tensor& indexed, const Tensor& listed, cons
   const auto move = [&](int64_t batches, const Tensor& rows, int64_t range, int64_t row_length,
                         int64_t step) {
     const Backend backend(indexed.device());
-    (gathers ? backend->gather : backend->scatter)(
-        {batches, rows.numel(), range, row_length * bytes, rows.dtype(), data(rows),
-         data(gathers ? indexed : listed), data(gathers ? listed : indexed), step * bytes});
+    (gathers ? backend->gather : backend->scatter)({.batches = batches,
+                                                    .count = rows.numel(),
+                                                    .range = range,
+                                                    .row_bytes = row_length * bytes,
+                                                    .index_dtype = rows.dtype(),
+                                                    .index = data(rows),
+                                                    .input = data(gathers ? indexed : listed),
+                                                    .output = data(gathers ? listed : indexed),
+                                                    .step_bytes = step * bytes});
   };
   if (array.is_contiguous()) {
     const IntArrayRef sizes = array.sizes;
@@ -140,15 +146,21 @@ Sorted sort(const Tensor& keys, int64_t largest) {
   Sorted sorted = {empty(count, keys.dtype(), keys.device()), empty(count, kInt32, keys.device())};
   const int bits = std::max<int>(1, std::bit_width(static_cast<uint64_t>(largest)));
   Backend(keys.device())
-      ->sort(
-          {keys.dtype(), count, bits, data(keys), data(sorted.keys), data<int32_t>(sorted.order)});
+      ->sort({.dtype = keys.dtype(),
+              .count = count,
+              .bits = bits,
+              .keys = data(keys),
+              .sorted = data(sorted.keys),
+              .order = data<int32_t>(sorted.order)});
   return sorted;
 }
 
 int64_t count_flags(const Tensor& flags) {
-  return flags.numel() == 0
-             ? 0
-             : Backend(flags.device())->count_flags(data<bool>(flags), flags.numel());
+  int64_t found = 0;
+  if (flags.numel() > 0)
+    Backend(flags.device())
+        ->count_flags({.count = flags.numel(), .flags = data<bool>(flags), .found = &found});
+  return found;
 }
 
 Tensor find_flags(const Tensor& flags, ScalarType dtype) {
@@ -156,7 +168,11 @@ Tensor find_flags(const Tensor& flags, ScalarType dtype) {
   Tensor positions = empty(found, dtype, flags.device());
   if (found > 0)
     Backend(flags.device())
-        ->find_flags({flags.numel(), data<bool>(flags), found, dtype, data(positions)});
+        ->find_flags({.count = flags.numel(),
+                      .flags = data<bool>(flags),
+                      .found = found,
+                      .dtype = dtype,
+                      .positions = data(positions)});
   return positions;
 }
 
@@ -164,7 +180,8 @@ Tensor expand_offsets(const Tensor& offsets, int64_t rows) {
   Tensor ids = empty(rows, kInt32, offsets.device());
   if (rows > 0)
     Backend(ids.device())
-        ->expand_offsets({SegmentedRows::between(offsets, rows).segments, data<int32_t>(ids)});
+        ->expand_offsets({.segments = SegmentedRows::between(offsets, rows).segments,
+                          .ids = data<int32_t>(ids)});
   return ids;
 }
 
@@ -172,7 +189,10 @@ Tensor compress_ids(const Tensor& ids, int64_t segments) {
   if (ids.numel() == 0) return full(segments + 1, 0, kInt32, ids.device());
   Tensor offsets = empty(segments + 1, kInt32, ids.device());
   Backend(ids.device())
-      ->compress_ids({ids.numel(), data<int32_t>(ids), segments, data<int32_t>(offsets)});
+      ->compress_ids({.count = ids.numel(),
+                      .ids = data<int32_t>(ids),
+                      .segments = segments,
+                      .offsets = data<int32_t>(offsets)});
   return offsets;
 }
 

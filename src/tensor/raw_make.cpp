@@ -127,7 +127,8 @@ Tensor number(Scalar value) {
 
 Tensor iota(int64_t count, ScalarType dtype, Device device) {
   Tensor result = empty(count, dtype, device);
-  if (count > 0) Backend(result.device())->iota({dtype, count, data(result)});
+  if (count > 0)
+    Backend(result.device())->iota({.dtype = dtype, .count = count, .output = data(result)});
   return result;
 }
 
@@ -138,7 +139,11 @@ Tensor random(IntArrayRef sizes, ScalarType dtype, Device device) {
 }
 
 void random_into(const Tensor& result) {
-  kernels::Random args = {result.dtype(), result.numel(), 0, 0, data(result)};
+  kernels::Random args = {.dtype = result.dtype(),
+                          .count = result.numel(),
+                          .seed = 0,
+                          .stream = 0,
+                          .output = data(result)};
   if (runtime::Graph* graph = result.is_cuda() ? runtime::Graph::capturing() : nullptr) {
     graph->repeat(
         [&] { args.replayed = graph->pass(std::array<uint64_t, 2>()); },

@@ -2,7 +2,6 @@
 
 #include <algorithm>
 
-#include "kernels/host.h"
 #include "runtime/streams.h"
 #include "tensor/backend.h"
 #include "tensor/raw.h"
@@ -139,14 +138,18 @@ Tensor packed(const Tensor& tensor, ScalarType dtype) {
 void in_tiles(const Tensor& output, const Tensor& input, bool separable,
               FunctionRef<void(const Tensor&, const Tensor&)> work) {
   constexpr int64_t kTileElements = 1 << 16;
-  if (!separable || !output.is_cpu() || output.numel() <= kTileElements) return work(output, input);
+  if (!separable || output.numel() <= kTileElements ||
+      table_of(output.device()).run_tasks == nullptr)
+    return work(output, input);
   const int64_t slices = output.size(0);
   const int64_t step = kTileElements / (output.numel() / slices);
   if (step == 0) return work(output, input);
-  kernels::run_cpu_tasks(kernels::ceil_div(slices, step), [&](int64_t tile) {
+  const auto work_on_tile = [&](int64_t tile) {
     const int64_t length = std::min(step, slices - tile * step);
     work(subrange(output, tile * step, length), subrange(input, tile * step, length));
-  });
+  };
+  Backend(output.device())
+      ->run_tasks({.count = kernels::ceil_div(slices, step), .task = work_on_tile});
 }
 
 }  // namespace lacuna::raw

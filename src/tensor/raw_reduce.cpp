@@ -1,8 +1,7 @@
-// Reductions: arranges a strided tensor as the runs that the kernel reduces.
+// Reductions and softmax: arranges a strided tensor as the segments that the kernels take.
 
 #include <algorithm>
 
-#include "kernels/host.h"
 #include "tensor/backend.h"
 #include "tensor/raw.h"
 
@@ -21,9 +20,9 @@ int64_t block_terms(ScalarType type) {
   return kBlockBytes / static_cast<int64_t>(elementSize(type));
 }
 
-/// A strided tensor as the runs that reduce some of its dims.
+/// A strided tensor as the segments that reduce some of its dims.
 struct Arrangement {
-  SegmentedRows runs;
+  SegmentedRows rows;
   /// Of the dims longer than 1.
   DimVector order;
 
@@ -60,8 +59,13 @@ Arrangement arrange(const Geometry& geometry, DimSet dims) {
 /// Writes `function` of some consecutive elements of contiguous `inputs` to `terms`.
 void make_terms(const Backend& backend, Function function, Inputs inputs, int64_t first,
                 int64_t count, ScalarType type, void* terms) {
-  kernels::Map args = {
-      function, type, 1, static_cast<int>(inputs.size()), {count}, {terms, type, false, {1}}, {}};
+  kernels::Map args = {.function = function,
+                       .compute = type,
+                       .rank = 1,
+                       .input_count = static_cast<int>(inputs.size()),
+                       .sizes = {count},
+                       .output = {terms, type, false, {1}},
+                       .inputs = {}};
   for (size_t i = 0; i < inputs.size(); ++i) {
     const Tensor& input = inputs[i];
     args.inputs[i] = {data<char>(input) + first * input.element_size(), input.dtype(), false, {1}};
@@ -69,48 +73,65 @@ void make_terms(const Backend& backend, Function function, Inputs inputs, int64_
   backend->map(args);
 }
 
-/// On the CPU, for runs of equal length. A block holds some whole runs, or a tile of one.
-Tensor reduce_in_blocks(ReduceKind reduction, Function function, Inputs inputs,
-                        const SegmentedRows& runs, IntArrayRef sizes, ScalarType dtype) {
-  const ScalarType type = reduce_type(dtype);
-  const int64_t count = runs.segments.count;
-  const int64_t length = runs.segments.length;
-  const int64_t width = runs.width;
-  const int64_t block_rows = block_terms(type) / width;
-  const int64_t tiles = ceil_div(length, block_rows);
-  const int64_t runs_per_block = std::max<int64_t>(1, block_rows / length);
-  const Tensor partial = empty(count * tiles * width, type, kCPU);
-  const Backend backend(kCPU);
-  kernels::run_cpu_tasks(ceil_div(count, runs_per_block) * tiles, [&](int64_t block) {
-    const int64_t run = block / tiles * runs_per_block;
-    const int64_t tile = block % tiles;
-    const int64_t held = std::min(runs_per_block, count - run);
-    const int64_t rows = std::min(block_rows, length - tile * block_rows);
-    alignas(64) std::array<char, kBlockBytes> terms;
-    make_terms(backend, function, inputs, (run * length + tile * block_rows) * width,
-               held * rows * width, type, terms.data());
-    backend->reduce({reduction,
-                     type,
-                     {held, held * rows, nullptr, rows},
-                     width,
-                     terms.data(),
-                     data<char>(partial) + (run * tiles + tile) * width * elementSize(type)});
-  });
-  if (tiles == 1) return packed(reshaped(partial, sizes), dtype);
-  return reduce(reduction, partial, {{count, count * tiles, nullptr, tiles}, width}, sizes, dtype);
+void run_segment_reduce(const Backend& backend, ReduceKind reduction, ScalarType type,
+                        const SegmentedRows& rows, const void* input, void* output) {
+  backend->segment_reduce({.reduction = reduction,
+                           .dtype = type,
+                           .segments = rows.segments,
+                           .width = rows.width,
+                           .input = input,
+                           .output = output});
 }
 
-/// Whether the CPU's kernel can make the terms of a sum as it goes.
-bool sums_as_read(Function function, Inputs inputs, const SegmentedRows& runs, ScalarType type) {
-  const auto all_are = [&](ScalarType dtype) {
-    return std::ranges::all_of(inputs, [=](const Tensor& input) { return input.dtype() == dtype; });
+/// For segments of equal length. A block holds some whole segments, or a tile of one.
+Tensor reduce_in_blocks(ReduceKind reduction, Function function, Inputs inputs,
+                        const SegmentedRows& all, IntArrayRef sizes, ScalarType dtype) {
+  const ScalarType type = reduce_type(dtype);
+  const int64_t count = all.segments.count;
+  const int64_t length = all.segments.length;
+  const int64_t width = all.width;
+  const int64_t block_rows = block_terms(type) / width;
+  const int64_t tiles = ceil_div(length, block_rows);
+  const int64_t segments_per_block = std::max<int64_t>(1, block_rows / length);
+  const Tensor partial = empty(count * tiles * width, type, inputs[0]->device());
+  const Backend backend(partial.device());
+  const auto reduce_block = [&](int64_t block) {
+    const int64_t first = block / tiles * segments_per_block;
+    const int64_t tile = block % tiles;
+    const int64_t held = std::min(segments_per_block, count - first);
+    const int64_t rows = std::min(block_rows, length - tile * block_rows);
+    alignas(64) std::array<char, kBlockBytes> terms;
+    make_terms(backend, function, inputs, (first * length + tile * block_rows) * width,
+               held * rows * width, type, terms.data());
+    run_segment_reduce(backend, reduction, type, SegmentedRows::along({held, rows, width}, 1),
+                       terms.data(),
+                       data<char>(partial) + (first * tiles + tile) * width * elementSize(type));
   };
-  if (function == Function::mul || function == Function::square)
-    return isFloatingType(type) && all_are(type);
-  // A part of a pack is slow to widen, so lines must be long.
-  constexpr int64_t kLongLine = 128;
-  return function == Function::copy && type == kFloat32 && all_are(kBFloat16) &&
-         (runs.width > 1 ? runs.width : runs.segments.length) >= kLongLine;
+  backend->run_tasks({.count = ceil_div(count, segments_per_block) * tiles, .task = reduce_block});
+  if (tiles == 1) return packed(reshaped(partial, sizes), dtype);
+  return reduce(reduction, partial, SegmentedRows::along({count, tiles, width}, 1), sizes, dtype);
+}
+
+/// The sums of `function` of contiguous `inputs`, or undefined if no kernel fuses the two.
+Tensor fused_sum(Function function, Inputs inputs, const SegmentedRows& rows, IntArrayRef sizes,
+                 ScalarType type) {
+  const Tensor& first = inputs[0];
+  const Tensor& last = inputs[inputs.size() - 1];
+  const bool multiplies = function == Function::mul || function == Function::square;
+  const bool widens = function == Function::copy && first.dtype() != type;
+  if (!(multiplies || widens) || !first.is_floating_point() || !isFloatingType(type) ||
+      first.dtype() != last.dtype() || table_of(first.device()).fused_segment_sum == nullptr)
+    return {};
+  const Tensor sums = empty(sizes, type, first.device());
+  const bool done = Backend(first.device())
+                        ->fused_segment_sum({.dtype = type,
+                                             .storage = first.dtype(),
+                                             .segments = rows.segments,
+                                             .width = rows.width,
+                                             .input = data(first),
+                                             .factors = multiplies ? data(last) : nullptr,
+                                             .output = data(sums)});
+  return done ? sums : Tensor();
 }
 
 }  // namespace
@@ -125,16 +146,17 @@ SegmentedRows SegmentedRows::between(const Tensor& offsets, IntArrayRef sizes) {
   return {{offsets.sizes()[0] - 1, sizes[0], data<int32_t>(offsets), 0}, product(sizes.slice(1))};
 }
 
-Tensor reduce(ReduceKind reduction, const Tensor& input, const SegmentedRows& runs,
+Tensor reduce(ReduceKind reduction, const Tensor& input, const SegmentedRows& rows,
               IntArrayRef sizes, ScalarType dtype) {
-  const ScalarType type = reduce_type(dtype);
-  const Tensor result = empty(sizes, type, input.device());
-  if (result.numel() > 0) {
-    const Tensor rows = packed(input, type);
-    Backend(input.device())
-        ->reduce({reduction, type, runs.segments, runs.width, data(rows), data(result)});
-  }
+  const Tensor result = empty(sizes, reduce_type(dtype), input.device());
+  if (result.numel() > 0) reduce_into(result, reduction, packed(input, result.dtype()), rows);
   return packed(result, dtype);
+}
+
+void reduce_into(const Tensor& output, ReduceKind reduction, const Tensor& input,
+                 const SegmentedRows& rows) {
+  run_segment_reduce(Backend(input.device()), reduction, input.dtype(), rows, data(input),
+                     data(output));
 }
 
 Tensor reduce(ReduceKind reduction, const Tensor& input, DimSet dims, bool keepdim,
@@ -153,19 +175,18 @@ Tensor reduce_mapped(ReduceKind reduction, Function function, Inputs inputs, Dim
   const auto is_in_place = [&](const Tensor& tensor) { return arranged.is_in_place(tensor); };
   const ScalarType type = reduce_type(dtype);
   const bool is_copy = function == Function::copy;
-  if (input.is_cpu() && std::ranges::all_of(inputs, is_in_place)) {
-    if (is_copy && reduction == ReduceKind::Sum && input.dtype() == kBool && product(sizes) == 1)
-      return full(sizes, count_flags(input), dtype, kCPU);
-    if (reduction == ReduceKind::Sum && sums_as_read(function, inputs, arranged.runs, type)) {
-      const Tensor sums = empty(sizes, type, kCPU);
-      kernels::sum_terms_on_cpu(
-          {reduction, type, arranged.runs.segments, arranged.runs.width, data(input), data(sums)},
-          is_copy ? nullptr : data(inputs[inputs.size() - 1]));
-      return packed(sums, dtype);
+  if ((!is_copy || input.dtype() != type) && std::ranges::all_of(inputs, is_in_place)) {
+    const kernels::Table& table = table_of(input.device());
+    if (reduction == ReduceKind::Sum) {
+      if (is_copy && input.dtype() == kBool && product(sizes) == 1 && !table.asynchronous)
+        return full(sizes, count_flags(input), dtype, input.device());
+      if (const Tensor sums = fused_sum(function, inputs, arranged.rows, sizes, type);
+          sums.defined())
+        return packed(sums, dtype);
     }
-    if ((!is_copy || input.dtype() != type) && geometry.numel() > block_terms(type) &&
-        arranged.runs.width <= block_terms(type) / kFewestRows)
-      return reduce_in_blocks(reduction, function, inputs, arranged.runs, sizes, dtype);
+    if (table.run_tasks != nullptr && geometry.numel() > block_terms(type) &&
+        arranged.rows.width <= block_terms(type) / kFewestRows)
+      return reduce_in_blocks(reduction, function, inputs, arranged.rows, sizes, dtype);
   }
   if (!is_copy) {
     const Tensor terms =
@@ -175,7 +196,31 @@ Tensor reduce_mapped(ReduceKind reduction, Function function, Inputs inputs, Dim
   }
   return reduce(reduction,
                 is_in_place(input) ? input : alias(input, geometry.permuted(arranged.order)),
-                arranged.runs, sizes, dtype);
+                arranged.rows, sizes, dtype);
+}
+
+void segment_softmax_into(const Tensor& output, const Tensor& input, const SegmentedRows& rows,
+                          bool log, bool masked) {
+  Backend(input.device())
+      ->segment_softmax({.dtype = input.dtype(),
+                         .log = log,
+                         .masked = masked,
+                         .segments = rows.segments,
+                         .width = rows.width,
+                         .input = data(input),
+                         .output = data(output)});
+}
+
+void segment_softmax_backward_into(const Tensor& output, const Tensor& y, const Tensor& grad,
+                                   const SegmentedRows& rows, bool log) {
+  Backend(y.device())
+      ->segment_softmax_backward({.dtype = y.dtype(),
+                                  .log = log,
+                                  .segments = rows.segments,
+                                  .width = rows.width,
+                                  .y = data(y),
+                                  .grad = data(grad),
+                                  .output = data(output)});
 }
 
 }  // namespace lacuna::raw

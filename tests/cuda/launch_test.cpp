@@ -1,7 +1,5 @@
 // What needs no GPU: the kernel tables, and how threads are dealt their work.
 
-#include <array>
-#include <bit>
 #include <set>
 #include <tuple>
 #include <vector>
@@ -9,29 +7,51 @@
 #include <gtest/gtest.h>
 
 #include "cuda/grid.h"
+#include "cuda/native_first.h"
 #include "cuda/sub_warps.h"
-#include "kernels/layers.h"
 #include "kernels/table.h"
-#include "runtime/driver.h"
 
 namespace lacuna::gpu {
 namespace {
 
-/// Reads a struct of pointers whole, so that a new entry is checked without being listed here.
-template <class Entries>
-void expect_filled(const Entries& entries) {
-  const auto pointers =
-      std::bit_cast<std::array<uintptr_t, sizeof(Entries) / sizeof(void*)>>(entries);
-  for (size_t i = 0; i < pointers.size(); ++i) EXPECT_NE(pointers[i], 0U) << "entry " << i;
+TEST(CudaTable, HasEveryEntryButThoseOfTheCpuAlone) {
+  const kernels::Table* table = kernels::cuda_table();
+  if (table == nullptr) GTEST_SKIP() << "this build has no CUDA back end";
+
+#define LACUNA_EXPECT_PRESENT(Result, name, Args) EXPECT_TRUE(table->name != nullptr) << #name;
+#define LACUNA_EXPECT_ABSENT(Result, name, Args) EXPECT_TRUE(table->name == nullptr) << #name;
+  LACUNA_KERNELS(LACUNA_EXPECT_PRESENT, LACUNA_EXPECT_ABSENT)
+#undef LACUNA_EXPECT_PRESENT
+#undef LACUNA_EXPECT_ABSENT
 }
 
-TEST(CudaTable, HasNoEmptyEntry) {
-  if (kernels::cuda_table() == nullptr) GTEST_SKIP() << "this build has no CUDA back end";
+/// Its kernels write 1, and its `convolve` declines.
+constexpr kernels::Table kMarkingTable = {
+    .iota = [](const kernels::Iota& args) { *static_cast<int*>(args.output) = 1; },
+    .random = [](const kernels::Random& args) { *static_cast<int*>(args.output) = 1; },
+    .convolve = [](const kernels::Convolve&) { return false; }};
 
-  expect_filled(*kernels::cuda_table());
-  expect_filled(kernels::cuda_table()->layers());
-  EXPECT_NE(runtime::cuda_gpu()->guard_indices, nullptr);
-  EXPECT_NE(runtime::cuda_gpu()->upload, nullptr);
+struct PickyKernels {
+  static bool iota(const kernels::Iota& args) {
+    if (args.dtype == kInt32) *static_cast<int*>(args.output) = 2;
+    return args.dtype == kInt32;
+  }
+  static bool convolve(const kernels::Convolve& args) { return args.groups == 1; }
+};
+
+TEST(CudaTable, TriesANativeKernelBeforeThePortableOne) {
+  constexpr kernels::Table kTable = native_first<PickyKernels, kMarkingTable>();
+  int mark = 0;
+  kernels::Convolve convolution = {};
+
+  kTable.iota({.dtype = kInt32, .count = 1, .output = &mark});
+  EXPECT_EQ(mark, 2);
+  kTable.iota({.dtype = kInt64, .count = 1, .output = &mark});
+  EXPECT_EQ(mark, 1);
+  EXPECT_EQ(kTable.random, kMarkingTable.random);
+  EXPECT_FALSE(kTable.convolve(convolution));
+  convolution.groups = 1;
+  EXPECT_TRUE(kTable.convolve(convolution));
 }
 
 TEST(LaunchGeometry, GridsCoverAnyCountWithinCudasLimit) {

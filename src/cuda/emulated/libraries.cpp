@@ -8,7 +8,11 @@
 
 #include "cuda/emulated/queue.h"
 #include "cuda/platform.h"
+#include "kernels/gemm.h"
+#include "kernels/indexing.h"
 #include "kernels/solve.h"
+#include "kernels/sorting.h"
+#include "kernels/sparse_products.h"
 #include "support/check.h"
 
 namespace lacuna::gpu {

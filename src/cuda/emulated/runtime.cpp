@@ -98,6 +98,7 @@ class EmulatedDriver final : public runtime::Driver {
   void queue_copy(void* to, const void* from, size_t bytes, void* stream) override {
     push(stream, [=] { std::memcpy(to, from, bytes); });
   }
+  void upload(void* to, const void* from, size_t bytes) override { upload_words(to, from, bytes); }
 
   void* default_stream() override { return nullptr; }
 

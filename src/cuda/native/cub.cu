@@ -13,7 +13,9 @@
 #include "cuda/memory.h"
 #include "cuda/native/runtime.h"
 #include "cuda/platform.h"
+#include "kernels/indexing.h"
 #include "kernels/portable.h"
+#include "kernels/sorting.h"
 
 namespace lacuna::gpu {
 namespace {

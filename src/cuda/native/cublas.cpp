@@ -6,6 +6,7 @@
 #include "cuda/native/runtime.h"
 #include "cuda/native/shared_handle.h"
 #include "cuda/platform.h"
+#include "kernels/gemm.h"
 #include "support/check.h"
 
 namespace lacuna::gpu {

@@ -13,6 +13,7 @@
 #include "cuda/native/runtime.h"
 #include "cuda/native/shared_handle.h"
 #include "cuda/platform.h"
+#include "kernels/layers.h"
 #include "support/check.h"
 
 namespace lacuna::gpu {

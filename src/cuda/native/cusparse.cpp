@@ -12,6 +12,7 @@
 #include "cuda/native/runtime.h"
 #include "cuda/native/shared_handle.h"
 #include "cuda/platform.h"
+#include "kernels/sparse_products.h"
 #include "support/check.h"
 
 namespace lacuna::gpu {

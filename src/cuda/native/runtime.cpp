@@ -71,6 +71,7 @@ class CudaDriver final : public runtime::Driver {
   void queue_copy(void* to, const void* from, size_t bytes, void* stream) override {
     check(cudaMemcpyAsync(to, from, bytes, cudaMemcpyDefault, as_stream(stream)), "copy memory");
   }
+  void upload(void* to, const void* from, size_t bytes) override { upload_words(to, from, bytes); }
 
   /// It is named, since stream 0 means one per thread under nvcc's `--default-stream per-thread`.
   void* default_stream() override { return cudaStreamLegacy; }

@@ -8,105 +8,38 @@
 #include "autograd/op.h"
 #include "ops/indexing/positions.h"
 #include "sparse/ops/index_ops.h"
-#include "tensor/index_checks.h"
+#include "tensor/backend.h"
 #include "tensor/raw.h"
 
 namespace lacuna {
 namespace {
 
-/// A copy of the first input, with the second at the distinct slices that `places` picks.
+/// A copy of the first input, with the second at the slices that `map` picks. Of values bound for
+/// one slice, the last stays.
 struct Put {
   static constexpr const char* name = "index_put";
   static constexpr ForwardRule forward_rule = ForwardRule::Linear;
-  IndexMapPtr places;
+  IndexMapPtr map;
   int64_t dim;
 
   Tensor forward(const Tensor& input, const Tensor& slices) const {
     Tensor output = raw::copy_of(input, input.dtype(), input.device());
-    raw::scatter_into(output, slices, places->targets(), dim);
+    map->scatter_into(output, slices, dim);
     return output;
   }
 
   Tensor backward(const Saved&, const Tensor& grad, size_t input) const {
-    if (input == 1) return sparse::gather(grad, places, dim);
-    autograd::Slot slices(grad);
-    slices.sizes[dim] = places->count();
-    return autograd::apply(*this, grad, autograd::zeros_for(slices));
-  }
-};
-
-/// The same for a map that `places_in_order`, whose targets may repeat: the last value stays.
-struct PutInOrder {
-  static constexpr const char* name = "scatter";
-  static constexpr ForwardRule forward_rule = ForwardRule::Linear;
-  IndexMapPtr map;
-
-  Tensor forward(const Tensor& input, const Tensor& values) const {
-    Tensor output = raw::copy_of(input, input.dtype(), input.device());
-    map->place_in_order(output, values, false);
-    return output;
-  }
-
-  Tensor backward(const Saved&, const Tensor& grad, size_t input) const {
-    if (input == 0)
-      return autograd::apply(*this, grad, raw::full(map->count(), 0, grad.dtype(), grad.device()));
-    const Tensor sources = raw::iota(map->count(), kInt32, grad.device());
-    const Tensor winners = raw::empty(map->range(), kInt32, grad.device());
-    map->place_in_order(winners, sources, false);
-    return where(map->gather(winners, 0) == sources, sparse::gather(grad, map), 0);
-  }
-};
-
-/// Finding which slices are touched would make the host wait for a GPU.
-bool adds_without_merging(const Placement& placement) {
-  return placement.accumulate && placement.map->sums_without_waiting() &&
-         !placement.map->is_distinct();
-}
-
-struct Merged {
-  IndexMapPtr places;
-  Tensor slices;
-};
-
-/// How many dims of `target` make the one along which the placement picks.
-int64_t picked_dims(const Placement& placement, const Tensor& target) {
-  return target.dim() + 1 - std::ssize(placement.sizes);
-}
-
-/// What each slice of `target` that the placement touches is to hold.
-Merged merge(const Placement& placement, const Tensor& target) {
-  const auto& [sizes, dim, map, values, accumulate] = placement;
-  Merged merged = {map, values};
-  if (adds_without_merging(placement)) {
-    // Repeats stay, and each gets the sum of them all.
-    const IndexMapPtr ranks = map->compacted();
-    merged.slices = sparse::gather(
-        sparse::segment_sum(values.to(raw::reduce_type(values.dtype())), ranks, dim), ranks, dim);
-  } else if (!map->is_distinct() && map->groups().size() < map->count()) {
-    const IndexMap::Groups& groups = map->groups();
-    merged.places = std::make_shared<IndexMap>(raw::gather(map->targets(), map->first_sources()),
-                                               map->range(), true);
-    if (accumulate) {
-      const auto by_group = std::make_shared<IndexMap>(
-          IndexMap::Groups{groups.order, groups.offsets, Tensor()}, map->count());
-      merged.slices =
-          sparse::segment_sum(values.to(raw::reduce_type(values.dtype())), by_group, dim);
-    } else {
-      const Tensor ends = groups.offsets.slice(0, 1) - 1;
-      merged.slices = sparse::gather(
-          values,
-          std::make_shared<IndexMap>(
-              groups.order.defined() ? raw::gather(groups.order, ends) : ends, map->count(), true),
-          dim);
+    if (input == 0) {
+      autograd::Slot slices(grad);
+      slices.sizes[dim] = map->count();
+      return autograd::apply(*this, grad, autograd::zeros_for(slices));
     }
+    Tensor picked = sparse::gather(grad, map, dim);
+    const Tensor winners = map->winners(picked);
+    if (!winners.defined()) return picked;
+    return where(winners.view(joined(map->count(), DimVector(grad.dim() - 1 - dim, 1))), picked, 0);
   }
-  if (accumulate) {
-    const Tensor before =
-        sparse::gather(target, merged.places, dim, picked_dims(placement, target));
-    merged.slices = (before + merged.slices).to(target.dtype());
-  }
-  return merged;
-}
+};
 
 void check_index_count(const char* op, const Tensor& index) {
   check_dense(op, "index", index);
@@ -175,37 +108,28 @@ Tensor values_for(const char* op, const Tensor& target, const Operand& source) {
 
 Tensor Placement::applied_to(const Tensor& input) const {
   const Tensor target = input.reshape(sizes);
-  const bool in_order = values.dtype() == input.dtype() && map->places_in_order(values);
-  if (in_order && !accumulate)
-    return autograd::apply(PutInOrder{map}, target, values).view(input.sizes());
-  // Where most slices change, adding zeros to the rest costs less than picking those out.
-  if (accumulate && (in_order || adds_without_merging(*this) || 2 * map->count() > map->range())) {
-    const ScalarType wide =
-        input.is_floating_point() ? raw::reduce_type(input.dtype()) : values.dtype();
-    return sparse::segment_add(target, values.to(wide), map, dim)
-        .to(input.dtype())
-        .view(input.sizes());
-  }
-  const auto [places, slices] = merge(*this, target);
-  return autograd::apply(Put{places, dim}, target, slices).view(input.sizes());
+  return (accumulate ? sparse::segment_add(target, values, map, dim)
+                     : autograd::apply(Put{map, dim}, target, values))
+      .view(input.sizes());
 }
 
 void Placement::write_into(const char* op, const Tensor& self) const {
   autograd::check_writable(op, self);
-  const bool rewrites_all = (!self.is_contiguous() || adds_without_merging(*this)) &&
-                            raw::is_worth_packing(self, values.numel());
+  // Without waiting, an asynchronous device merges repeats only by sorting them twice.
+  const bool merges_slowly =
+      accumulate && !map->is_distinct() && table_of(self.device()).asynchronous;
+  const bool rewrites_all =
+      (!self.is_contiguous() || merges_slowly) && raw::is_worth_packing(self, values.numel());
   if (rewrites_all || autograd::is_tracked_write(self, values))
     return autograd::overwrite(op, self, applied_to(self));
   if (values.impl().storage() == self.impl().storage())
     return Placement{sizes, dim, map, values.clone(), accumulate}.write_into(op, self);
-  if (self.is_contiguous() && values.dtype() == self.dtype() &&
-      (accumulate ? map->adds_in_order(values) : map->places_in_order(values))) {
-    map->place_in_order(self, values, accumulate);
+  // So many dims of `self` make the one along which the map picks.
+  const int64_t dims = self.dim() + 1 - std::ssize(sizes);
+  if (accumulate) {
+    map->add_into(self, values, dim, dims);
   } else {
-    const auto [places, slices] = merge(*this, self);
-    const Tensor& targets = places->targets();
-    const auto guard = unless_device_error(self);
-    raw::scatter_into(self, slices, targets, dim, picked_dims(*this, self));
+    map->scatter_into(self, values, dim, dims);
   }
   self.impl().version_counter().bump();
 }

@@ -27,8 +27,13 @@ Tensor ranked(const char* op, const Tensor& input, int64_t dim, bool descending,
   if (order.numel() > 0) {
     const Tensor rows = raw::packed(lines, kernels::compute_type(input.dtype()));
     Backend(input.device())
-        ->argsort({rows.dtype(), descending, order.numel() / count, length, count, raw::data(rows),
-                   raw::data<int64_t>(order)});
+        ->argsort({.dtype = rows.dtype(),
+                   .descending = descending,
+                   .rows = order.numel() / count,
+                   .length = length,
+                   .kept = count,
+                   .input = raw::data(rows),
+                   .order = raw::data<int64_t>(order)});
   }
   return input.dim() == 0 ? order.squeeze(0) : raw::packed(order.transpose(dim, -1));
 }

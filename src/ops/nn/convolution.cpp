@@ -37,7 +37,7 @@ struct Convolution {
     args.output = raw::data(operands[kOutput]);
     args.bias = bias.defined() ? raw::data(bias) : nullptr;
     const bool filled = operands[kInput].numel() > 0 && operands[kOutput].numel() > 0;
-    if (!filled || !Backend(first.device())->layers().convolve(args)) {
+    if (!filled || !Backend(first.device())->convolve(args)) {
       convolve_by_patches(shape, operands);
       if (bias.defined()) operands[kOutput].add_(by_channel(bias));
     }
@@ -147,17 +147,18 @@ Tensor convolve(const Sliding& sliding, const Tensor& input, const Tensor& weigh
   const Tensor filters = sliding.dims == 1 ? weight.unsqueeze(2) : weight;
   const bool weight_last = format_of(filters) == MemoryFormat::ChannelsLast;
   const bool last = weight_last || format_of(images) == MemoryFormat::ChannelsLast;
-  const Convolution plain = {op,
-                             {.dtype = dtype,
-                              .wanted = kOutput,
-                              .batch = images.size(0),
-                              .groups = groups,
-                              .in_channels = images.size(1),
-                              .out_channels = weight.size(0),
-                              .height = height,
-                              .width = width,
-                              .channels_last = last,
-                              .weight_channels_last = input.is_cpu() ? weight_last : last}};
+  const Convolution plain = {
+      op,
+      {.dtype = dtype,
+       .wanted = kOutput,
+       .batch = images.size(0),
+       .groups = groups,
+       .in_channels = images.size(1),
+       .out_channels = weight.size(0),
+       .height = height,
+       .width = width,
+       .channels_last = last,
+       .weight_channels_last = table_of(input.device()).mixes_memory_formats ? weight_last : last}};
   const Tensor output = bias.defined()
                             ? autograd::apply(ConvolveAndAdd{op, plain}, images.to(dtype),
                                               filters.to(dtype), bias.to(dtype))

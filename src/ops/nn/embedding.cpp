@@ -27,12 +27,12 @@ struct Reads {
   /// From each read to its place among the distinct rows.
   const IndexMapPtr& ranks() const { return pattern->coalescing().map; }
 
-  /// For a dense gradient on a GPU, from each read to its row. Finding the distinct rows would make
-  /// the host wait, so sums are taken for all. Otherwise null.
+  /// For a dense gradient on an asynchronous device, from each read to its row. Finding the
+  /// distinct rows would make the host wait, so sums are taken for all. Otherwise null.
   IndexMapPtr to_all_rows() const {
-    if (is_sparse || by_frequency || !rows().is_cuda()) return nullptr;
+    if (is_sparse || by_frequency || !table_of(rows().device()).asynchronous) return nullptr;
     IndexMapPtr map = IndexMap::uncached(rows(), pattern->sizes()[0]);
-    return map->sums_without_waiting() ? map : nullptr;
+    return map->segments().targets.defined() ? nullptr : map;
   }
 
   /// The table's gradient, from `sums` for the distinct rows.
@@ -86,10 +86,7 @@ Tensor sum_runs(const Tensor& offsets, const Tensor& picks, const Tensor& factor
   if (picks.numel() == 0 || rows.numel() == 0)
     return raw::full(sizes, 0, rows.dtype(), rows.device());
   Tensor sums = raw::empty(sizes, rows.dtype(), rows.device());
-  Backend(rows.device())
-      ->spmm({rows.dtype(), raw::SegmentedRows::between(offsets, picks.numel()).segments,
-              raw::data<int32_t>(picks), rows.size(0), 1, rows.size(1),
-              raw::data(raw::packed(factors)), raw::data(raw::packed(rows)), raw::data(sums)});
+  raw::spmm_into(sums, offsets, picks, raw::packed(factors), raw::packed(rows), 1);
   return sums;
 }
 
@@ -130,7 +127,7 @@ struct BagSum {
     // The transpose has the same form: each distinct row is a bag of rows of `grad`.
     const IndexMapPtr all = reads.to_all_rows();
     const IndexMapPtr& map = all ? all : reads.ranks();
-    const IndexMap::Groups& by_row = map->runs();
+    const IndexMap::Groups& by_row = map->segments();
     const Tensor sources = bags.bag_of_each();
     const Tensor picks = by_row.order.defined() ? raw::gather(sources, by_row.order) : sources;
     const BagSum transposed = {{{listing(picks, bags.count()), -1, false, false}, by_row.offsets}};
@@ -168,18 +165,8 @@ struct BagPick {
 };
 
 Tensor bag_maxima(const Bags& bags, const Tensor& table, const Tensor& ones) {
-  const Tensor& rows = bags.reads.rows();
   const Tensor chosen = raw::empty({bags.count(), table.size(1)}, kInt32, table.device());
-  Backend(table.device())
-      ->spmm_select({table.dtype(),
-                     true,
-                     bags.count(),
-                     {rows.numel(), raw::data<int32_t>(bags.offsets), raw::data<int32_t>(rows)},
-                     table.size(0),
-                     table.size(1),
-                     raw::data(ones),
-                     raw::data(table),
-                     raw::data<int32_t>(chosen)});
+  raw::spmm_select_into(chosen, bags.offsets, bags.reads.rows(), ones, table, /*largest=*/true);
   return where((run_lengths(bags.offsets) > 0).unsqueeze(1),
                autograd::apply(BagPick{bags.reads, chosen}, table), 0);
 }
@@ -231,7 +218,7 @@ Tensor bag_offsets(const Tensor& indices, const Tensor& offsets, bool include_la
        kOp, count},
       wrong);
   // A GPU raises later, and until then the last bag has all the indices.
-  if (bounds.is_cuda()) {
+  if (table_of(bounds.device()).asynchronous) {
     const Tensor is_end = raw::iota(bounds.numel(), kInt32, bounds.device()) == bounds.numel() - 1;
     bounds = where(wrong, is_end.to(kInt64) * count, bounds);
   }

@@ -3,8 +3,6 @@
 #include <cfloat>
 #include <cmath>
 
-#include "kernels/cross_entropy.h"
-#include "kernels/layers.h"
 #include "ops/elementwise/fused_gradient.h"
 #include "sparse/ops/index_ops.h"
 #include "tensor/backend.h"
@@ -53,11 +51,10 @@ struct CrossEntropy {
         raw::empty((grad.defined() ? logits : target).sizes(), logits.dtype(), logits.device());
     if (output.numel() == 0) return output;
     Backend(logits.device())
-        ->layers()
-        .cross_entropy({logits.dtype(), logits.size(0), logits.size(1), ignored, smoothing,
-                        raw::data(logits), raw::data<int64_t>(target), raw::data(maxima),
-                        raw::data(totals), grad.defined() ? raw::data(grad) : nullptr,
-                        raw::data(output)});
+        ->cross_entropy({logits.dtype(), logits.size(0), logits.size(1), ignored, smoothing,
+                         raw::data(logits), raw::data<int64_t>(target), raw::data(maxima),
+                         raw::data(totals), grad.defined() ? raw::data(grad) : nullptr,
+                         raw::data(output)});
     return output;
   }
 };

@@ -37,7 +37,7 @@ struct Normalize {
   Tensor forward(const Tensor& input, const Tensor& weight, const Tensor& bias) const {
     Tensor output = raw::allocate(layout(input), input.dtype(), input.device());
     if (output.numel() == 0) return output;
-    Backend(input.device())->layers().normalize(for_kernel(input, weight, raw::data(bias), output));
+    Backend(input.device())->normalize(for_kernel(input, weight, raw::data(bias), output));
     return output;
   }
 
@@ -51,10 +51,9 @@ struct Normalize {
     if (input.numel() == 0) return raw::full(2 * channels, 0, input.dtype(), input.device());
     Tensor all = raw::empty(input.numel() + 2 * channels, input.dtype(), input.device());
     Backend(input.device())
-        ->layers()
-        .normalize_backward({for_kernel(input, saved.input(1), nullptr, all),
-                             raw::data(packed_as(grad, format)), address(all, input.numel()),
-                             address(all, input.numel() + channels)});
+        ->normalize_backward({for_kernel(input, saved.input(1), nullptr, all),
+                              raw::data(packed_as(grad, format)), address(all, input.numel()),
+                              address(all, input.numel() + channels)});
     return all;
   }
 

@@ -41,7 +41,7 @@ struct Pool {
                           .marks = marks.defined() ? raw::data(marks) : nullptr};
     const Tensor output = empty_images(input, args.output_height(), args.output_width());
     args.output = raw::data(output);
-    if (output.numel() > 0) Backend(input.device())->layers().pool(args);
+    if (output.numel() > 0) Backend(input.device())->pool(args);
     if (!output.is_contiguous(format)) return packed_as(output, format);
     return raw::alias(output, Geometry::packed(name, output.sizes(), format));
   }

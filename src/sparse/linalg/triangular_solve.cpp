@@ -28,10 +28,16 @@ struct Solve {
     const auto& plan = pattern->derived({"solve plan", {upper ? 1 : 0, transposed ? 1 : 0}},
                                         [] { return std::make_shared<kernels::PlanCache>(); });
     Backend(rhs.device())
-        ->triangular_solve(
-            {rhs.dtype(), upper != transposed, rhs.size(0), sparse::for_kernel(lines), rhs.size(1),
-             raw::data(sparse::in_line_order(lines, values)), raw::data(raw::packed(diagonal)),
-             raw::data(raw::packed(rhs)), raw::data(solution), plan.get()});
+        ->triangular_solve({.dtype = rhs.dtype(),
+                            .upper = upper != transposed,
+                            .size = rhs.size(0),
+                            .rows = sparse::for_kernel(lines),
+                            .width = rhs.size(1),
+                            .values = raw::data(sparse::in_line_order(lines, values)),
+                            .diagonal = raw::data(raw::packed(diagonal)),
+                            .rhs = raw::data(raw::packed(rhs)),
+                            .solution = raw::data(solution),
+                            .plan = plan.get()});
     return solution;
   }
 

@@ -7,6 +7,7 @@
 #include "sparse/ops/products.h"
 #include "sparse/ops/spmm.h"
 #include "sparse/pattern/align.h"
+#include "tensor/backend.h"
 
 namespace lacuna::sparse {
 namespace {
@@ -26,7 +27,8 @@ Scoring paired(const char* op, const Tensor& mask, const Tensor& query, const Te
       op, mask.sizes());
   const Tensor shown = CoalescedView(op, "mask", mask).values;
   // Asking would make the host wait for a GPU.
-  if (!shown.is_cpu() || !shown.all().item<bool>()) scoring.hidden = (~shown).unsqueeze(1);
+  if (table_of(shown.device()).asynchronous || !shown.all().item<bool>())
+    scoring.hidden = (~shown).unsqueeze(1);
   return scoring;
 }
 

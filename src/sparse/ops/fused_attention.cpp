@@ -12,7 +12,6 @@
 #include "sparse/ops/softmax.h"
 #include "sparse/ops/spmm.h"
 #include "sparse/pattern/row_tiles.h"
-#include "tensor/backend.h"
 #include "tensor/raw.h"
 
 namespace lacuna::sparse {
@@ -179,9 +178,7 @@ class Attention final : public autograd::FusedOp {
       const Tensor scores = scores_in(scoring, rows);
       const Tensor weights =
           for_backward ? rows.entries_of(weights_) : empty_as(scores, scores.sizes());
-      Backend(value.device())
-          ->softmax({value.dtype(), false, true, rows.segments(), heads, raw::data(scores),
-                     raw::data(weights)});
+      raw::segment_softmax_into(weights, scores, {rows.segments(), heads}, false, true);
       rows.spmm_into(output, dropped(weights, rows), value);
     });
     return output;
@@ -195,11 +192,9 @@ class Attention final : public autograd::FusedOp {
     if (scores.is_wanted()) {
       for_each_row_tile(*pattern_, 0, width_of(scoring), [&](const RowTile& rows) {
         scores.add_rows(rows, [&](const Tensor& to) {
-          Backend(value.device())
-              ->softmax_backward({value.dtype(), false, rows.segments(), value.size(1),
-                                  raw::data(rows.entries_of(weights_)),
-                                  raw::data(dropped(rows.sddmm(grad, value), rows)),
-                                  raw::data(to)});
+          raw::segment_softmax_backward_into(to, rows.entries_of(weights_),
+                                             dropped(rows.sddmm(grad, value), rows),
+                                             {rows.segments(), value.size(1)}, false);
         });
       });
     }

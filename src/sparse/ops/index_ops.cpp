@@ -59,7 +59,7 @@ struct Reorder {
   bool to_groups;
 
   Tensor forward(const Tensor& input) const {
-    return raw::gather(input, to_groups ? map->runs().order : map->places());
+    return raw::gather(input, to_groups ? map->segments().order : map->inverse_order());
   }
   Tensor backward(const Saved&, const Tensor& grad, size_t) const {
     return autograd::apply(Reorder{map, !to_groups}, grad);
@@ -67,8 +67,9 @@ struct Reorder {
 };
 
 Tensor reorder(const Tensor& input, IndexMapPtr map, bool to_groups) {
-  return map->runs().order.defined() ? autograd::apply(Reorder{std::move(map), to_groups}, input)
-                                     : input;
+  return map->segments().order.defined()
+             ? autograd::apply(Reorder{std::move(map), to_groups}, input)
+             : input;
 }
 
 }  // namespace

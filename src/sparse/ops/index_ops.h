@@ -18,7 +18,7 @@ Tensor gather(const Tensor& input, IndexMapPtr map, int64_t dim = 0, int64_t dim
 Tensor gather_backward(const Tensor& grad, const IndexMapPtr& map, int64_t dim, IntArrayRef sizes);
 /// result[t] = the sum of input[i] over the sources i of t, along `dim`.
 Tensor segment_sum(const Tensor& input, IndexMapPtr map, int64_t dim = 0);
-/// `base` plus those sums.
+/// `base` plus those sums, in the dtype of `base`.
 Tensor segment_add(const Tensor& base, const Tensor& input, IndexMapPtr map, int64_t dim);
 
 /// Whether finding `part` things one by one beats a pass over the `whole`.

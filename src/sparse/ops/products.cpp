@@ -9,7 +9,6 @@
 #include "sparse/ops/spmm.h"
 #include "sparse/pattern/align.h"
 #include "sparse/pattern/edge_list.h"
-#include "tensor/backend.h"
 #include "tensor/raw.h"
 
 namespace lacuna::sparse {
@@ -66,10 +65,7 @@ Tensor extreme_product(const PatternPtr& pattern, const Tensor& given, const Ten
   const bool tracked = static_cast<bool>(autograd::tracking_of({values, dense}));
   const Tensor chosen =
       raw::empty(height * width, tracked ? kInt32 : dense.dtype(), other.device());
-  Backend(other.device())
-      ->spmm_select({dense.dtype(), largest, height, for_kernel(rows), dense.size(0), width,
-                     raw::data(values), raw::data(dense), raw::data<int32_t>(chosen),
-                     tracked ? nullptr : raw::data(chosen)});
+  raw::spmm_select_into(chosen, rows.offsets, rows.indices, values, dense, largest);
   if (!tracked) return raw::reshaped(chosen, {height, width}).to(other.dtype());
 
   const Tensor stored = (run_lengths(rows.offsets) > 0).unsqueeze(1);

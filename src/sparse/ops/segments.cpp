@@ -4,6 +4,7 @@
 #include "lacuna/sparse.h"
 #include "sparse/ops/index_ops.h"
 #include "sparse/ops/softmax.h"
+#include "tensor/backend.h"
 #include "tensor/index_checks.h"
 #include "tensor/ranges.h"
 #include "tensor/raw.h"
@@ -131,7 +132,7 @@ Tensor segment_max(const Tensor& values, const Tensor& index, int64_t segments) 
 Tensor segment_softmax(const Tensor& values, const Tensor& index, int64_t segments) {
   const IndexMapPtr map = segments_of("sparse::segment_softmax", values, index, segments);
   check_floating("sparse::segment_softmax", "values", values);
-  if (map->sums_without_waiting() && segments <= 16 * map->count())
+  if (table_of(values.device()).asynchronous && segments <= 16 * map->count())
     return segment_softmax(values, map, false);
   // Segments without rows play no part, and should cost nothing however many there are.
   const IndexMap::Groups& groups = map->groups();

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "kernels/arguments.h"
+#include "kernels/reductions.h"
 #include "lacuna/core/tensor.h"
 #include "tensor/index_map.h"
 

@@ -9,6 +9,7 @@
 #include "sparse/ops/index_ops.h"
 #include "sparse/ops/shape.h"
 #include "sparse/pattern/align.h"
+#include "tensor/backend.h"
 #include "tensor/ranges.h"
 #include "tensor/raw.h"
 
@@ -53,7 +54,7 @@ IndexMapPtr stepping_within(const Tensor& coordinates, int64_t start, int64_t en
 
 /// By bisection once that beats a scan, so that a loop over the rows does not take quadratic time.
 IndexMapPtr sorted_within(const Tensor& ascending, int64_t start, int64_t end) {
-  const int64_t worth_searching = ascending.is_cpu() ? 1 << 13 : 1 << 16;
+  const int64_t worth_searching = table_of(ascending.device()).asynchronous ? 1 << 16 : 1 << 13;
   if (ascending.numel() < worth_searching) return stepping_within(ascending, start, end, 1);
   const Tensor below = tensor({start - 1, end - 1}, ascending.device());
   const Tensor found = first_above(ascending, below);

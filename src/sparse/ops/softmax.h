@@ -7,11 +7,11 @@
 
 namespace lacuna::sparse {
 
-/// Softmax or its logarithm along a valid `dim` of a dense floating tensor: the same op as over the
-/// rows of a sparse one, with rows of equal length.
-Tensor softmax_along(const Tensor& input, int64_t dim, bool log);
-
-/// The same over the rows of `values` that have the same target.
+/// Softmax or its logarithm over the rows of floating `values` that have the same target. A segment
+/// that is all -inf is masked: it gives 0 rather than NaN.
 Tensor segment_softmax(const Tensor& values, const IndexMapPtr& map, bool log);
+
+/// The same over segments of equal length: the lines along a valid `dim`.
+Tensor uniform_segment_softmax(const Tensor& values, int64_t dim, bool log, bool masked);
 
 }  // namespace lacuna::sparse

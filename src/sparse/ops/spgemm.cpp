@@ -9,7 +9,6 @@
 #include <vector>
 
 #include "autograd/op.h"
-#include "kernels/host.h"
 #include "sparse/ops/spmm.h"
 #include "sparse/pattern/coalesced_view.h"
 #include "tensor/backend.h"
@@ -47,9 +46,16 @@ struct Contract {
     const Tensor result = raw::empty(nnz, first.dtype(), first.device());
     const IntArrayRef sizes = patterns[kProduct]->sizes();
     Backend(first.device())
-        ->spgemm({first.dtype(), to_left, sizes[dim], sizes[1 - dim], for_kernel(left),
-                  for_kernel(right), for_kernel(product), raw::data(given), raw::data(factors),
-                  raw::data(result)});
+        ->spgemm({.dtype = first.dtype(),
+                  .to_left = to_left,
+                  .rows = sizes[dim],
+                  .columns = sizes[1 - dim],
+                  .left = for_kernel(left),
+                  .right = for_kernel(right),
+                  .product = for_kernel(product),
+                  .given = raw::data(given),
+                  .right_values = raw::data(factors),
+                  .output = raw::data(result)});
     return left.order.defined() ? raw::scatter(result, left.order, nnz) : result;
   }
 
@@ -73,8 +79,8 @@ Tensor contract(const Patterns& patterns, size_t output, const Tensor& first,
 /// Lists the pairs of entries that meet and merges them, a few rows at a time, because pairs may
 /// outnumber the entries of the product by far.
 PatternPtr merge_pairs(const char* op, const PatternImpl& left, const PatternImpl& right) {
-  // Each part makes the host wait for a GPU several times.
-  const int64_t pairs_at_once = left.device().is_cpu() ? 1 << 20 : 1 << 25;
+  // Each part makes the host wait for an asynchronous device several times.
+  const int64_t pairs_at_once = table_of(left.device()).asynchronous ? 1 << 25 : 1 << 20;
   const DimVector sizes = {left.sizes()[0], right.sizes()[1]};
 
   const Tensor& offsets = right.compressed(0).offsets;
@@ -109,22 +115,28 @@ PatternPtr merge_pairs(const char* op, const PatternImpl& left, const PatternImp
                                        left.device(), true);
 }
 
-PatternPtr mark_columns(const PatternImpl& left, const PatternImpl& right) {
+/// Null if the device has no kernel for it, or that declines.
+PatternPtr pattern_from_kernel(const PatternImpl& left, const PatternImpl& right) {
+  const Device device = left.device();
+  if (table_of(device).spgemm_pattern == nullptr) return nullptr;
   const DimVector sizes = {left.sizes()[0], right.sizes()[1]};
-  const kernels::ProductPattern args = {sizes[0], sizes[1], for_kernel(left.compressed(0)),
-                                        for_kernel(right.compressed(0))};
-  const Tensor pairs = raw::gather(run_lengths(right.compressed(0).offsets), left.coordinates(1));
-  if (pairs.sum().item<int64_t>() > PatternImpl::kMaxEntries)
-    PatternImpl::check_entry_count(kernels::count_product_on_cpu(args));
-  const Tensor offsets = raw::empty(sizes[0] + 1, kInt32, kCPU);
+  const Tensor offsets = raw::empty(sizes[0] + 1, kInt32, device);
   Tensor columns;
-  kernels::list_product_on_cpu(args, raw::data<int32_t>(offsets), [&](int64_t entries) {
-    columns = raw::empty(entries, kInt32, kCPU);
+  const auto allocate_indices = [&](int64_t entries) {
+    PatternImpl::check_entry_count(entries);
+    columns = raw::empty(entries, kInt32, device);
     return raw::data<int32_t>(columns);
-  });
+  };
+  if (!Backend(device)->spgemm_pattern({.rows = sizes[0],
+                                        .columns = sizes[1],
+                                        .left = for_kernel(left.compressed(0)),
+                                        .right = for_kernel(right.compressed(0)),
+                                        .offsets = raw::data<int32_t>(offsets),
+                                        .allocate_indices = allocate_indices}))
+    return nullptr;
   const int64_t nnz = columns.numel();
   return std::make_shared<PatternImpl>(
-      sizes, nnz, std::vector{raw::expand_offsets(offsets, nnz), columns}, kCPU, true);
+      sizes, nnz, std::vector{raw::expand_offsets(offsets, nnz), columns}, device, true);
 }
 
 /// Each row of a product is at least as long as the longest that it adds up. That refuses most
@@ -147,9 +159,8 @@ PatternPtr find_product_pattern(const char* op, const PatternImpl& left, const P
     return PatternImpl::without_entries({left.sizes()[0], columns}, left.device());
   if (left.sizes()[0] * std::min(columns, right.nnz()) > PatternImpl::kMaxEntries)
     check_longest_rows(op, left, right);
-  // Lines of bits would cost more than the entries of a very wide product.
-  const bool marks = left.device().is_cpu() && columns <= 16 * (left.nnz() + right.nnz());
-  return marks ? mark_columns(left, right) : merge_pairs(op, left, right);
+  if (PatternPtr found = pattern_from_kernel(left, right)) return found;
+  return merge_pairs(op, left, right);
 }
 
 /// The last product that a pattern was the left operand of.

@@ -7,7 +7,6 @@
 
 #include "autograd/op.h"
 #include "sparse/ops/index_ops.h"
-#include "tensor/backend.h"
 #include "tensor/raw.h"
 
 namespace lacuna::sparse {
@@ -51,11 +50,12 @@ struct Spmm {
       block = {block.columns, block.rows};
     }
     Tensor output = raw::empty(sizes, dense.dtype(), dense.device());
-    Backend(dense.device())
-        ->spmm({dense.dtype(), raw::SegmentedRows::between(lines.offsets, units.nnz()).segments,
-                raw::data<int32_t>(lines.indices), dense.sizes()[0], heads_of(dense),
-                dense.sizes().back(), raw::data(weights), raw::data(raw::packed(dense)),
-                raw::data(output), block.rows, block.columns, blocked ? nullptr : order_of(lines)});
+    raw::spmm_into(output, lines.offsets, lines.indices, weights, raw::packed(dense),
+                   heads_of(dense),
+                   {.block_rows = block.rows,
+                    .block_columns = block.columns,
+                    .order = blocked ? nullptr : order_of(lines),
+                    .plan = lines.spmm_plan.get()});
     return output;
   }
 
@@ -80,16 +80,9 @@ struct Sddmm {
     // The kernel prefetches for its second operand, which should be the one that is read at random.
     const BlockSize block = pattern->block_size();
     const bool by_columns = block.area() == 1 && goes_by_columns(*pattern);
-    const Tensor steady = raw::packed(by_columns ? y : x);
-    const Tensor scattered = raw::packed(by_columns ? x : y);
-    Tensor output = raw::empty(sizes, x.dtype(), x.device());
-    Backend(x.device())
-        ->sddmm({x.dtype(), pattern->nnz(),
-                 raw::data<int32_t>(pattern->coordinates(by_columns ? 1 : 0)),
-                 raw::data<int32_t>(pattern->coordinates(by_columns ? 0 : 1)), scattered.sizes()[0],
-                 heads_of(x), x.sizes().back(), raw::data(steady), raw::data(scattered),
-                 raw::data(output), block.rows, block.columns});
-    return output;
+    return raw::sddmm(pattern->coordinates(by_columns ? 1 : 0),
+                      pattern->coordinates(by_columns ? 0 : 1), raw::packed(by_columns ? y : x),
+                      raw::packed(by_columns ? x : y), block.rows, block.columns);
   }
 
   static Saves saves(size_t input) { return Saves::input(1 - input); }
@@ -106,8 +99,9 @@ Tensor for_kernel(const Tensor& tensor) {
 }
 
 kernels::Csr for_kernel(const PatternImpl::CsrView& lines) {
-  return {lines.indices.numel(), raw::data<int32_t>(lines.offsets),
-          raw::data<int32_t>(lines.indices)};
+  return {.entries = lines.indices.numel(),
+          .offsets = raw::data<int32_t>(lines.offsets),
+          .indices = raw::data<int32_t>(lines.indices)};
 }
 
 Tensor in_line_order(const PatternImpl::CsrView& lines, const Tensor& values) {

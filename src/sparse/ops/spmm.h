@@ -1,6 +1,6 @@
 #pragma once
 
-#include "kernels/arguments.h"
+#include "kernels/sparse_products.h"
 #include "lacuna/core/tensor.h"
 #include "tensor/pattern.h"
 

@@ -8,7 +8,7 @@
 #include <vector>
 
 #include "autograd/meta.h"
-#include "kernels/host.h"
+#include "lacuna/parallel.h"
 #include "sparse/ops/index_ops.h"
 #include "sparse/pattern/coalesced_view.h"
 #include "support/function_ref.h"
@@ -24,10 +24,9 @@ bool same_bytes(const Tensor& a, const Tensor& b) {
   if (a.dtype() != b.dtype()) return false;
   const int64_t bytes = a.numel() * a.element_size();
   std::atomic<bool> same = true;
-  kernels::run_cpu_tasks(kernels::ceil_div(bytes, kBytesPerTask), [&](int64_t task) {
-    const int64_t first = task * kBytesPerTask;
-    if (same && std::memcmp(raw::data<char>(a) + first, raw::data<char>(b) + first,
-                            std::min(kBytesPerTask, bytes - first)) != 0)
+  parallel_for(0, bytes, kBytesPerTask, [&](int64_t first, int64_t last) {
+    if (same &&
+        std::memcmp(raw::data<char>(a) + first, raw::data<char>(b) + first, last - first) != 0)
       same = false;
   });
   return same;

@@ -4,19 +4,18 @@
 #include <bit>
 #include <vector>
 
-#include "kernels/host.h"
 #include "tensor/backend.h"
 #include "tensor/raw.h"
 
 namespace lacuna::sparse {
 namespace {
 
-/// So many that starting the kernels costs little. On a CPU, so few that temporaries stay in the
+/// So many that starting the kernels costs little. In a task, so few that temporaries stay in the
 /// second-level cache. A GPU would be done with that many before the next launch arrives, so there
 /// the size only bounds memory. A power of two, so that a pattern caches few cuts.
-int64_t entries_per_tile(Device device, int64_t width) {
-  const int64_t entries = device.is_cpu() ? std::clamp<int64_t>((1 << 15) / width, 256, 4096)
-                                          : std::max<int64_t>((1 << 26) / width, 256);
+int64_t entries_per_tile(bool in_tasks, int64_t width) {
+  const int64_t entries = in_tasks ? std::clamp<int64_t>((1 << 15) / width, 256, 4096)
+                                   : std::max<int64_t>((1 << 26) / width, 256);
   return static_cast<int64_t>(std::bit_floor(static_cast<uint64_t>(entries)));
 }
 
@@ -50,7 +49,7 @@ Cut cut_into_tiles(const PatternImpl& pattern, int64_t dim, int64_t entries) {
 }  // namespace
 
 kernels::SegmentBounds RowTile::segments() const {
-  return {line_count(), entry_count(), raw::data<int32_t>(offsets), 0};
+  return raw::SegmentedRows::between(offsets, entry_count()).segments;
 }
 
 Tensor RowTile::lines_of(const Tensor& per_line) const {
@@ -69,33 +68,27 @@ Tensor RowTile::spread(const Tensor& per_line) const {
 }
 
 Tensor RowTile::sddmm(const Tensor& own, const Tensor& other) const {
-  Tensor result = raw::empty({entry_count(), own.size(1)}, own.dtype(), own.device());
-  Backend(own.device())
-      ->sddmm({own.dtype(), entry_count(), raw::data<int32_t>(ids), raw::data<int32_t>(indices),
-               other.size(0), own.size(1), own.size(2), raw::data(own), raw::data(other),
-               raw::data(result)});
-  return result;
+  return raw::sddmm(ids, indices, own, other);
 }
 
 void RowTile::spmm_into(const Tensor& per_line, const Tensor& weights, const Tensor& other) const {
-  Backend(other.device())
-      ->spmm({other.dtype(), segments(), raw::data<int32_t>(indices), other.size(0), other.size(1),
-              other.size(2), raw::data(weights), raw::data(other), raw::data(lines_of(per_line))});
+  raw::spmm_into(lines_of(per_line), offsets, indices, weights, other, other.size(1));
 }
 
 void RowTile::sum_into(const Tensor& per_line, const Tensor& terms) const {
-  Backend(terms.device())
-      ->reduce({kernels::ReduceKind::Sum, terms.dtype(), segments(),
-                product(terms.sizes().slice(1)), raw::data(terms), raw::data(lines_of(per_line))});
+  raw::reduce_into(lines_of(per_line), kernels::ReduceKind::Sum, terms,
+                   raw::SegmentedRows::between(offsets, terms.sizes()));
 }
 
 void for_each_row_tile(const PatternImpl& pattern, int64_t dim, int64_t width,
                        FunctionRef<void(const RowTile&)> body) {
-  const int64_t entries = entries_per_tile(pattern.device(), width);
-  const Cut& cut = pattern.derived({"pieces", {dim, entries}},
+  const auto run_tasks = table_of(pattern.device()).run_tasks;
+  const int64_t entries = entries_per_tile(run_tasks != nullptr, width);
+  const Cut& cut = pattern.derived({"row tiles", {dim, entries}},
                                    [&] { return cut_into_tiles(pattern, dim, entries); });
-  if (pattern.device().is_cpu()) {
-    kernels::run_cpu_tasks(std::ssize(cut.ordinary), [&](int64_t i) { body(cut.ordinary[i]); });
+  if (run_tasks != nullptr) {
+    run_tasks(
+        {.count = std::ssize(cut.ordinary), .task = [&](int64_t i) { body(cut.ordinary[i]); }});
   } else {
     std::ranges::for_each(cut.ordinary, body);
   }

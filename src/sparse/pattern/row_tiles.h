@@ -2,7 +2,7 @@
 
 #include <cstdint>
 
-#include "kernels/arguments.h"
+#include "kernels/segment_bounds.h"
 #include "support/function_ref.h"
 #include "tensor/pattern.h"
 

@@ -9,12 +9,15 @@
 #include <utility>
 #include <vector>
 
-#include "cpu/kernels.h"
+#include "cpu/memory.h"
 #include "cpu/parallel.h"
-#include "kernels/host.h"
+#include "kernels/sparse_products.h"
 
-namespace lacuna::kernels {
+namespace lacuna::cpu {
 namespace {
+
+using kernels::ceil_div;
+using kernels::SpgemmPattern;
 
 constexpr int kWordBits = 64;
 
@@ -27,7 +30,7 @@ class ColumnSet {
         used_(words_.size() + 1) {}
 
   /// Returns how many columns the row has.
-  int32_t add_row(const ProductPattern& args, int64_t row) {
+  int32_t add_row(const SpgemmPattern& args, int64_t row) {
     const auto [left, right] = std::pair(args.left, args.right);
     uint64_t* words = words_.data();
     int32_t* next = used_.data();
@@ -91,7 +94,7 @@ class Listing {
     if (size_ + more > capacity_) {
       constexpr int64_t kLeastCapacity = 1 << 14;
       capacity_ = std::max({kLeastCapacity, 2 * capacity_, size_ + more});
-      auto larger = std::make_unique<runtime::Scratch<int32_t>>(cpu::allocator(), capacity_);
+      auto larger = std::make_unique<runtime::Scratch<int32_t>>(allocator(), capacity_);
       std::copy_n(data(), size_, larger->data());
       columns_ = std::move(larger);
     }
@@ -108,15 +111,27 @@ class Listing {
 };
 
 template <class Body>
-void for_each_run_of_rows(const ProductPattern& args, const Body& body) {
+void for_each_run_of_rows(const SpgemmPattern& args, const Body& body) {
   constexpr int64_t kMostTasks = 64;
   const int64_t grain = std::max<int64_t>(1024, (args.left.entries + args.rows) / kMostTasks);
-  cpu::for_each_segment_run({args.rows, args.left.entries, args.left.offsets, 0}, grain, body);
+  for_each_segment_run({args.rows, args.left.entries, args.left.offsets, 0}, grain, body);
 }
 
-}  // namespace
+/// How many pairs of entries meet, which bounds the entries of the product.
+int64_t count_pairs(const SpgemmPattern& args) {
+  std::atomic<int64_t> total = 0;
+  for_each_range(args.left.entries, kTaskElements, [&](int64_t begin, int64_t end) {
+    int64_t count = 0;
+    for (int64_t a = begin; a < end; ++a) {
+      const int32_t* row = args.right.offsets + args.left.indices[a];
+      count += row[1] - row[0];
+    }
+    total += count;
+  });
+  return total;
+}
 
-int64_t count_product_on_cpu(const ProductPattern& args) {
+int64_t count_entries(const SpgemmPattern& args) {
   std::atomic<int64_t> total = 0;
   for_each_run_of_rows(args, [&](int64_t first, int64_t last) {
     ColumnSet set(args.columns);
@@ -130,8 +145,17 @@ int64_t count_product_on_cpu(const ProductPattern& args) {
   return total;
 }
 
-void list_product_on_cpu(const ProductPattern& args, int32_t* offsets,
-                         FunctionRef<int32_t*(int64_t)> make_indices) {
+}  // namespace
+
+bool spgemm_pattern(const SpgemmPattern& args) {
+  // Lines of bits would cost more than the entries of a very wide product.
+  if (args.columns > 16 * (args.left.entries + args.right.entries)) return false;
+  if (count_pairs(args) > INT32_MAX) {
+    // A product that is too large is refused before its columns fill the memory.
+    if (const int64_t entries = count_entries(args); entries > INT32_MAX)
+      args.allocate_indices(entries);
+  }
+  int32_t* offsets = args.offsets;
   std::mutex mutex;
   std::vector<std::pair<int64_t, Listing>> by_first_row;
   for_each_run_of_rows(args, [&](int64_t first, int64_t last) {
@@ -146,11 +170,12 @@ void list_product_on_cpu(const ProductPattern& args, int32_t* offsets,
   });
   offsets[0] = 0;
   std::partial_sum(offsets, offsets + args.rows + 1, offsets);
-  int32_t* indices = make_indices(offsets[args.rows]);
-  cpu::run_on_pool(std::ssize(by_first_row), [&](int64_t i) {
+  int32_t* indices = args.allocate_indices(offsets[args.rows]);
+  run_on_pool(std::ssize(by_first_row), [&](int64_t i) {
     const auto& [first, listing] = by_first_row[i];
     std::copy_n(listing.data(), listing.size(), indices + offsets[first]);
   });
+  return true;
 }
 
-}  // namespace lacuna::kernels
+}  // namespace lacuna::cpu

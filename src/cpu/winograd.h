@@ -2,15 +2,7 @@
 
 #include "kernels/layers.h"
 
-// The entries of the CPU's `LayerTable`.
-
 namespace lacuna::cpu {
-
-void normalize(const kernels::Normalize& args);
-void normalize_backward(const kernels::NormalizeBackward& args);
-void pool(const kernels::Pool& args);
-bool convolve(const kernels::Convolve& args);
-void cross_entropy(const kernels::CrossEntropy& args);
 
 /// A faster way for some float32 convolutions, which `convolve` takes where it can.
 bool suits_winograd(const kernels::Convolve& args);

@@ -1,10 +1,10 @@
 // The exponential that softmax and cross entropy need.
 
-#if defined(LACUNA_CPU_DECAY_INL_H) == defined(HWY_TARGET_TOGGLE)
-#ifdef LACUNA_CPU_DECAY_INL_H
-#undef LACUNA_CPU_DECAY_INL_H
+#if defined(LACUNA_CPU_EXP_NONPOSITIVE_INL_H) == defined(HWY_TARGET_TOGGLE)
+#ifdef LACUNA_CPU_EXP_NONPOSITIVE_INL_H
+#undef LACUNA_CPU_EXP_NONPOSITIVE_INL_H
 #else
-#define LACUNA_CPU_DECAY_INL_H
+#define LACUNA_CPU_EXP_NONPOSITIVE_INL_H
 #endif
 
 #include <numbers>
@@ -17,7 +17,7 @@ namespace lacuna::cpu::HWY_NAMESPACE {
 /// The exponential of x <= 0, or of NaN. Not having to reach overflow or the subnormals nearly
 /// halves the work.
 template <class T>
-HWY_INLINE Pack<T> decay(Pack<T> x) {
+HWY_INLINE Pack<T> exp_nonpositive(Pack<T> x) {
   using P = Pack<T>;
   if constexpr (sizeof(T) == 4) {
     // Adding this rounds to a whole number n, and leaves the biased exponent of 2^n in the low

@@ -1,0 +1,50 @@
+#pragma once
+
+#include <cstdint>
+
+#include "kernels/entry.h"
+
+namespace lacuna::kernels {
+
+/// output [batches, m, n] = a [batches, m, k] times b [batches, k, n], with k >= 1.
+struct Gemm {
+  /// Each batch is a row-major matrix or, if `transposed`, the transpose of one.
+  struct Matrix {
+    const void* data;
+    bool transposed;
+    /// Between the stored rows; at least their length.
+    int64_t row_stride;
+    /// May be 0.
+    int64_t batch_stride;
+  };
+
+  ScalarType dtype;  ///< of the sums, the output and the bias: float32 or float64
+  /// Of `a` and `b`. It differs from `dtype` only where `gemm_takes_storage`.
+  ScalarType storage;
+  int64_t batches;
+  int64_t m;
+  int64_t n;
+  int64_t k;
+  Matrix a;
+  Matrix b;
+  void* output;
+  /// If not null, n numbers that are added to every row of the output.
+  const void* bias = nullptr;
+};
+
+/// Asks whether a `Gemm` of these sizes is faster on operands in a 16-bit `storage` than on float32
+/// copies of them.
+struct GemmShape {
+  ScalarType storage;
+  int64_t batches;
+  int64_t m;
+  int64_t n;
+  int64_t k;
+};
+
+}  // namespace lacuna::kernels
+
+#define LACUNA_GEMM_KERNELS(ALL, CPU) \
+  ALL(void, gemm, Gemm)               \
+  CPU(bool, gemm_takes_storage, GemmShape)
+LACUNA_DECLARE_KERNELS(LACUNA_GEMM_KERNELS)

@@ -1,0 +1,133 @@
+#pragma once
+
+#include <cstdint>
+
+#include "kernels/entry.h"
+#include "kernels/segment_bounds.h"
+#include "support/function_ref.h"
+
+namespace lacuna::kernels {
+
+struct PlanCache;
+
+/// The rows of a matrix, within each of which `indices` ascends.
+struct Csr {
+  int64_t entries;
+  const int32_t* offsets;
+  const int32_t* indices;
+};
+
+/// output[i, h, :] = the sum over row i's entries e of values[e, h] * dense[columns[e], h, :].
+struct Spmm {
+  ScalarType dtype;  ///< float32 or float64
+  /// The entries of each output row. It has offsets and at least one entry; an empty row gives 0.
+  SegmentBounds rows;
+  const int32_t* columns;
+  int64_t dense_rows;
+  int64_t heads;
+  int64_t width;
+  const void* values;
+  const void* dense;
+  void* output;
+  /// With one head, an entry may be a block: values [e, block_rows, block_columns]. `rows` and
+  /// `columns` then count in blocks.
+  int64_t block_rows = 1;
+  int64_t block_columns = 1;
+  /// Without blocks, the values of entry e may be values[order[e]].
+  const int32_t* order = nullptr;
+  /// Without blocks, an array like the output that is added to it, or null.
+  const void* addend = nullptr;
+  /// If not null, it is kept from call to call with the same `rows` and `columns`.
+  PlanCache* plan = nullptr;
+};
+
+/// output[e, h] = dot(x[rows[e], h, :], y[columns[e], h, :]), with width >= 1. It is fastest
+/// when neighbouring entries share their row.
+struct Sddmm {
+  ScalarType dtype;  ///< float32 or float64
+  int64_t entries;
+  const int32_t* rows;
+  const int32_t* columns;
+  int64_t y_rows;
+  int64_t heads;
+  int64_t width;
+  const void* x;
+  const void* y;
+  void* output;
+  /// A promise that entries come in whole blocks of this size, each row by row.
+  int64_t block_rows = 1;
+  int64_t block_columns = 1;
+};
+
+/// output[i, j] = the first entry e of row i with the largest, or smallest, values[e] *
+/// dense[indices[e], j]. NaN beats all, and an empty row gives 0.
+struct SpmmSelect {
+  ScalarType dtype;  ///< float32 or float64
+  bool largest;
+  int64_t row_count;
+  Csr rows;
+  int64_t dense_rows;
+  int64_t width;
+  const void* values;
+  const void* dense;
+  int32_t* output;
+  /// If it is not null, it receives the products themselves, in place of `output`.
+  void* extremes = nullptr;
+};
+
+/// The values of product = left times right, from `given` values of left. With `to_left` it is the
+/// transpose of that map: from `given` values of the product, it gives at each entry (i, k) of left
+/// the sum over j of given[i, j] * right[k, j].
+struct Spgemm {
+  ScalarType dtype;  ///< float32 or float64
+  bool to_left;
+  /// Of the product.
+  int64_t rows;
+  int64_t columns;
+  Csr left;
+  Csr right;
+  /// It has exactly the entries that the other two give rise to, and at least one.
+  Csr product;
+  const void* given;
+  const void* right_values;
+  void* output;
+};
+
+/// The symbolic phase of `Spgemm`: the pattern of left times right, which both have entries.
+struct SpgemmPattern {
+  /// Of the product.
+  int64_t rows;
+  int64_t columns;
+  Csr left;
+  Csr right;
+  int32_t* offsets;
+  /// Gives the array for the product's `indices`, once their number is known. It must raise for
+  /// 2^31 or more.
+  FunctionRef<int32_t*(int64_t)> allocate_indices;
+};
+
+/// Solves (diagonal + the entries strictly above, or below, it) times solution = rhs [size, width].
+struct TriangularSolve {
+  ScalarType dtype;  ///< float32 or float64
+  bool upper;
+  int64_t size;
+  Csr rows;
+  int64_t width;
+  const void* values;
+  const void* diagonal;
+  const void* rhs;
+  void* solution;
+  /// Kept from call to call with the same `rows` and `upper`.
+  PlanCache* plan;
+};
+
+}  // namespace lacuna::kernels
+
+#define LACUNA_SPARSE_PRODUCT_KERNELS(ALL, CPU) \
+  ALL(void, spmm, Spmm)                         \
+  ALL(void, sddmm, Sddmm)                       \
+  ALL(void, spmm_select, SpmmSelect)            \
+  ALL(void, spgemm, Spgemm)                     \
+  CPU(bool, spgemm_pattern, SpgemmPattern)      \
+  ALL(void, triangular_solve, TriangularSolve)
+LACUNA_DECLARE_KERNELS(LACUNA_SPARSE_PRODUCT_KERNELS)
