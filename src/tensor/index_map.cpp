@@ -243,6 +243,11 @@ kernels::MoveAlongDim IndexMap::along_dim_arguments(const Tensor& output, const 
           .accumulate = accumulate};
 }
 
+void IndexMap::scatter_along_dim(const Tensor& output, const Tensor& input, bool accumulate) const {
+  const Tensor values = raw::packed(input);
+  Backend(input.device())->scatter_along_dim(along_dim_arguments(output, values, accumulate));
+}
+
 Tensor IndexMap::gather(const Tensor& input, int64_t dim, int64_t dims) const {
   // One line alone may be long, and the kernel for rows prefetches.
   if (!moves_along_dim(input, dims) || along_->length == count_ ||
@@ -256,8 +261,7 @@ Tensor IndexMap::gather(const Tensor& input, int64_t dim, int64_t dims) const {
 void IndexMap::scatter_into(const Tensor& output, const Tensor& input, int64_t dim,
                             int64_t dims) const {
   if (output.is_contiguous() && scatters_along_dim(input))
-    return Backend(input.device())
-        ->scatter_along_dim(along_dim_arguments(output, raw::packed(input), false));
+    return scatter_along_dim(output, input, false);
   if (distinct_ || groups().size() == count_)
     return write_slices(output, input, targets(), dim, dims);
   const Tensor lasts = last_sources();
@@ -286,8 +290,7 @@ Tensor IndexMap::segment_reduce(ReduceKind reduction, const Tensor& input, int64
 Tensor IndexMap::reduce_by_scatter(ReduceKind reduction, const Tensor& input, int64_t dim) const {
   if (reduction == ReduceKind::Sum && scatters_along_dim(input)) {
     Tensor sums = raw::full(range_, 0, input.dtype(), input.device());
-    Backend(input.device())
-        ->scatter_along_dim(along_dim_arguments(sums, raw::packed(input), !distinct_));
+    scatter_along_dim(sums, input, !distinct_);
     return sums;
   }
   if (distinct_ && !grouped_) return raw::scatter(input, targets(), range_, dim);
@@ -332,8 +335,7 @@ bool IndexMap::sums_by_spmm(const Tensor& input) const {
 void IndexMap::add_into(const Tensor& output, const Tensor& input, int64_t dim,
                         int64_t dims) const {
   if (output.is_contiguous() && adds_along_dim(output, input))
-    return Backend(input.device())
-        ->scatter_along_dim(along_dim_arguments(output, raw::packed(input), true));
+    return scatter_along_dim(output, input, true);
   Tensor index = targets();
   Tensor sums = input;
   if (!distinct_ && never_waits_) {

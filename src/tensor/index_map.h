@@ -121,6 +121,7 @@ class IndexMap {
   bool adds_along_dim(const Tensor& output, const Tensor& input) const;
   kernels::MoveAlongDim along_dim_arguments(const Tensor& output, const Tensor& input,
                                             bool accumulate) const;
+  void scatter_along_dim(const Tensor& output, const Tensor& input, bool accumulate) const;
   /// Whether few groups are empty and rows are long, so that SpMM puts sums straight in place.
   bool sums_by_spmm(const Tensor& input) const;
 

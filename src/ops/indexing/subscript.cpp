@@ -8,6 +8,7 @@
 #include "lacuna/ops/tensor_index.h"
 #include "ops/indexing/put.h"
 #include "sparse/ops/index_ops.h"
+#include "tensor/backend.h"
 #include "tensor/index_checks.h"
 #include "tensor/raw.h"
 
@@ -90,7 +91,7 @@ class Subscript {
                    lowest < -size ? lowest : highest, size);
   }
 
-  Tensor wrapped_on_gpu(const Tensor& index) const {
+  Tensor wrapped_without_waiting(const Tensor& index) const {
     const int64_t size = view_.size(dim_);
     return checked_indices({"{0}: index {2} is out of range for a dim of size {3}.", op_},
                            where((index < 0) & (index >= -size), index + size, index), size,
@@ -102,7 +103,8 @@ class Subscript {
     const Tensor index = tensor.to(view_.device());
     if (index.dtype() == kBool) return add_mask(index);
     check_index_type(op_, "an index", index);
-    if (tensor.is_cuda() && index.dim() > 0) return add_pick(wrapped_on_gpu(index.to(kInt64)));
+    if (table_of(tensor.device()).asynchronous && index.dim() > 0)
+      return add_pick(wrapped_without_waiting(index.to(kInt64)));
     const auto lowest = index.numel() > 0 ? index.min().item<int64_t>() : 0;
     if (index.numel() > 0) check_position(lowest, index.max().item<int64_t>());
     if (index.dim() == 0) {

@@ -76,8 +76,8 @@ Tensor contract(const Patterns& patterns, size_t output, const Tensor& first,
       .to(first.dtype());
 }
 
-/// Lists the pairs of entries that meet and merges them, a few rows at a time, because pairs may
-/// outnumber the entries of the product by far.
+/// The composed form of `spgemm_pattern`. It lists the pairs of entries that meet and merges them,
+/// a few rows at a time, because pairs may outnumber the entries of the product by far.
 PatternPtr merge_pairs(const char* op, const PatternImpl& left, const PatternImpl& right) {
   // Each part makes the host wait for an asynchronous device several times.
   const int64_t pairs_at_once = table_of(left.device()).asynchronous ? 1 << 25 : 1 << 20;

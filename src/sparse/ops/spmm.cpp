@@ -75,8 +75,10 @@ struct Sddmm {
   PatternPtr pattern;
 
   Tensor forward(const Tensor& x, const Tensor& y) const {
-    const DimVector sizes = joined(pattern->nnz(), x.sizes().slice(1, x.dim() - 2));
-    if (pattern->nnz() == 0 || x.numel() == 0) return raw::full(sizes, 0, x.dtype(), x.device());
+    if (pattern->nnz() == 0 || x.numel() == 0) {
+      const DimVector sizes = joined(pattern->nnz(), x.sizes().slice(1, x.dim() - 2));
+      return raw::full(sizes, 0, x.dtype(), x.device());
+    }
     // The kernel prefetches for its second operand, which should be the one that is read at random.
     const BlockSize block = pattern->block_size();
     const bool by_columns = block.area() == 1 && goes_by_columns(*pattern);
