@@ -4,7 +4,6 @@
 #include <cfloat>
 #include <cmath>
 
-#include "kernels/cross_entropy.h"
 #include "kernels/layers.h"
 #include "ops/elementwise/pointwise.h"
 #include "sparse/ops/index_ops.h"
@@ -64,18 +63,17 @@ struct CrossEntropy {
         raw::empty((grad.defined() ? logits : target).sizes(), logits.dtype(), logits.device());
     if (output.numel() == 0) return output;
     Backend(logits.device())
-        ->layers()
-        .cross_entropy({.dtype = logits.dtype(),
-                        .rows = logits.size(0),
-                        .classes = logits.size(1),
-                        .ignored = ignored,
-                        .smoothing = smoothing,
-                        .logits = raw::data(logits),
-                        .targets = raw::data<int64_t>(target),
-                        .maxima = raw::data(maxima),
-                        .totals = raw::data(totals),
-                        .grad = grad.defined() ? raw::data(grad) : nullptr,
-                        .output = raw::data(output)});
+        ->cross_entropy({.dtype = logits.dtype(),
+                         .rows = logits.size(0),
+                         .classes = logits.size(1),
+                         .ignored = ignored,
+                         .smoothing = smoothing,
+                         .logits = raw::data(logits),
+                         .targets = raw::data<int64_t>(target),
+                         .maxima = raw::data(maxima),
+                         .totals = raw::data(totals),
+                         .grad = grad.defined() ? raw::data(grad) : nullptr,
+                         .output = raw::data(output)});
     return output;
   }
 };

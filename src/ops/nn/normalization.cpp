@@ -46,8 +46,7 @@ struct Normalize {
     const Tensor output = empty_like_input(input);
     if (output.numel() > 0) {
       Backend(input.device())
-          ->layers()
-          .normalize(for_kernel(input, weight, raw::data(bias), moments, output));
+          ->normalize(for_kernel(input, weight, raw::data(bias), moments, output));
     }
     return {output, moments};
   }
@@ -73,8 +72,7 @@ struct Normalize {
     }
     if (is_empty) return;
     Backend(input.device())
-        ->layers()
-        .normalize_backward(
+        ->normalize_backward(
             {.forward = for_kernel(input, weight, nullptr, saved.output(1), requests[0].gradient),
              .grad = raw::data(packed_as(grad, format)),
              .weight_grad = raw::data(requests[1].gradient),

@@ -13,7 +13,6 @@
 #include "sparse/ops/softmax.h"
 #include "sparse/ops/spmm.h"
 #include "sparse/pattern/row_tiles.h"
-#include "tensor/backend.h"
 #include "tensor/raw.h"
 
 namespace lacuna::sparse {
@@ -181,14 +180,7 @@ struct Attention {
       const Tensor scores = scores_in(scoring, rows);
       const Tensor weights =
           keeps_softmax ? rows.entries_of(softmax) : empty_as(scores, scores.sizes());
-      Backend(value.device())
-          ->softmax({.dtype = value.dtype(),
-                     .log = false,
-                     .masked = true,
-                     .segments = rows.segments(),
-                     .width = heads,
-                     .input = raw::data(scores),
-                     .output = raw::data(weights)});
+      raw::segment_softmax_into(weights, scores, {rows.segments(), heads}, false, true);
       rows.spmm_into(output, dropped(weights, inputs[kDraws], rows), value);
     });
     return {output, softmax};
@@ -207,14 +199,8 @@ struct Attention {
       for_each_row_tile(*pattern, 0, width_of(scoring), [&](const RowTile& rows) {
         scores.add_rows(rows, [&](const Tensor& to) {
           const Tensor of_softmax = dropped(rows.sddmm(grad, value), draws, rows);
-          Backend(value.device())
-              ->softmax_backward({.dtype = value.dtype(),
-                                  .log = false,
-                                  .segments = rows.segments(),
-                                  .width = value.size(1),
-                                  .y = raw::data(rows.entries_of(softmax)),
-                                  .grad = raw::data(of_softmax),
-                                  .output = raw::data(to)});
+          raw::segment_softmax_backward_into(to, rows.entries_of(softmax), of_softmax,
+                                             {rows.segments(), value.size(1)}, false);
         });
       });
     }

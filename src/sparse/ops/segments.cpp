@@ -5,6 +5,7 @@
 #include "sparse/ops/index_ops.h"
 #include "sparse/ops/softmax.h"
 #include "sparse/pattern/handles.h"
+#include "tensor/backend.h"
 #include "tensor/ranges.h"
 #include "tensor/raw.h"
 
@@ -132,7 +133,7 @@ Tensor segment_min(const Tensor& values, const Segments& segments) {
 Tensor segment_softmax(const Tensor& values, const Segments& segments) {
   const IndexMapPtr& map = map_for("sparse::segment_softmax", values, segments);
   check_floating("sparse::segment_softmax", "values", values);
-  if (map->sums_without_waiting() && map->range() <= 16 * map->count())
+  if (table_of(values.device()).asynchronous && map->range() <= 16 * map->count())
     return segment_softmax(values, map, false);
   // Segments without rows play no part, and should cost nothing however many there are.
   const IndexMapPtr& occupied = segments.impl().onto_occupied.get([&] {

@@ -34,8 +34,8 @@ void check_matrix(const char* op, const PatternImpl& pattern) {
 CsrView csr_view(const char* op, const PatternImpl& pattern, int64_t dim) {
   check_matrix(op, pattern);
   check_format(op, pattern.sizes(), {kSparseCsr});
-  const auto& [offsets, indices, order] = pattern.compressed(dim);
-  return {sealed(offsets), sealed(indices), sealed(order)};
+  const PatternImpl::CsrView& view = pattern.compressed(dim);
+  return {sealed(view.offsets), sealed(view.indices), sealed(view.order)};
 }
 
 }  // namespace
