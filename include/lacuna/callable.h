@@ -12,7 +12,7 @@ template <class Function>
 void check_callable(const char* op, const Function& function) {
   if constexpr (std::is_pointer_v<Function> || requires { function.target_type(); }) {
     if (function == nullptr)
-      throw Error(std::string(op) + ": the function is empty. Pass one that can be called.");
+      throw ValueError(std::string(op) + ": the function is empty. Pass one that can be called.");
   }
 }
 

@@ -97,10 +97,11 @@ Accumulator::Accumulator(Tensor leaf) : leaf_(std::move(leaf)), pattern_(leaf_.i
 }
 
 const Tensor& Accumulator::leaf() const {
-  LACUNA_REQUIRE(fits_leaf(),
-                 "backward: a leaf, now of sizes {}, changed its sizes, dtype, device or pattern "
-                 "after the graph was recorded. Run the forward pass again.",
-                 leaf_.sizes());
+  LACUNA_REQUIRE_STATE(
+      fits_leaf(),
+      "backward: a leaf, now of sizes {}, changed its sizes, dtype, device or pattern "
+      "after the graph was recorded. Run the forward pass again.",
+      leaf_.sizes());
   return leaf_;
 }
 

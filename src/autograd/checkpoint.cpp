@@ -76,7 +76,7 @@ class Segment final : public Node, public std::enable_shared_from_this<Segment> 
 
  private:
   static void check_repeats(bool same) {
-    LACUNA_REQUIRE(
+    LACUNA_REQUIRE_STATE(
         same,
         "checkpoint: the function ran other ops, or on other sizes, the second time. Let "
         "it depend only on its inputs, and on state that holds still until backward.");
@@ -88,9 +88,10 @@ class Segment final : public Node, public std::enable_shared_from_this<Segment> 
   }
 
   void run_again() {
-    LACUNA_REQUIRE(capture_ == CaptureStamp::current,
-                   "checkpoint: a CUDAGraph separates its forward pass from its backward pass. "
-                   "Capture both in one graph, or neither.");
+    LACUNA_REQUIRE_STATE(
+        capture_ == CaptureStamp::current,
+        "checkpoint: a CUDAGraph separates its forward pass from its backward pass. "
+        "Capture both in one graph, or neither.");
     const ModeGuard mode(mode_);
     variable_list inputs;
     for (size_t i = 0; i < inputs_.size(); ++i)

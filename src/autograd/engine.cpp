@@ -24,7 +24,7 @@ namespace {
 Edge input_edge(const char* op, const variable_list& inputs, size_t i) {
   check_defined(op, "an input", inputs[i]);
   Edge edge = gradient_edge(inputs[i]);
-  LACUNA_REQUIRE(
+  LACUNA_REQUIRE_STATE(
       edge.node,
       "{}: input {} does not require grad. Call requires_grad_() on it before the forward pass.",
       op, i);
@@ -60,10 +60,11 @@ class Pass {
     for (size_t i = 0; i < outputs.size(); ++i) {
       check_defined(op, "an output", outputs[i]);
       const Edge& root = roots_.emplace_back(gradient_edge(outputs[i]));
-      LACUNA_REQUIRE(root.node,
-                     "{}: output {} does not require grad. Call requires_grad_() on a leaf that it "
-                     "is computed from, outside NoGradGuard.",
-                     op, i);
+      LACUNA_REQUIRE_STATE(
+          root.node,
+          "{}: output {} does not require grad. Call requires_grad_() on a leaf that it "
+          "is computed from, outside NoGradGuard.",
+          op, i);
       add(visit(root.node.get()), root.output,
           seed(op, outputs[i], grad_outputs.empty() ? Tensor() : grad_outputs[i]));
     }
@@ -324,10 +325,10 @@ variable_list grad(const variable_list& outputs, const variable_list& inputs,
   Pass pass("grad", outputs, grad_outputs);
   pass.check_fits(inputs);
   const auto check_used = [&](size_t i, bool used) {
-    LACUNA_REQUIRE(used || allow_unused,
-                   "grad: the outputs do not depend on input {}. Pass allow_unused to get an "
-                   "undefined tensor for it.",
-                   i);
+    LACUNA_REQUIRE_STATE(used || allow_unused,
+                         "grad: the outputs do not depend on input {}. Pass allow_unused to get an "
+                         "undefined tensor for it.",
+                         i);
   };
   std::vector<Edge> edges;
   for (size_t i = 0; i < inputs.size(); ++i) {

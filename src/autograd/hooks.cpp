@@ -19,10 +19,11 @@ using autograd::Listeners;
 
 AutogradMeta& meta_requiring_grad(const char* op, const Tensor& tensor) {
   check_defined(op, "self", tensor);
-  LACUNA_REQUIRE(tensor.requires_grad(),
-                 "{}: self does not require grad, so it gets no gradient. Call requires_grad_() on "
-                 "it or on a leaf before it.",
-                 op);
+  LACUNA_REQUIRE_STATE(
+      tensor.requires_grad(),
+      "{}: self does not require grad, so it gets no gradient. Call requires_grad_() on "
+      "it or on a leaf before it.",
+      op);
   return autograd::ensure_meta(tensor);
 }
 

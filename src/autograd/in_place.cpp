@@ -46,10 +46,11 @@ struct Restride : Overlay {
   }
 
   Tensor backward(const Saved&, const Tensor& grad, size_t) const {
-    LACUNA_REQUIRE(!misses_hook,
-                   "backward: a gradient would pass by the hook of a view, after as_strided or an "
-                   "in-place write to the view's elements that was not through all of it. Register "
-                   "the hook on a clone(), and go on with that.");
+    LACUNA_REQUIRE_STATE(
+        !misses_hook,
+        "backward: a gradient would pass by the hook of a view, after as_strided or an "
+        "in-place write to the view's elements that was not through all of it. Register "
+        "the hook on a clone(), and go on with that.");
     return autograd::apply(Restride{{second, first}}, grad);
   }
 };
@@ -96,10 +97,10 @@ bool block_holds(const Geometry& whole, const Geometry& part) {
 /// Raises unless each element of `view` is exactly one of `base`, whose history must speak for it.
 void check_covers(const char* op, const Tensor& base, const Tensor& view) {
   const Overlay overlay = {base.impl().geometry(), view.impl().geometry()};
-  LACUNA_REQUIRE(!overlay.first.repeats_elements(),
-                 "{}: a view's base has elements that share memory. Write to a clone().", op);
+  LACUNA_REQUIRE_STATE(!overlay.first.repeats_elements(),
+                       "{}: a view's base has elements that share memory. Write to a clone().", op);
   if (overlay.first == overlay.second || block_holds(overlay.first, overlay.second)) return;
-  LACUNA_REQUIRE(
+  LACUNA_REQUIRE_STATE(
       overlay.second_in_first().all().item<bool>(),
       "{}: a view reaches outside its base, as it may after as_strided or resize_, so an "
       "in-place write to either cannot be recorded. Write to a clone().",
@@ -127,10 +128,11 @@ void derive_anew(const Tensor& base, const Tensor& view) {
 
 void check_not_trainable(const char* op, const Tensor& self) {
   const AutogradMeta* meta = find_meta(self);
-  LACUNA_REQUIRE(!thread_mode.gradients || meta == nullptr || !meta->is_trainable,
-                 "{}: cannot change a leaf that requires grad, or a view of one, in place. Do it "
-                 "under NoGradGuard, or use the out-of-place op.",
-                 op);
+  LACUNA_REQUIRE_STATE(
+      !thread_mode.gradients || meta == nullptr || !meta->is_trainable,
+      "{}: cannot change a leaf that requires grad, or a view of one, in place. Do it "
+      "under NoGradGuard, or use the out-of-place op.",
+      op);
 }
 
 /// Like the history, a tangent outlasts a change of dtype or device.
@@ -164,9 +166,10 @@ void refresh_view(const Tensor& view) {
   const uint32_t rewrites = link.base->rewrites();
   if (link.rewrites_seen == rewrites) return;
   // Even if the base is back at this view's storage, its history may tell of writes to another.
-  LACUNA_REQUIRE(link.rewrites_seen >= link.base->rewrites_of_old_storage(),
-                 "A view's base was both written in place and given other storage, so the view has "
-                 "lost its history. Clone the view before set_data, set_ or resize_ on its base.");
+  LACUNA_REQUIRE_STATE(
+      link.rewrites_seen >= link.base->rewrites_of_old_storage(),
+      "A view's base was both written in place and given other storage, so the view has "
+      "lost its history. Clone the view before set_data, set_ or resize_ on its base.");
   const Tensor base = base_of(view);
   // These writes stay unseen, so that the check above fails if the base comes back.
   if (base.is_same(view)) return;
@@ -184,7 +187,7 @@ Tensor view_of_storage(const char* op, const Tensor& source, const Geometry& geo
   if (!tracking_of({source})) return view;
   // A view that stays within a gapless source derives from it, and any other from the whole base.
   const Tensor parent = block_holds(source.impl().geometry(), geometry) ? source : base_of(source);
-  LACUNA_REQUIRE(
+  LACUNA_REQUIRE_STATE(
       !parent.impl().geometry().repeats_elements(),
       "{}: elements of self share memory, so a gradient has no one place to go. Use a clone().",
       op);
@@ -197,9 +200,10 @@ Tensor view_of_storage(const char* op, const Tensor& source, const Geometry& geo
 void check_writable(const char* op, const Tensor& self) {
   check_defined(op, "self", self);
   const char* refusal = self.impl().storage()->write_refusal();
-  LACUNA_REQUIRE(refusal == nullptr, "{}: {}", op, refusal);
-  LACUNA_REQUIRE(!self.impl().geometry().repeats_elements(),
-                 "{}: elements of self share memory, as after expand. Write to a clone().", op);
+  LACUNA_REQUIRE_STATE(refusal == nullptr, "{}: {}", op, refusal);
+  LACUNA_REQUIRE_STATE(!self.impl().geometry().repeats_elements(),
+                       "{}: elements of self share memory, as after expand. Write to a clone().",
+                       op);
   check_not_trainable(op, base_of(self));
 }
 
@@ -223,15 +227,17 @@ void overwrite(const char* op, const Tensor& self, const Tensor& source) {
   }
 
   const Tensor base = base_of(self);
-  LACUNA_REQUIRE(!thread_mode.gradients || base.is_same(self) || !self.impl().view_link().untracked,
-                 "{}: self is a view made under NoGradGuard of a tensor that requires grad, so the "
-                 "write cannot be recorded. Make the view and the write in the same grad mode.",
-                 op);
+  LACUNA_REQUIRE_STATE(
+      !thread_mode.gradients || base.is_same(self) || !self.impl().view_link().untracked,
+      "{}: self is a view made under NoGradGuard of a tensor that requires grad, so the "
+      "write cannot be recorded. Make the view and the write in the same grad mode.",
+      op);
   // Only a view that has lost its base can be one itself, to the views made of it since.
-  LACUNA_REQUIRE(!base.impl().view_link().base,
-                 "{}: self is a view whose base has since been given other storage, so its other "
-                 "views could not follow the write. Write to a clone().",
-                 op);
+  LACUNA_REQUIRE_STATE(
+      !base.impl().view_link().base,
+      "{}: self is a view whose base has since been given other storage, so its other "
+      "views could not follow the write. Write to a clone().",
+      op);
   check_covers(op, base, self);
   const Tensor replacement = source.to(self.options().layout(kStrided), false, overlaps);
   const Replace replace = {{base.impl().geometry(), self.impl().geometry()}, op};
@@ -272,10 +278,11 @@ void rebind(const char* op, const Tensor& self, const Tensor& result) {
   check_not_trainable(op, self);
   const AutogradMeta* meta = find_meta(self);
   const AutogradMeta* result_meta = find_meta(result);
-  LACUNA_REQUIRE(meta == nullptr || !meta->history.node || thread_mode.gradients,
-                 "{}: self is part of a graph, which cannot follow this change under NoGradGuard. "
-                 "Do it outside the guard, or on a clone().",
-                 op);
+  LACUNA_REQUIRE_STATE(
+      meta == nullptr || !meta->history.node || thread_mode.gradients,
+      "{}: self is part of a graph, which cannot follow this change under NoGradGuard. "
+      "Do it outside the guard, or on a clone().",
+      op);
   const bool keeps_storage = self.impl().storage() == result.impl().storage();
   take_data(self, result);
   if (!keeps_storage) self.impl().view_link().base = {};

@@ -64,7 +64,7 @@ void Interceptions::commit() const {
   for (const auto& interception : all_) interception->commit();
 }
 
-void Interceptions::fail() const {
+void Interceptions::fail<Error>() const {
   for (const auto& interception : all_) {
     try {
       interception->fail(current_error());

@@ -37,11 +37,12 @@ SavedTensor::SavedTensor(const Tensor& tensor, bool with_tangent) : version_(kUn
 Tensor SavedTensor::unpack(const Node& node, const Edge& history) const {
   if (version_ == kUndefined) return {};
   Tensor alias = recomputable_ ? take_back(*recomputable_) : alias_;
-  LACUNA_REQUIRE(alias.defined(),
-                 "backward: an earlier pass freed the tensors that {} saved. Pass retain_graph to "
-                 "that one to go through the graph a second time.",
-                 node.name());
-  LACUNA_REQUIRE(
+  LACUNA_REQUIRE_STATE(
+      alias.defined(),
+      "backward: an earlier pass freed the tensors that {} saved. Pass retain_graph to "
+      "that one to go through the graph a second time.",
+      node.name());
+  LACUNA_REQUIRE_STATE(
       alias._version() == version_,
       "backward: a tensor of sizes {} that {} saved was written in place afterwards: it is "
       "at version {}, but was saved at version {}. Write to a clone(), or after backward.",

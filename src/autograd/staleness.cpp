@@ -34,7 +34,7 @@ uint64_t StalenessCheck::last_change_of(const Node& node) {
 void StalenessCheck::check(const Node& node, uint64_t last_change) const {
   const uint64_t last_run = node.last_run_.load(kRelaxed);
   if (last_run == 0 || last_change <= last_run || node.is_view()) return;
-  LACUNA_REQUIRE(
+  LACUNA_REQUIRE_STATE(
       node.retained_.load(kRelaxed) && newest_root_ < last_run,
       "backward: the result of {} is stale. It was computed from a leaf that has been "
       "written since the last pass through it, as by an optimiser's step. Compute it anew "
@@ -57,12 +57,13 @@ void StalenessCheck::overlook_last_write(const Tensor& leaf) {
 }
 
 void check_not_left_behind(const Tensor& view) {
-  LACUNA_REQUIRE(!view.impl().storage()->is_adopted(),
-                 "An operand of sizes {} is stale. It shares the elements that a parameter or "
-                 "buffer had before "
-                 "set_data, a load or Module::to gave it others. Make it again, or "
-                 "detach() it to keep the old values.",
-                 view.sizes());
+  LACUNA_REQUIRE_STATE(
+      !view.impl().storage()->is_adopted(),
+      "An operand of sizes {} is stale. It shares the elements that a parameter or "
+      "buffer had before "
+      "set_data, a load or Module::to gave it others. Make it again, or "
+      "detach() it to keep the old values.",
+      view.sizes());
 }
 
 }  // namespace lacuna::autograd

@@ -53,7 +53,7 @@ bool Tensor::requires_grad() const {
 const Tensor& Tensor::requires_grad_(bool value) const {
   check_defined("requires_grad_", "self", *this);
   if (value == requires_grad()) return *this;
-  LACUNA_REQUIRE(
+  LACUNA_REQUIRE_STATE(
       is_leaf(),
       "requires_grad_: self is the result of {}, and only a leaf can be switched. Use detach().",
       grad_fn()->name());
@@ -97,8 +97,9 @@ const Tensor& Tensor::detach_() const {
   check_defined("detach_", "self", *this);
   // An op may return a view of a temporary of its own, which is no view to anybody else.
   IntrusivePtr<TensorImpl>& base = impl_->view_link().base;
-  LACUNA_REQUIRE(base.use_count() <= 1,
-                 "detach_: self is a view, and shares its history with its base. Use detach().");
+  LACUNA_REQUIRE_STATE(
+      base.use_count() <= 1,
+      "detach_: self is a view, and shares its history with its base. Use detach().");
   AutogradMeta* meta = find_meta(*this);
   base = {};
   if (meta != nullptr) {
@@ -113,12 +114,12 @@ const Tensor& Tensor::detach_() const {
 void Tensor::set_data(const Tensor& source) const {
   check_defined("set_data", "self", *this);
   check_defined("set_data", "source", source);
-  LACUNA_REQUIRE(is_dense(*this) == is_dense(source),
-                 "set_data: self is {}, but source is {}. Convert source first.", layout(),
-                 source.layout());
+  LACUNA_REQUIRE_TYPE(is_dense(*this) == is_dense(source),
+                      "set_data: self is {}, but source is {}. Convert source first.", layout(),
+                      source.layout());
   if (requires_grad())
     check_floating("set_data", "the source for a tensor that requires grad", source);
-  LACUNA_REQUIRE(
+  LACUNA_REQUIRE_STATE(
       is_leaf() || (sizes() == source.sizes() && impl_->pattern() == source.impl_->pattern()),
       "set_data: self is the result of {}, whose gradient would not fit a source with "
       "other sizes or another pattern. Call detach_() first.",

@@ -15,11 +15,11 @@ inline const dnnl::engine& engine() {
 }
 
 [[noreturn]] inline void raise_failure(const char* op, const dnnl::error& error) {
-  LACUNA_REQUIRE(
-      error.status != dnnl_out_of_memory,
+  LACUNA_REQUIRE_ELSE(
+      OutOfMemoryError, error.status != dnnl_out_of_memory,
       "Out of memory on cpu: {} found none to work in. Free some tensors, or use smaller ones.",
       op);
-  fail("{}: oneDNN {}.", op, error.what());
+  fail<Error>("{}: oneDNN {}.", op, error.what());
 }
 
 /// oneDNN 3 takes a primitive's description along with the rest, and oneDNN 2 beforehand.

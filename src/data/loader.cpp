@@ -89,9 +89,10 @@ std::shared_ptr<DataLoaderBase::Loop> DataLoaderBase::start() {
 }
 
 std::shared_ptr<void> DataLoaderBase::next(const std::shared_ptr<Loop>& loop) {
-  LACUNA_REQUIRE(loop == loop_.lock(),
-                 "DataLoader: another loop over this loader has ended the epoch of this one. Give "
-                 "the inner loop a loader of its own.");
+  LACUNA_REQUIRE_STATE(
+      loop == loop_.lock(),
+      "DataLoader: another loop over this loader has ended the epoch of this one. Give "
+      "the inner loop a loader of its own.");
   if (position_ == batches_) {
     end_epoch();
     return nullptr;

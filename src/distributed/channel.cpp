@@ -69,14 +69,16 @@ std::vector<int64_t> RankMetadata::column(size_t i) const {
 
 void Channel::check_device(const char* op, Device device) const {
   if (device.is_cpu()) return;
-  LACUNA_REQUIRE(!cuda::is_capturing(),
-                 "{}: a CUDAGraph cannot capture an exchange among ranks. Call it outside.", op);
-  LACUNA_REQUIRE(make_gpu_transport != nullptr,
-                 "{}: a tensor is on {}, but lacuna was built without NCCL. Install it and build "
-                 "again, or exchange a copy on the CPU.",
-                 op, device);
+  LACUNA_REQUIRE_STATE(!cuda::is_capturing(),
+                       "{}: a CUDAGraph cannot capture an exchange among ranks. Call it outside.",
+                       op);
+  LACUNA_REQUIRE_STATE(
+      make_gpu_transport != nullptr,
+      "{}: a tensor is on {}, but lacuna was built without NCCL. Install it and build "
+      "again, or exchange a copy on the CPU.",
+      op, device);
   const int bound = gpu_index_;
-  LACUNA_REQUIRE(
+  LACUNA_REQUIRE_STATE(
       bound == -1 || bound == device.index(),
       "{}: a tensor is on {}, but this rank has exchanged those of cuda:{}. Start a rank "
       "for each GPU.",
@@ -135,18 +137,18 @@ RankMetadata Channel::perform(const Exchange& exchange, std::exception_ptr* fail
   const char* op = exchange.op;
   RankMetadata metadata;
   try {
-    LACUNA_REQUIRE(end_.empty(), "{}: {}", op, end_);
+    LACUNA_REQUIRE_STATE(end_.empty(), "{}: {}", op, end_);
     const std::string text = exchange.terms.empty() ? op : op + (" " + exchange.terms);
     std::vector<Note> notes = meet(op, {Note::kExchange, text, exchange.metadata}, timeout_);
     const auto failed = std::ranges::find(notes, Note::kFailure, &Note::kind);
-    LACUNA_REQUIRE(failed == notes.end(), "{}: rank {} failed: {}", op, failed - notes.begin(),
-                   failed->text);
-    LACUNA_REQUIRE(end_.empty(), "{}: {}", op, end_);
+    LACUNA_REQUIRE_STATE(failed == notes.end(), "{}: rank {} failed: {}", op,
+                         failed - notes.begin(), failed->text);
+    LACUNA_REQUIRE_STATE(end_.empty(), "{}: {}", op, end_);
     for (size_t rank = 0; rank < notes.size(); ++rank) {
       if (notes[rank].text != notes[0].text) {
         const auto [first, other] = first_difference(notes[0].text, notes[rank].text);
-        fail("{}: the ranks disagree. Rank 0 has \"{}\", but rank {} has \"{}\". {}", op, first,
-             rank, other, exchange.remedy);
+        fail<Error>("{}: the ranks disagree. Rank 0 has \"{}\", but rank {} has \"{}\". {}", op,
+                    first, rank, other, exchange.remedy);
       }
       metadata.by_rank.push_back(std::move(notes[rank].metadata));
     }

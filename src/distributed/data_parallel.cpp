@@ -91,10 +91,11 @@ class Reduction final : public autograd::Interception {
   /// The last parameters come first, as their gradients usually do.
   void plan(const Leaves& reached) {
     const std::vector<Tensor> parameters = replica_->module->parameters();
-    LACUNA_REQUIRE(std::ranges::equal(parameters, replica_->parameters.values(), &Tensor::is_same),
-                   "{}: the module has gained, lost or replaced a parameter since it was wrapped. "
-                   "Drop the wrapper, and wrap the module again.",
-                   kDataParallel);
+    LACUNA_REQUIRE_STATE(
+        std::ranges::equal(parameters, replica_->parameters.values(), &Tensor::is_same),
+        "{}: the module has gained, lost or replaced a parameter since it was wrapped. "
+        "Drop the wrapper, and wrap the module again.",
+        kDataParallel);
     const double capacity = replica_->options.bucket_cap_mb() * (1 << 20);
     for (const auto& item : replica_->parameters | std::views::reverse) {
       const Tensor& parameter = *item;
@@ -170,7 +171,7 @@ class Reduction final : public autograd::Interception {
 
 std::unique_ptr<Reduction> start_reduction(const std::shared_ptr<Replica>& replica,
                                            const Leaves& reached) {
-  LACUNA_REQUIRE(
+  LACUNA_REQUIRE_STATE(
       !replica->is_in_pass,
       "{}: a backward pass reaches the parameters while another is running. Run one at a "
       "time, and within one use autograd::grad.",

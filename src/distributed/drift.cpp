@@ -65,7 +65,7 @@ void DriftCheck::compare(const nn::Module::Tensors& parameters, const RankMetada
   for (size_t i = 0; i < parameters.size(); ++i) {
     const std::vector<int64_t> sums = metadata.column(first + i);
     const auto other = std::ranges::find_if(sums, [&](int64_t sum) { return sum != sums[0]; });
-    LACUNA_REQUIRE(
+    LACUNA_REQUIRE_STATE(
         other == sums.end(),
         "{}: rank 0 and rank {} have written \"{}\" differently. Step, load and write it "
         "alike on all ranks, with the same rates and not by a rank's own samples as "

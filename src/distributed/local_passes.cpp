@@ -49,11 +49,12 @@ void LocalPasses::follow(const nn::Module::Tensors& parameters) {
 std::vector<int64_t> LocalPasses::take() { return std::exchange(*this, {}).weights_; }
 
 void check_steady_shares(const Weights& weights) {
-  LACUNA_REQUIRE(has_steady_shares(weights),
-                 "{}: set_weight has changed the ranks' shares while no_sync() built up gradients, "
-                 "but one mean covers them all. Use drop_last, leave out no_sync(), or scale each "
-                 "loss in place of set_weight.",
-                 kDataParallel);
+  LACUNA_REQUIRE_STATE(
+      has_steady_shares(weights),
+      "{}: set_weight has changed the ranks' shares while no_sync() built up gradients, "
+      "but one mean covers them all. Use drop_last, leave out no_sync(), or scale each "
+      "loss in place of set_weight.",
+      kDataParallel);
 }
 
 }  // namespace lacuna::distributed

@@ -113,7 +113,8 @@ void PartitionedMatrix::check_pattern(const char* op) const {
 }
 
 void PartitionedMatrix::check_features(const char* op, const Tensor& x) const {
-  LACUNA_REQUIRE(x.defined() && is_dense(x), "{}: x must be a dense tensor. Use to_dense().", op);
+  LACUNA_REQUIRE_TYPE(x.defined() && is_dense(x), "{}: x must be a dense tensor. Use to_dense().",
+                      op);
   LACUNA_REQUIRE(x.dim() > 0 && x.size(0) == plan_->own_columns,
                  "{}: x has sizes {}, but this rank holds {} feature rows. Pass only those.", op,
                  x.sizes(), plan_->own_columns);

@@ -201,9 +201,9 @@ void ProcessGroup::all_reduce(const Tensor& tensor, ReduceOp op) const {
   Tensor own;
   Exchange exchange = channel_->reporting(kOp, [&] {
     own = admit_target(kOp, tensor);
-    LACUNA_REQUIRE(op != ReduceOp::AVG || own.is_floating_point(),
-                   "{}: AVG needs a floating tensor, but it is {}. Convert it with to(dtype).", kOp,
-                   own.dtype());
+    LACUNA_REQUIRE_TYPE(op != ReduceOp::AVG || own.is_floating_point(),
+                        "{}: AVG needs a floating tensor, but it is {}. Convert it with to(dtype).",
+                        kOp, own.dtype());
     if (is_uncoalesced(own)) own = own.coalesce();
     return exchange_of(kOp, message("{} of {}", name_of(op), describe(own)), own);
   });

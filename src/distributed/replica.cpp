@@ -22,7 +22,7 @@ bool has_max_norm(const nn::Module& module) {
 }
 
 void check_no_max_norm(const nn::Module& module) {
-  LACUNA_REQUIRE(
+  LACUNA_REQUIRE_STATE(
       !has_max_norm<nn::EmbeddingImpl>(module) && !has_max_norm<nn::EmbeddingBagImpl>(module),
       "{}: an embedding has max_norm, so each rank would rewrite other rows of it. Leave that "
       "out, and call embedding_renorm_ on all ranks with the indices of the whole batch.",

@@ -98,9 +98,9 @@ void start_mpi() {
       if (ended == 0) MPI_Finalize();
     });
   }
-  LACUNA_REQUIRE(level >= MPI_THREAD_SERIALIZED,
-                 "ProcessGroup: MPI runs without support for threads. Start it with "
-                 "MPI_Init_thread and MPI_THREAD_MULTIPLE, or leave that to lacuna.");
+  LACUNA_REQUIRE_STATE(level >= MPI_THREAD_SERIALIZED,
+                       "ProcessGroup: MPI runs without support for threads. Start it with "
+                       "MPI_Init_thread and MPI_THREAD_MULTIPLE, or leave that to lacuna.");
 }
 
 Place find_place() {

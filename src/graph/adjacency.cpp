@@ -47,8 +47,8 @@ Tensor from_edge_index(const Tensor& edge_index, int64_t nodes, const Tensor& va
       "{}: edge_index has sizes {}, but must be [2, edges]. If it has an edge a row, pass its t().",
       kOp, edge_index.sizes());
   if (const auto bad = find_out_of_range(edge_index, nodes)) {
-    fail("{}: edge_index holds {}, but nodes is {}. Nodes are numbered from 0.", kOp, bad->value,
-         nodes);
+    fail<IndexError>("{}: edge_index holds {}, but nodes is {}. Nodes are numbered from 0.", kOp,
+                     bad->value, nodes);
   }
   const int64_t edges = edge_index.size(1);
   const Tensor given = values.defined() ? values : ones(edges, edge_index.device());

@@ -26,9 +26,9 @@ void check_graph(const char* layer, const Tensor& x, const Tensor& adjacency,
   LACUNA_REQUIRE(x.device() == weight.device() && adjacency.device() == weight.device(),
                  "{}: the layer is on {}, x on {} and adjacency on {}. Move them with to(device).",
                  layer, weight.device(), x.device(), adjacency.device());
-  LACUNA_REQUIRE(x.dtype() == weight.dtype(),
-                 "{}: x is {}, but the layer is {}. Convert one with to(dtype).", layer, x.dtype(),
-                 weight.dtype());
+  LACUNA_REQUIRE_TYPE(x.dtype() == weight.dtype(),
+                      "{}: x is {}, but the layer is {}. Convert one with to(dtype).", layer,
+                      x.dtype(), weight.dtype());
 }
 
 Tensor rows_of_targets(const char* layer, const Tensor& per_source, const Tensor& adjacency) {

@@ -151,8 +151,8 @@ Sample NeighborSampler::sample(const Tensor& seeds, std::optional<uint64_t> rand
   LACUNA_REQUIRE(seeds.dim() == 1, "{}: seeds has sizes {}, but must be a vector of nodes.",
                  kSampler, seeds.sizes());
   if (const auto bad = find_out_of_range(seeds, node_count)) {
-    fail("{}: seeds[{}] is {}, but the graph has {} nodes, numbered from 0.", kSampler,
-         bad->position, bad->value, node_count);
+    fail<IndexError>("{}: seeds[{}] is {}, but the graph has {} nodes, numbered from 0.", kSampler,
+                     bad->position, bad->value, node_count);
   }
   const Tensor values = sparse::values_of(source_->adjacency);
   if (!random_seed) random_seed = raw::random({}, kInt64, kCPU).item<int64_t>();

@@ -45,7 +45,7 @@ auto naming_file(const char* op, const std::filesystem::path& path, const Body& 
   try {
     return body();
   } catch (const Error& error) {
-    fail("{}: {}: {}", op, path.string(), error.what());
+    fail_again(error, "{}: {}: {}", op, path.string(), error.what());
   }
 }
 

@@ -10,8 +10,8 @@ namespace lacuna::nn {
 namespace {
 
 void check_index(const char* container, size_t index, size_t size) {
-  LACUNA_REQUIRE(index < size, "{}: index {} is out of range for {} members.", container, index,
-                 size);
+  LACUNA_REQUIRE_INDEX(index < size, "{}: index {} is out of range for {} members.", container,
+                       index, size);
 }
 
 }  // namespace
@@ -108,8 +108,8 @@ std::shared_ptr<Module> ModuleListImpl::ptr(size_t index) const {
 }
 
 void ModuleListImpl::insert_at(size_t index, const std::shared_ptr<Module>& module) {
-  LACUNA_REQUIRE(index <= size(), "ModuleList: index {} is past the end of {} members.", index,
-                 size());
+  LACUNA_REQUIRE_INDEX(index <= size(), "ModuleList: index {} is past the end of {} members.",
+                       index, size());
   members_.push_back(register_module(std::to_string(size()), module));
   for (size_t place = size() - 1; place > index; --place)
     replace_module(std::to_string(place), members_[place - 1]);

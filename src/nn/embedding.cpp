@@ -16,9 +16,9 @@ template <class Options>
 int64_t padding_row(const char* op, const Options& options, int64_t rows) {
   const std::optional<int64_t> row = options.padding_idx();
   if (!row) return -1;
-  LACUNA_REQUIRE(*row >= -rows && *row < rows,
-                 "{}: padding_idx is {}, but the table has {} rows. Pass one of them.", op, *row,
-                 rows);
+  LACUNA_REQUIRE_INDEX(*row >= -rows && *row < rows,
+                       "{}: padding_idx is {}, but the table has {} rows. Pass one of them.", op,
+                       *row, rows);
   return *row < 0 ? *row + rows : *row;
 }
 

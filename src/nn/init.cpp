@@ -31,7 +31,7 @@ Tensor fill(const char* op, const Tensor& tensor, FunctionRef<void(const Tensor&
 constexpr int64_t kElementsAtOnce = 1 << 16;
 
 void check_dense(const char* op, const Tensor& tensor, int64_t fewest_dims, int64_t most_dims) {
-  LACUNA_REQUIRE(
+  LACUNA_REQUIRE_TYPE(
       tensor.defined() && tensor.layout() == kStrided,
       "{}: the tensor must be dense. Fill a dense one, and convert that with to_sparse().", op);
   LACUNA_REQUIRE(tensor.dim() >= fewest_dims && tensor.dim() <= most_dims,

@@ -23,16 +23,16 @@ namespace {
 void check_pair(const char* op, const Tensor& input, const Tensor& target) {
   LACUNA_REQUIRE(input.defined() && target.defined(),
                  "{}: input or target is an undefined tensor. Give it a value first.", op);
-  LACUNA_REQUIRE(
+  LACUNA_REQUIRE_TYPE(
       input.layout() == kStrided && target.layout() == kStrided,
       "{}: input is {} and target is {}, but both must be dense. Use values() or to_dense().", op,
       input.layout(), target.layout());
   LACUNA_REQUIRE(input.device() == target.device(),
                  "{}: input is on {}, but target is on {}. Move one with to(device).", op,
                  input.device(), target.device());
-  LACUNA_REQUIRE(input.is_floating_point(),
-                 "{}: input is {}, but must be floating. Convert it with to(kFloat32).", op,
-                 input.dtype());
+  LACUNA_REQUIRE_TYPE(input.is_floating_point(),
+                      "{}: input is {}, but must be floating. Convert it with to(kFloat32).", op,
+                      input.dtype());
 }
 
 void check_alike(const char* op, const Tensor& input, const Tensor& target) {
@@ -118,9 +118,10 @@ class Scores {
 
   /// The integer classes, as [samples].
   Tensor as_column(const Tensor& target) const {
-    LACUNA_REQUIRE(isIntegralType(target.dtype(), false),
-                   "{}: target is {}, but must hold integer classes. Convert it with to(kInt64).",
-                   op_, target.dtype());
+    LACUNA_REQUIRE_TYPE(
+        isIntegralType(target.dtype(), false),
+        "{}: target is {}, but must hold integer classes. Convert it with to(kInt64).", op_,
+        target.dtype());
     LACUNA_REQUIRE(target.sizes() == sample_sizes_,
                    "{}: input has sizes {}, so target must have {}, but it has {}.", op_,
                    input_.sizes(), sample_sizes_, target.sizes());
@@ -362,8 +363,8 @@ Tensor pairwise_distance(const Tensor& x1, const Tensor& x2,
 }
 
 Tensor normalize(const Tensor& input, const NormalizeFuncOptions& options) {
-  LACUNA_REQUIRE(input.defined() && input.is_floating_point(),
-                 "normalize: input must be a floating tensor. Convert it with to(kFloat32).");
+  LACUNA_REQUIRE_TYPE(input.defined() && input.is_floating_point(),
+                      "normalize: input must be a floating tensor. Convert it with to(kFloat32).");
   const Tensor wide = widened(input);
   const Tensor lengths = wide.norm(options.p(), options.dim(), true).to_dense();
   if (has_overflowed(lengths)) return normalize(wide.to(kFloat64), options).to(input.dtype());

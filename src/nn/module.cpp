@@ -166,14 +166,15 @@ struct detail::Cloning {
 };
 
 void detail::raise_empty_holder() {
-  fail("The module holder is empty. Assign a module to it before using it.");
+  fail<Error>("The module holder is empty. Assign a module to it before using it.");
 }
 
 void detail::check_not_replaced(const Module& module) {
-  LACUNA_REQUIRE(!module.replaced_ || module.let_go_,
-                 "This {} was replaced in its parent, whose member may still hold it. Assign the "
-                 "result of replace_module to that member, or use a clone() made beforehand.",
-                 module.name());
+  LACUNA_REQUIRE_STATE(
+      !module.replaced_ || module.let_go_,
+      "This {} was replaced in its parent, whose member may still hold it. Assign the "
+      "result of replace_module to that member, or use a clone() made beforehand.",
+      module.name());
 }
 
 void detail::note_let_go(Module& module) {
@@ -358,8 +359,8 @@ void Module::train(bool on) {
 }
 
 void Module::convert(const TensorOptions& options) const {
-  LACUNA_REQUIRE(isFloatingType(options.dtype()),
-                 "Module::to: dtype is {}, but parameters must be floating.", options.dtype());
+  LACUNA_REQUIRE_TYPE(isFloatingType(options.dtype()),
+                      "Module::to: dtype is {}, but parameters must be floating.", options.dtype());
   const NoGradGuard no_grad;
   std::vector<Tensor> tensors = parameters();
   std::ranges::copy(buffers(), std::back_inserter(tensors));

@@ -276,8 +276,8 @@ Tensor random_pattern(int64_t rows, int64_t columns, double density, Layout layo
 
 Tensor by_magnitude(const Tensor& weight, double density, Layout layout, IntArrayRef blocksize) {
   const NoGradGuard no_grad;
-  LACUNA_REQUIRE(weight.defined() && weight.layout() == kStrided,
-                 "by_magnitude: weight must be a dense matrix. Use its to_dense().");
+  LACUNA_REQUIRE_TYPE(weight.defined() && weight.layout() == kStrided,
+                      "by_magnitude: weight must be a dense matrix. Use its to_dense().");
   const Grid grid("by_magnitude", weight.sizes(), layout, blocksize);
   const int64_t count = share("by_magnitude", "density", density, grid.size());
   Tensor cells = largest(grid.dense_scores(weight), count);

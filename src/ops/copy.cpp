@@ -82,7 +82,7 @@ Tensor Tensor::pin_memory() const {
 Tensor Tensor::to(const TensorOptions& options, bool non_blocking, bool copy,
                   std::optional<MemoryFormat> format) const {
   check_defined("to", "self", *this);
-  LACUNA_REQUIRE(
+  LACUNA_REQUIRE_TYPE(
       options.layout_opt().value_or(layout()) == layout(),
       "to: self is {}, but options ask for {}. Use to_dense(), to_sparse() or to_sparse_csr().",
       layout(), options.layout());

@@ -17,7 +17,7 @@ TensorOptions for_kind(ScalarType kind, const TensorOptions& options) {
 }
 
 void check_strided(const char* op, const TensorOptions& options) {
-  LACUNA_REQUIRE(
+  LACUNA_REQUIRE_TYPE(
       options.layout() == kStrided,
       "{}: makes dense tensors only, not {} ones. Ask for kStrided, or use with_values on "
       "a sparse tensor.",

@@ -166,7 +166,8 @@ Tensor dense_product(const Tensor& a, const Tensor& b) {
 }
 
 void check_not_bool(const char* op, const Tensor& input) {
-  LACUNA_REQUIRE(input.dtype() != kBool, "{}: input is bool. Convert it with to(kFloat32).", op);
+  LACUNA_REQUIRE_TYPE(input.dtype() != kBool, "{}: input is bool. Convert it with to(kFloat32).",
+                      op);
 }
 
 void check_operands(const char* op, const Tensor& input, const Tensor& other) {
@@ -240,9 +241,9 @@ Tensor add_product(const char* op, int64_t rank, Operands in, Scalar beta, Scala
   LACUNA_REQUIRE(broadcasts_to(input.sizes(), term.sizes()),
                  "{}: input has sizes {}, which do not broadcast to the product's {}.", op,
                  input.sizes(), term.sizes());
-  LACUNA_REQUIRE(input.is_floating_point() || !(alpha.isFloatingPoint() || beta.isFloatingPoint()),
-                 "{}: alpha or beta is floating, but the operands are {}. Pass integers.", op,
-                 input.dtype());
+  LACUNA_REQUIRE_TYPE(
+      input.is_floating_point() || !(alpha.isFloatingPoint() || beta.isFloatingPoint()),
+      "{}: alpha or beta is floating, but the operands are {}. Pass integers.", op, input.dtype());
   return add(sparse::scaled_addend(input.to(wide), beta), term, alpha).to(input.dtype());
 }
 

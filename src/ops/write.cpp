@@ -14,10 +14,11 @@ namespace {
 /// Makes the sparse `self` stand for the same values as `source`. Its pattern stays if it can, so
 /// that the write reaches its aliases.
 void assign_sparse(const char* op, const Tensor& self, const Tensor& source, bool resizes) {
-  LACUNA_REQUIRE(!is_dense(source),
-                 "{}: self is sparse, and cannot take a dense result. Use the out-of-place op, or "
-                 "sparse_mask.",
-                 op);
+  LACUNA_REQUIRE_TYPE(
+      !is_dense(source),
+      "{}: self is sparse, and cannot take a dense result. Use the out-of-place op, or "
+      "sparse_mask.",
+      op);
   const Tensor moved = source.to(self.device(), self.dtype());
   if (!resizes) sparse::check_alike(op, self, moved);
   const PatternImpl& stored = *self.impl().pattern();

@@ -8,10 +8,11 @@
 namespace lacuna::optim {
 
 Tensor ElementwiseOptimizer::step(const LossClosure& closure) {
-  LACUNA_REQUIRE(!cuda::is_capturing(),
-                 "CUDAGraph: replays could not follow the rate or count the steps of {}. Step it "
-                 "outside the graph, or derive it from FusedOptimizer.",
-                 name());
+  LACUNA_REQUIRE_STATE(
+      !cuda::is_capturing(),
+      "CUDAGraph: replays could not follow the rate or count the steps of {}. Step it "
+      "outside the graph, or derive it from FusedOptimizer.",
+      name());
   Tensor loss = evaluate(closure);
   const NoGradGuard no_grad;
   check_step();

@@ -88,7 +88,7 @@ UpdateReplay FusedOptimizer::replay_of(size_t group, const Tensor& parameter, co
            same_handle(state->master, master);
   };
   // A graph that made the state would start it afresh at each replay.
-  LACUNA_REQUIRE(
+  LACUNA_REQUIRE_STATE(
       parameter.is_cuda() && holds_state(),
       "CUDAGraph: a parameter of sizes {} is on the CPU, or has not been stepped yet. Run the step "
       "once on the GPU before capturing it.",
@@ -105,15 +105,16 @@ UpdateReplay FusedOptimizer::replay_of(size_t group, const Tensor& parameter, co
   };
   const auto check = [this, group, parameter, holds_state, kernel_choice, chosen = kernel_choice(),
                       data = parameter.detach(), alive = lifetime_.weak()] {
-    LACUNA_REQUIRE(!alive.expired() && group < param_groups_.size() && holds_state() &&
-                       parameter.impl().data() == data.impl().data(),
-                   "CUDAGraph: the optimiser is gone, or its state or a parameter has been "
-                   "replaced. Run the step once, and capture it again.");
+    LACUNA_REQUIRE_STATE(!alive.expired() && group < param_groups_.size() && holds_state() &&
+                             parameter.impl().data() == data.impl().data(),
+                         "CUDAGraph: the optimiser is gone, or its state or a parameter has been "
+                         "replaced. Run the step once, and capture it again.");
     check_group(param_groups_[group]);
-    LACUNA_REQUIRE(kernel_choice() == chosen,
-                   "CUDAGraph: an option of {}, such as momentum or weight decay, has been turned "
-                   "on or off. Run the step once, and capture it again.",
-                   name());
+    LACUNA_REQUIRE_STATE(
+        kernel_choice() == chosen,
+        "CUDAGraph: an option of {}, such as momentum or weight decay, has been turned "
+        "on or off. Run the step once, and capture it again.",
+        name());
   };
   const auto next_step = [this, group, parameter] {
     parameter.impl().version_counter().bump();

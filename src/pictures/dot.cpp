@@ -41,10 +41,11 @@ std::string to_dot(const std::vector<Tensor>& outputs,
   };
   for (size_t i = 0; i < outputs.size(); ++i) {
     check_defined("to_dot", "an output", outputs[i]);
-    LACUNA_REQUIRE(outputs[i].requires_grad(),
-                   "to_dot: output {} does not require grad, so it has no graph. Call "
-                   "requires_grad_() on a leaf that it is computed from, outside NoGradGuard.",
-                   i);
+    LACUNA_REQUIRE_STATE(
+        outputs[i].requires_grad(),
+        "to_dot: output {} does not require grad, so it has no graph. Call "
+        "requires_grad_() on a leaf that it is computed from, outside NoGradGuard.",
+        i);
     number_of(gradient_edge(outputs[i]).node);
   }
 

@@ -30,7 +30,7 @@ SizeClass size_class(size_t bytes) {
 }  // namespace
 
 void Allocator::raise_exhausted(size_t bytes) const {
-  fail(
+  fail<OutOfMemoryError>(
       "Out of memory on {}: asked for {} bytes while tensors hold {}. Free some tensors, or use "
       "smaller ones.",
       device_, bytes, stats().allocated);

@@ -28,7 +28,10 @@ void clear(const DeviceErrorFlag& flag) {
 }  // namespace
 
 void DeviceError::raise() const {
-  fail(error_format.format, error_format.op, position, value, size, error_format.detail);
+  const std::string text =
+      message(error_format.format, error_format.op, position, value, size, error_format.detail);
+  if (error_format.is_index) throw IndexError(text);
+  throw ValueError(text);
 }
 
 DeviceErrorFlag device_error_flag() {
@@ -38,8 +41,8 @@ DeviceErrorFlag device_error_flag() {
     const DeviceErrorFlag fresh = {static_cast<DeviceErrorFlag::Record*>(
                                        driver().allocate(sizeof(DeviceErrorFlag::Record), false)),
                                    static_cast<int32_t*>(driver().allocate(sizeof(int32_t), true))};
-    LACUNA_REQUIRE(fresh.record != nullptr && fresh.raised != nullptr,
-                   "Out of memory on the GPU. Call empty_cache(kCUDA), or free some tensors.");
+    LACUNA_REQUIRE_ELSE(OutOfMemoryError, fresh.record != nullptr && fresh.raised != nullptr,
+                        "Out of memory on the GPU. Call empty_cache(kCUDA), or free some tensors.");
     clear(fresh);
     flag = fresh;
   }

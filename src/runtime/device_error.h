@@ -13,6 +13,8 @@ struct ErrorFormat {
   const char* format;
   const char* op;
   int64_t detail = 0;
+  /// Whether it is an `IndexError`, rather than a `ValueError`.
+  bool is_index = true;
 };
 
 struct DeviceError {

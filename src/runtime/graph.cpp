@@ -24,8 +24,8 @@ void* private_stream(int device) {
 
 Graph::Graph() : device_(driver().current_device()) {
   static std::atomic<uint32_t> captures = 0;
-  LACUNA_REQUIRE(capturing() == nullptr,
-                 "CUDAGraph: this thread is capturing already. Call capture_end() first.");
+  LACUNA_REQUIRE_STATE(capturing() == nullptr,
+                       "CUDAGraph: this thread is capturing already. Call capture_end() first.");
   // So the graph depends on no earlier work, and has all free memory for its own blocks.
   wait_for_gpu(device_);
   gpu_allocator(device_).empty_cache();
@@ -64,8 +64,8 @@ void Graph::end_capture() {
 }
 
 void Graph::replay() {
-  LACUNA_REQUIRE(capturing() == nullptr && handle_ != nullptr,
-                 "replay: a capture is under way, or has failed. End it with capture_end().");
+  LACUNA_REQUIRE_STATE(capturing() == nullptr && handle_ != nullptr,
+                       "replay: a capture is under way, or has failed. End it with capture_end().");
   for (const auto& check : checks_) check();
   for (const auto& callback : callbacks_) callback();
   const OnGpu on(device_);
@@ -83,7 +83,7 @@ void Graph::replay() {
 Graph* Graph::capturing() { return captured_graph; }
 
 void Graph::check_launch(int device) {
-  LACUNA_REQUIRE(
+  LACUNA_REQUIRE_STATE(
       capturing() == nullptr || capturing()->device_ == device,
       "CUDAGraph: the capture is on cuda:{}, but the step uses cuda:{}. Use one GPU, and "
       "make it the current one with a CUDAGuard.",
@@ -95,7 +95,8 @@ const Graph::Slot* Graph::add_slot() {
   if (slot == pages_.size() * kSlotsPerPage) {
     const OnGpu on(device_);
     void* page = driver().allocate(kSlotsPerPage * sizeof(Slot), false);
-    LACUNA_REQUIRE(page != nullptr, "Out of memory on cuda:{}. Free some tensors.", device_);
+    LACUNA_REQUIRE_ELSE(OutOfMemoryError, page != nullptr,
+                        "Out of memory on cuda:{}. Free some tensors.", device_);
     pages_.push_back(static_cast<Slot*>(page));
   }
   slots_.emplace_back();

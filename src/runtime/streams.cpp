@@ -77,7 +77,7 @@ Activity& activity() {
 }
 
 void note_wait() {
-  LACUNA_REQUIRE(
+  LACUNA_REQUIRE_STATE(
       Graph::capturing() == nullptr,
       "CUDAGraph: the step waits for the GPU, which cannot be captured. Run it once "
       "before capturing it, and keep out of it item(), copies to or from the CPU, and ops "
@@ -104,9 +104,10 @@ Event::~Event() {
 }
 
 void Event::record(const Stream& stream) {
-  LACUNA_REQUIRE(device_ == -1 || device_ == stream.device,
-                 "CUDAEvent: it belongs to cuda:{}, but the stream to cuda:{}. Use another event.",
-                 device_, stream.device);
+  LACUNA_REQUIRE_STATE(
+      device_ == -1 || device_ == stream.device,
+      "CUDAEvent: it belongs to cuda:{}, but the stream to cuda:{}. Use another event.", device_,
+      stream.device);
   if (is_captured(stream.device)) return;
   const OnGpu on(stream.device);
   if (handle_ == nullptr) handle_ = driver().create_event(timed_);

@@ -5,7 +5,7 @@
 namespace lacuna {
 
 void CaptureStamp::raise() {
-  fail(
+  fail<Error>(
       "CUDAGraph: the step uses a sparse pattern in a way that has not been prepared yet. Run the "
       "step once before capturing it.");
 }

@@ -39,16 +39,27 @@ template <class Kind = ValueError, class... Args>
   throw Kind(message(format, args...));
 }
 
+/// Throws an error of the same class as `like`.
+[[noreturn]] void throw_like(const Error& like, const std::string& text);
+
+/// Raises `cause` again with another message, such as one that adds the file's name.
+template <class... Args>
+[[noreturn]] void fail_again(const Error& cause, const char* format, const Args&... args) {
+  throw_like(cause, message(format, args...));
+}
+
 }  // namespace lacuna
 
-/// Raises an error of the class `Kind` unless `condition` holds. The message is formatted only
-/// then: it starts with the op that the user called, gives the argument and its value, and says
-/// what to do.
-#define LACUNA_REQUIRE_ELSE(Kind, condition, ...) \
-  do {                                            \
-    if (!(condition)) [[unlikely]]                \
-      ::lacuna::fail<Kind>(__VA_ARGS__);          \
+#define LACUNA_REQUIRE_ELSE(Kind, condition, ...)  \
+  do {                                             \
+    if (!(condition)) [[unlikely]]                 \
+      ::lacuna::fail<::lacuna::Kind>(__VA_ARGS__); \
   } while (false)
 
-/// The same for the usual kind.
-#define LACUNA_REQUIRE(...) LACUNA_REQUIRE_ELSE(::lacuna::ValueError, __VA_ARGS__)
+/// Raises `ValueError` unless its first argument holds. The message is formatted only then: it
+/// starts with the op that the user called, gives the argument and its value, and says what to do.
+#define LACUNA_REQUIRE(...) LACUNA_REQUIRE_ELSE(ValueError, __VA_ARGS__)
+// The same for the other kinds of error.
+#define LACUNA_REQUIRE_INDEX(...) LACUNA_REQUIRE_ELSE(IndexError, __VA_ARGS__)
+#define LACUNA_REQUIRE_TYPE(...) LACUNA_REQUIRE_ELSE(TypeError, __VA_ARGS__)
+#define LACUNA_REQUIRE_STATE(...) LACUNA_REQUIRE_ELSE(Error, __VA_ARGS__)

@@ -8,15 +8,16 @@ namespace lacuna {
 
 void check_sparse(const char* op, const char* name, const Tensor& tensor) {
   check_defined(op, name, tensor);
-  LACUNA_REQUIRE(!is_dense(tensor),
-                 "{}: {} is dense, but must be sparse. Convert it with to_sparse().", op, name);
+  LACUNA_REQUIRE_TYPE(!is_dense(tensor),
+                      "{}: {} is dense, but must be sparse. Convert it with to_sparse().", op,
+                      name);
 }
 
 void check_floating(const char* op, const char* name, const Tensor& tensor) {
   check_defined(op, name, tensor);
-  LACUNA_REQUIRE(tensor.is_floating_point(),
-                 "{}: {} is {}, but must be floating. Convert it with to(kFloat32).", op, name,
-                 tensor.dtype());
+  LACUNA_REQUIRE_TYPE(tensor.is_floating_point(),
+                      "{}: {} is {}, but must be floating. Convert it with to(kFloat32).", op, name,
+                      tensor.dtype());
 }
 
 void check_same_device(const char* op, const char* name_a, const Tensor& a, const char* name_b,
@@ -28,21 +29,22 @@ void check_same_device(const char* op, const char* name_a, const Tensor& a, cons
 
 void check_same_dtype(const char* op, const char* name_a, const Tensor& a, const char* name_b,
                       const Tensor& b) {
-  LACUNA_REQUIRE(a.dtype() == b.dtype(), "{}: {} is {}, but {} is {}. Convert one with to(dtype).",
-                 op, name_a, a.dtype(), name_b, b.dtype());
+  LACUNA_REQUIRE_TYPE(a.dtype() == b.dtype(),
+                      "{}: {} is {}, but {} is {}. Convert one with to(dtype).", op, name_a,
+                      a.dtype(), name_b, b.dtype());
 }
 
 void check_mask(const char* op, const char* name, const Tensor& mask) {
   check_dense(op, name, mask);
-  LACUNA_REQUIRE(mask.dtype() == kBool, "{}: {} is {}, but must be bool. Compare it with 0.", op,
-                 name, mask.dtype());
+  LACUNA_REQUIRE_TYPE(mask.dtype() == kBool, "{}: {} is {}, but must be bool. Compare it with 0.",
+                      op, name, mask.dtype());
 }
 
 void check_index_type(const char* op, const char* name, const Tensor& index) {
   check_dense(op, name, index);
-  LACUNA_REQUIRE(isIntegralType(index.dtype(), false),
-                 "{}: {} is {}, but must hold integers. Convert it with to(kInt64).", op, name,
-                 index.dtype());
+  LACUNA_REQUIRE_TYPE(isIntegralType(index.dtype(), false),
+                      "{}: {} is {}, but must hold integers. Convert it with to(kInt64).", op, name,
+                      index.dtype());
 }
 
 void check_representable(const char* op, Scalar value, ScalarType dtype) {

@@ -41,9 +41,9 @@ inline void check_defined(const char* op, const char* name, const Tensor& tensor
 
 inline void check_dense(const char* op, const char* name, const Tensor& tensor) {
   check_defined(op, name, tensor);
-  LACUNA_REQUIRE(is_dense(tensor),
-                 "{}: {} is {}, but must be dense. Use its values() or to_dense().", op, name,
-                 tensor.layout());
+  LACUNA_REQUIRE_TYPE(is_dense(tensor),
+                      "{}: {} is {}, but must be dense. Use its values() or to_dense().", op, name,
+                      tensor.layout());
 }
 
 void check_sparse(const char* op, const char* name, const Tensor& tensor);
@@ -71,9 +71,9 @@ std::optional<BadIndex> find_out_of_range(const Tensor& index, int64_t size);
 /// `dim` counted from the front. A 0-dim tensor admits 0 and -1.
 inline int64_t wrap_dim(const char* op, int64_t dim, int64_t rank) {
   const int64_t bound = rank > 0 ? rank : 1;
-  LACUNA_REQUIRE(dim >= -bound && dim < bound,
-                 "{}: dim {} is out of range for {} dims. Pass one from {} to {}.", op, dim, rank,
-                 -bound, bound - 1);
+  LACUNA_REQUIRE_INDEX(dim >= -bound && dim < bound,
+                       "{}: dim {} is out of range for {} dims. Pass one from {} to {}.", op, dim,
+                       rank, -bound, bound - 1);
   return dim < 0 ? dim + bound : dim;
 }
 

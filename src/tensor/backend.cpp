@@ -18,16 +18,16 @@ runtime::Allocator& allocator_of(Device device) {
 
 Device resolve(Device device) {
   if (device.is_cpu()) return device;
-  LACUNA_REQUIRE(
+  LACUNA_REQUIRE_STATE(
       kernels::cuda_table() != nullptr,
       "Device {} is not available, because lacuna was built without CUDA. Use the CPU, or "
       "rebuild with -DLACUNA_CUDA=ON.",
       device);
   const auto count = static_cast<int>(cuda::device_count());
-  LACUNA_REQUIRE(count > 0 && device.index() >= -1 && device.index() < count,
-                 "Device {} is not available: this machine has {} usable GPUs. Check "
-                 "cuda::is_available(), or use the CPU.",
-                 device, count);
+  LACUNA_REQUIRE_STATE(count > 0 && device.index() >= -1 && device.index() < count,
+                       "Device {} is not available: this machine has {} usable GPUs. Check "
+                       "cuda::is_available(), or use the CPU.",
+                       device, count);
   return device.has_index() ? device : Device(kCUDA, runtime::driver().current_device());
 }
 

@@ -19,10 +19,11 @@ bool Tensor::is_pinned() const {
 
 void Tensor::record_stream(const cuda::CUDAStream& stream) const {
   check_defined("record_stream", "self", *this);
-  LACUNA_REQUIRE(is_dense(*this) && is_cuda(),
-                 "record_stream: self is {} on {}, but must be dense and on a GPU. Keep it alive "
-                 "until the stream is done instead.",
-                 layout(), device());
+  LACUNA_REQUIRE_TYPE(
+      is_dense(*this) && is_cuda(),
+      "record_stream: self is {} on {}, but must be dense and on a GPU. Keep it alive "
+      "until the stream is done instead.",
+      layout(), device());
   const StorageImpl& storage = *impl().storage();
   if (storage.owns_data() && storage.data() != nullptr)
     runtime::gpu_allocator(device().index()).record_stream(storage.data(), stream.unwrap());
@@ -34,7 +35,8 @@ namespace {
 int resolved(int index) { return resolve({kCUDA, index}).index(); }
 
 void check_not_capturing(const char* op) {
-  LACUNA_REQUIRE(!is_capturing(), "{}: captured work has not run yet. Ask after replay().", op);
+  LACUNA_REQUIRE_STATE(!is_capturing(), "{}: captured work has not run yet. Ask after replay().",
+                       op);
 }
 
 }  // namespace
@@ -117,13 +119,14 @@ void CUDAEvent::synchronize() const {
 }
 
 float CUDAEvent::elapsed_time(const CUDAEvent& end) const {
-  LACUNA_REQUIRE(event_->is_timed() && end.event_->is_timed(),
-                 "elapsed_time: an event keeps no time. Make both with cuda::kEventTimed.");
-  LACUNA_REQUIRE(
+  LACUNA_REQUIRE_STATE(event_->is_timed() && end.event_->is_timed(),
+                       "elapsed_time: an event keeps no time. Make both with cuda::kEventTimed.");
+  LACUNA_REQUIRE_STATE(
       event_->device() != -1 && event_->device() == end.event_->device(),
       "elapsed_time: the events were not both recorded on one GPU. Call record() on each.");
-  LACUNA_REQUIRE(query() && end.query(),
-                 "elapsed_time: an event has not been passed yet. Call synchronize() on it first.");
+  LACUNA_REQUIRE_STATE(
+      query() && end.query(),
+      "elapsed_time: an event has not been passed yet. Call synchronize() on it first.");
   return event_->milliseconds_until(*end.event_);
 }
 
@@ -133,13 +136,14 @@ CUDAGraph& CUDAGraph::operator=(CUDAGraph&&) noexcept = default;
 CUDAGraph::~CUDAGraph() = default;
 
 void CUDAGraph::capture_begin() {
-  LACUNA_REQUIRE(!graph_, "capture_begin: this graph has a capture already. Call reset() first.");
+  LACUNA_REQUIRE_STATE(!graph_,
+                       "capture_begin: this graph has a capture already. Call reset() first.");
   resolved(-1);
   graph_ = std::make_unique<runtime::Graph>();
 }
 
 void CUDAGraph::capture_end() {
-  LACUNA_REQUIRE(
+  LACUNA_REQUIRE_STATE(
       graph_ && graph_.get() == runtime::Graph::capturing(),
       "capture_end: this thread is not capturing this graph. Call capture_begin() first.");
   graph_->end_capture();
@@ -157,7 +161,7 @@ void CUDAGraph::capture(const std::function<void()>& step) {
 }
 
 void CUDAGraph::replay() {
-  LACUNA_REQUIRE(graph_, "replay: nothing has been captured. Call capture() first.");
+  LACUNA_REQUIRE_STATE(graph_, "replay: nothing has been captured. Call capture() first.");
   graph_->replay();
 }
 

@@ -43,7 +43,8 @@ Tensor checked_indices(const ErrorFormat& error_format, const Tensor& index, int
   return copy;
 }
 
-void check_none(const ErrorFormat& error_format, const Tensor& flags) {
+void check_none(ErrorFormat error_format, const Tensor& flags) {
+  error_format.is_index = false;
   // As an index, true is out of range for a size of 1.
   const Tensor index = raw::packed(flags);
   if (!check_in_kernel(error_format, index, 1, std::nullopt, kInt32, nullptr) &&

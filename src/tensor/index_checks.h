@@ -20,7 +20,7 @@ Tensor checked_indices(const ErrorFormat& error_format, const Tensor& index, int
                        ScalarType dtype, std::optional<int64_t> exception = std::nullopt);
 
 /// Raises for a position at which the bool tensor `flags` is set.
-void check_none(const ErrorFormat& error_format, const Tensor& flags);
+void check_none(ErrorFormat error_format, const Tensor& flags);
 
 /// For the scope of the one kernel that writes `target` in place. If that is a parameter or a
 /// buffer, a GPU leaves it as it is while it has an error to report.

@@ -46,9 +46,10 @@ std::shared_ptr<RandomState> copied_at_each_replay(std::shared_ptr<RandomState> 
 }
 
 RandomState unless_capturing(RandomState state) {
-  LACUNA_REQUIRE(runtime::Graph::capturing() == nullptr,
-                 "CUDAGraph: the step sets the random state, but a replay draws from wherever that "
-                 "then stands. Set it before replay().");
+  LACUNA_REQUIRE_STATE(
+      runtime::Graph::capturing() == nullptr,
+      "CUDAGraph: the step sets the random state, but a replay draws from wherever that "
+      "then stands. Set it before replay().");
   return state;
 }
 
@@ -102,8 +103,8 @@ Tensor allocate(const Geometry& geometry, ScalarType dtype, Device device, const
 }
 
 Tensor allocate_pinned(const Geometry& geometry, ScalarType dtype, const char* op) {
-  LACUNA_REQUIRE(cuda::is_available(), "{}: pinned memory needs a GPU. Check cuda::is_available().",
-                 op);
+  LACUNA_REQUIRE_STATE(cuda::is_available(),
+                       "{}: pinned memory needs a GPU. Check cuda::is_available().", op);
   return Tensor(IntrusivePtr<TensorImpl>::make(
       Storage::make(byte_count(geometry, dtype, op), kCPU, runtime::pinned_allocator()), dtype,
       geometry));

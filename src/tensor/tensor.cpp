@@ -24,7 +24,7 @@ const PatternImpl& pattern_of(const char* op, const Tensor& tensor) {
 }
 
 int64_t at_dim(const char* op, IntArrayRef values, int64_t dim) {
-  LACUNA_REQUIRE(!values.empty(), "{}: dim is {}, but the tensor has no dims.", op, dim);
+  LACUNA_REQUIRE_INDEX(!values.empty(), "{}: dim is {}, but the tensor has no dims.", op, dim);
   return values[wrap_dim(op, dim, static_cast<int64_t>(values.size()))];
 }
 
@@ -63,7 +63,7 @@ void* Tensor::data_ptr() const {
 
 void* Tensor::data_ptr_of(ScalarType dtype) const {
   void* data = data_ptr();
-  LACUNA_REQUIRE(
+  LACUNA_REQUIRE_TYPE(
       dtype == impl_->dtype(),
       "data_ptr: asked for {}, but the tensor is {}. Ask for its own type, or convert it "
       "with to(dtype).",

@@ -19,7 +19,7 @@ TensorImpl::TensorImpl(Storage storage, ScalarType dtype, const Geometry& geomet
 TensorImpl::~TensorImpl() = default;
 
 void TensorImpl::check_metadata_change(const char* op) const {
-  LACUNA_REQUIRE(
+  LACUNA_REQUIRE_STATE(
       allow_metadata_change_,
       "{}: cannot change the sizes, strides, storage or pattern of a result of data() or "
       "detach(), because its source would not see the change. Change the source itself "
@@ -30,8 +30,8 @@ void TensorImpl::check_metadata_change(const char* op) const {
 void TensorImpl::check_fits(const char* op, const Geometry& geometry,
                             const Storage& storage) const {
   check_metadata_change(op);
-  LACUNA_REQUIRE(!pattern_, "{}: the tensor is sparse. Use with_values to give it other values.",
-                 op);
+  LACUNA_REQUIRE_STATE(!pattern_,
+                       "{}: the tensor is sparse. Use with_values to give it other values.", op);
   LACUNA_REQUIRE(storage, "{}: storage is null. Allocate it first.", op);
   geometry.check_within(op, static_cast<int64_t>(storage->nbytes() / elementSize(dtype_)));
 }

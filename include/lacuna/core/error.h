@@ -5,7 +5,7 @@
 namespace lacuna {
 
 /// What lacuna throws. The message names the op, the argument and the remedy. Bad arguments raise
-/// one of the kinds below, and a plain `Error` is about a state, a file or the system.
+/// one of the kinds below, and a plain `Error` is about a state or the system.
 class Error : public std::runtime_error {
  public:
   using std::runtime_error::runtime_error;
@@ -23,7 +23,7 @@ class TypeError : public Error {
   using Error::Error;
 };
 
-/// An argument has the wrong sizes, device or value.
+/// An argument has the wrong sizes, device or value, or a file is malformed.
 class ValueError : public Error {
  public:
   using Error::Error;

@@ -21,9 +21,9 @@ class ExpandingArray {
   ExpandingArray(const std::vector<T>& values) : ExpandingArray(ArrayRef<T>(values)) {}
   ExpandingArray(ArrayRef<T> values) {
     if (values.size() != kDims && values.size() != 1) {
-      throw Error("An option for " + std::to_string(kDims) + " dims was given " +
-                  std::to_string(values.size()) +
-                  " numbers. Give one for each dim, or one for all.");
+      throw ValueError("An option for " + std::to_string(kDims) + " dims was given " +
+                       std::to_string(values.size()) +
+                       " numbers. Give one for each dim, or one for all.");
     }
     for (size_t i = 0; i < kDims; ++i) values_[i] = values[i % values.size()];
   }

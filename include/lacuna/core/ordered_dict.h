@@ -92,8 +92,8 @@ class OrderedDict {
   }
   size_t checked(size_t index) const {
     if (index >= size()) {
-      throw Error("OrderedDict: index " + std::to_string(index) + " is out of range for " +
-                  std::to_string(size()) + " items.");
+      throw IndexError("OrderedDict: index " + std::to_string(index) + " is out of range for " +
+                       std::to_string(size()) + " items.");
     }
     return index;
   }

@@ -67,7 +67,7 @@ class NanObserver final : public Observer {
     const std::optional<Found> made = first_nan(results);
     if (!made) return;
     const std::optional<Found> given = first_nan(call.inputs);
-    fail(
+    fail<Error>(
         "anomaly: {} returned NaN at {}. It is {}. {} If the NaN is meant, turn check_forward off.",
         call.name, made->coordinates, origin,
         given ? message("Input {} held NaN at {} already, from the data or an in-place write.",
@@ -79,16 +79,17 @@ class NanObserver final : public Observer {
     const std::optional<Found> made = first_nan(gradients);
     if (!made) return;
     const Listeners* listeners = call.node->listeners();
-    fail("anomaly: the gradient of {} is NaN for its input {}, at stored element {}. It is {}. {}",
-         call.name, made->tensor, made->coordinates,
-         listeners != nullptr && !listeners->origin.empty()
-             ? listeners->origin
-             : "an op from outside the guard, which gave " + describe_output(*call.node, 0),
-         first_nan(call.inputs)
-             ? "The gradient that it got held NaN already: look at hooks, and at what was passed "
-               "to backward."
-             : "The gradient that it got held none: keep its inputs where its derivative is "
-               "finite, even those whose results are masked out later.");
+    fail<Error>(
+        "anomaly: the gradient of {} is NaN for its input {}, at stored element {}. It is {}. {}",
+        call.name, made->tensor, made->coordinates,
+        listeners != nullptr && !listeners->origin.empty()
+            ? listeners->origin
+            : "an op from outside the guard, which gave " + describe_output(*call.node, 0),
+        first_nan(call.inputs)
+            ? "The gradient that it got held NaN already: look at hooks, and at what was passed "
+              "to backward."
+            : "The gradient that it got held none: keep its inputs where its derivative is "
+              "finite, even those whose results are masked out later.");
   }
 
   AnomalyOptions options_;

@@ -31,8 +31,8 @@ class GuardedArena {
   };
 
   GuardedArena() : start_(mmap(nullptr, kCapacity, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0)) {
-    LACUNA_REQUIRE(start_ != MAP_FAILED,  // NOLINT(performance-no-int-to-ptr)
-                   "The emulated GPU could not map {} bytes. Free some memory.", kCapacity);
+    LACUNA_REQUIRE_STATE(start_ != MAP_FAILED,  // NOLINT(performance-no-int-to-ptr)
+                         "The emulated GPU could not map {} bytes. Free some memory.", kCapacity);
   }
 
   /// Null if the block is not small, or does not fit.

@@ -30,9 +30,9 @@ T element(const Matrix& matrix, int64_t batch, int64_t row, int64_t column) {
 /// cuBLAS demands this even of a matrix with one stored column, whose stride is never used.
 void check_stride(const Matrix& matrix, int64_t rows, int64_t columns) {
   const int64_t length = matrix.transposed ? columns : rows;
-  LACUNA_REQUIRE(matrix.row_stride >= length,
-                 "cuBLAS would refuse a leading dimension of {} for stored columns of {}.",
-                 matrix.row_stride, length);
+  LACUNA_REQUIRE_STATE(matrix.row_stride >= length,
+                       "cuBLAS would refuse a leading dimension of {} for stored columns of {}.",
+                       matrix.row_stride, length);
 }
 
 template <class Key>
@@ -113,7 +113,8 @@ void solve_unit_triangle(const kernels::TriangularSolve& args, std::shared_ptr<v
   const auto fixed = [](const kernels::TriangularSolve& of) {
     return std::tuple(of.dtype, of.upper, of.width, of.rows.offsets, of.rows.indices, of.values);
   };
-  LACUNA_REQUIRE(fixed(args) == fixed(analysed), "cuSPARSE would solve with a stale analysis.");
+  LACUNA_REQUIRE_STATE(fixed(args) == fixed(analysed),
+                       "cuSPARSE would solve with a stale analysis.");
   queue([=] { kernels::visit_floating(args.dtype, [&]<class T>(T) { solve_as<T>(args); }); });
 }
 

@@ -116,7 +116,8 @@ class EmulatedDriver final : public runtime::Driver {
   void finish_stream(void* stream) override {
     const std::lock_guard lock(mutex_);
     Queue& queue = queue_of(stream);
-    LACUNA_REQUIRE(!queue.recording, "CUDA would refuse to wait for a stream that is capturing.");
+    LACUNA_REQUIRE_STATE(!queue.recording,
+                         "CUDA would refuse to wait for a stream that is capturing.");
     run(queue, queue.end());
   }
 
@@ -174,7 +175,7 @@ class EmulatedDriver final : public runtime::Driver {
 
   Queue& queue_of(void* stream) {
     Queue& queue = stream != nullptr ? *static_cast<Queue*>(stream) : *defaults_[device_];
-    LACUNA_REQUIRE(queue.device == device_, "CUDA would refuse a stream of another device.");
+    LACUNA_REQUIRE_STATE(queue.device == device_, "CUDA would refuse a stream of another device.");
     return queue;
   }
 

@@ -16,8 +16,8 @@ namespace {
 constexpr size_t kWorkspaceBytes = size_t{4} << 20U;
 
 void check(cublasStatus_t status, const char* action) {
-  LACUNA_REQUIRE(status == CUBLAS_STATUS_SUCCESS, "cuBLAS failed to {}: {} ({}).", action,
-                 cublasGetStatusString(status), cublasGetStatusName(status));
+  LACUNA_REQUIRE_STATE(status == CUBLAS_STATUS_SUCCESS, "cuBLAS failed to {}: {} ({}).", action,
+                       cublasGetStatusString(status), cublasGetStatusName(status));
 }
 
 cublasHandle_t create_handle() {

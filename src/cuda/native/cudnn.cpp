@@ -24,8 +24,8 @@ using kernels::Convolve;
 constexpr size_t kMaxWorkspaceBytes = size_t{1} << 30U;
 
 void check(cudnnStatus_t status, const char* action) {
-  LACUNA_REQUIRE(status == CUDNN_STATUS_SUCCESS, "cuDNN failed to {}: {}.", action,
-                 cudnnGetErrorString(status));
+  LACUNA_REQUIRE_STATE(status == CUDNN_STATUS_SUCCESS, "cuDNN failed to {}: {}.", action,
+                       cudnnGetErrorString(status));
 }
 
 cudnnHandle_t create_handle() {

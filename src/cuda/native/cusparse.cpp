@@ -19,8 +19,8 @@ namespace lacuna::gpu {
 namespace {
 
 void check(cusparseStatus_t status, const char* action) {
-  LACUNA_REQUIRE(status == CUSPARSE_STATUS_SUCCESS, "cuSPARSE failed to {}: {} ({}).", action,
-                 cusparseGetErrorString(status), cusparseGetErrorName(status));
+  LACUNA_REQUIRE_STATE(status == CUSPARSE_STATUS_SUCCESS, "cuSPARSE failed to {}: {} ({}).", action,
+                       cusparseGetErrorString(status), cusparseGetErrorName(status));
 }
 
 cusparseHandle_t create_handle() {

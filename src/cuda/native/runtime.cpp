@@ -155,8 +155,8 @@ void check(cudaError_t status, const char* action) {
       status == cudaErrorNoKernelImageForDevice || status == cudaErrorUnsupportedPtxVersion
           ? "Rebuild lacuna with this GPU's architecture in CMAKE_CUDA_ARCHITECTURES."
           : "The cause may be an earlier kernel: set CUDA_LAUNCH_BLOCKING=1 to find it.";
-  fail("CUDA failed to {}: {} ({}). {}", action, cudaGetErrorString(status),
-       cudaGetErrorName(status), advice);
+  fail<Error>("CUDA failed to {}: {} ({}). {}", action, cudaGetErrorString(status),
+              cudaGetErrorName(status), advice);
 }
 
 runtime::Driver& platform_driver() {

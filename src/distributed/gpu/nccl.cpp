@@ -11,7 +11,7 @@ namespace lacuna::distributed {
 namespace {
 
 void check(ncclResult_t result) {
-  LACUNA_REQUIRE(
+  LACUNA_REQUIRE_STATE(
       result == ncclSuccess,
       "ProcessGroup: NCCL failed: {}. Give each rank a GPU of its own, as local_device() "
       "does. NCCL_DEBUG=WARN prints more.",

@@ -114,7 +114,7 @@ Tensor from_dlpack(const char* op, Managed* source, bool is_read_only) {
     context->source = source;
     return tensor;
   } catch (const Error& error) {
-    fail("{}: {}", op, error.what());
+    fail_again(error, "{}: {}", op, error.what());
   }
 }
 

@@ -30,7 +30,7 @@ void naming_array(const std::string& name, const Body& body) {
   try {
     body();
   } catch (const Error& error) {
-    fail("array {}: {}", quote_name(name), error.what());
+    fail_again(error, "array {}: {}", quote_name(name), error.what());
   }
 }
 
@@ -157,9 +157,9 @@ NamedTensors read_npz_arrays(const InputFile& file, const std::vector<std::strin
     return arrays;
   } catch (const Error& error) {
     if (!names.empty()) throw;
-    fail("{} {}", error.what(),
-         npz.contains("format") ? "Read a sparse matrix of SciPy's with io::load."
-                                : "To do without it, list the names to read.");
+    fail_again(error, "{} {}", error.what(),
+               npz.contains("format") ? "Read a sparse matrix of SciPy's with io::load."
+                                      : "To do without it, list the names to read.");
   }
 }
 

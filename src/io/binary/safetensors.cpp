@@ -96,7 +96,7 @@ Tensor take_sparse(Arrays& arrays, const std::string& name, std::string_view for
       return sparse_coo_tensor(indices, values, sizes, {}, form->is_coalesced);
     return sparse_compressed_tensor(take("offsets"), indices, values, sizes, form->layout);
   } catch (const Error& error) {
-    fail("sparse tensor {}: {}", quote_name(name), error.what());
+    fail_again(error, "sparse tensor {}: {}", quote_name(name), error.what());
   }
 }
 
@@ -107,7 +107,7 @@ Tensor read_array(const SafetensorsHeader::Entry& entry, const InputFile& file, 
   try {
     return entry.is_wide_unsigned ? widen_unsigned(array) : array.to(entry.dtype);
   } catch (const Error& error) {
-    fail("tensor {}: {}", quote_name(entry.name), error.what());
+    fail_again(error, "tensor {}: {}", quote_name(entry.name), error.what());
   }
 }
 

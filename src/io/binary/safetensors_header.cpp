@@ -76,7 +76,7 @@ Entry read_entry(const std::string& name, const Json& fields) {
             static_cast<uint64_t>(range[1]),
             is_wide_unsigned};
   } catch (const Error& error) {
-    fail("tensor {}: {}", quote_name(name), error.what());
+    fail_again(error, "tensor {}: {}", quote_name(name), error.what());
   }
 }
 

@@ -24,7 +24,7 @@ void naming_shard(const std::string& name, const Body& body) {
   try {
     body();
   } catch (const Error& error) {
-    fail("shard {}: {}", quote_name(name), error.what());
+    fail_again(error, "shard {}: {}", quote_name(name), error.what());
   }
 }
 

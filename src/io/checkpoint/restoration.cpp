@@ -160,7 +160,8 @@ void Restoration::try_call(const Call& call, Actions& finish, Actions& undo) {
     undo.emplace_back([&call, before] { call.methods.set(before); });
   } catch (const Error& error) {
     if (call.prefix.empty()) throw;
-    fail("part {}: {}", quote_name(call.prefix.substr(0, call.prefix.size() - 1)), error.what());
+    fail_again(error, "part {}: {}", quote_name(call.prefix.substr(0, call.prefix.size() - 1)),
+               error.what());
   }
 }
 

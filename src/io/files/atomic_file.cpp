@@ -21,7 +21,8 @@ constexpr mode_t kNewFileMode = 0666;
 [[maybe_unused]] constexpr size_t kWriteBehind = 8 << 20;
 
 void check_call(bool succeeded) {
-  LACUNA_REQUIRE(succeeded, "cannot write the file: {}.", std::generic_category().message(errno));
+  LACUNA_REQUIRE_STATE(succeeded, "cannot write the file: {}.",
+                       std::generic_category().message(errno));
 }
 
 /// A file without a name vanishes even if the process is killed. -1 where there are none.
@@ -47,10 +48,11 @@ fs::path follow_links(fs::path path) {
 AtomicFile::AtomicFile(const fs::path& path) {
   std::error_code error;
   target_ = fs::weakly_canonical(follow_links(fs::absolute(path, error)), error);
-  LACUNA_REQUIRE(!error, "cannot write the file: {}.", error.message());
+  LACUNA_REQUIRE_STATE(!error, "cannot write the file: {}.", error.message());
   const fs::file_status status = fs::status(target_, error);
-  LACUNA_REQUIRE(target_.has_filename() && (!fs::exists(status) || fs::is_regular_file(status)),
-                 "this is a folder, a pipe or a device. Name a regular file.");
+  LACUNA_REQUIRE_STATE(
+      target_.has_filename() && (!fs::exists(status) || fs::is_regular_file(status)),
+      "this is a folder, a pipe or a device. Name a regular file.");
   // Renaming would replace even a file that is write-protected.
   if (fs::exists(status)) check_call(faccessat(AT_FDCWD, target_.c_str(), W_OK, AT_EACCESS) == 0);
   std::random_device entropy;

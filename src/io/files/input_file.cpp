@@ -23,7 +23,8 @@ constexpr const char* kChanged =
     "the file changed while it was read. Load it again once it is complete.";
 
 void check_read(bool succeeded) {
-  LACUNA_REQUIRE(succeeded, "cannot read the file: {}.", std::generic_category().message(errno));
+  LACUNA_REQUIRE_STATE(succeeded, "cannot read the file: {}.",
+                       std::generic_category().message(errno));
 }
 
 struct stat status_of(int descriptor) {
@@ -55,9 +56,9 @@ InputFile::InputFile(const std::filesystem::path& path) {
   descriptor_.number = open(path.c_str(), O_RDONLY | O_CLOEXEC | O_NONBLOCK);
   check_read(descriptor_.number != -1);
   const struct stat status = status_of(descriptor_.number);
-  LACUNA_REQUIRE(!S_ISDIR(status.st_mode), "this is a folder. Name a file inside it.");
-  LACUNA_REQUIRE(S_ISREG(status.st_mode),
-                 "this is a pipe or a device. Save its contents to a file first.");
+  LACUNA_REQUIRE_STATE(!S_ISDIR(status.st_mode), "this is a folder. Name a file inside it.");
+  LACUNA_REQUIRE_STATE(S_ISREG(status.st_mode),
+                       "this is a pipe or a device. Save its contents to a file first.");
   size_ = status.st_size;
   write_time_ = duration_of(status.st_mtim);
   if (size_ > kTinyFile) wait_for_next_tick(write_time_);
@@ -75,7 +76,7 @@ void InputFile::read_from_disk(size_t offset, size_t count, char* out) const {
     const ssize_t got =
         pread(descriptor_.number, out + done, count - done, static_cast<off_t>(offset + done));
     check_read(got >= 0 || errno == EINTR);
-    LACUNA_REQUIRE(got != 0, kChanged);
+    LACUNA_REQUIRE_STATE(got != 0, kChanged);
     if (got > 0) done += got;
   }
 }
@@ -96,7 +97,7 @@ std::string InputFile::text(size_t offset, size_t count) const {
 void InputFile::check_unchanged() const {
   if (descriptor_.number == -1) return;
   const struct stat status = status_of(descriptor_.number);
-  LACUNA_REQUIRE(
+  LACUNA_REQUIRE_STATE(
       std::cmp_equal(status.st_size, size_) && duration_of(status.st_mtim) == write_time_,
       kChanged);
 }

@@ -332,7 +332,7 @@ EdgeTable survey_edge_table(const Source& source, const EdgeListOptions& options
   try {
     Survey(first, second, has_more_rows, comments, syntax, options).describe(table);
   } catch (const Error& error) {
-    fail("line {}: {}", first.line, error.what());
+    fail_again(error, "line {}: {}", first.line, error.what());
   }
   return table;
 }

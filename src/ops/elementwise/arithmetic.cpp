@@ -80,9 +80,9 @@ Tensor add_dense(Call call, ScalarType dtype, const Tensor& a, const Tensor& b, 
 
 Tensor add_any(Call call, const Operand& input, const Operand& other, Scalar alpha) {
   const ScalarType dtype = result_type(call.op, input, other);
-  LACUNA_REQUIRE(isFloatingType(dtype) || !alpha.isFloatingPoint(),
-                 "{}: alpha is {}, but the operands are {}. Pass an integer, or convert them.",
-                 call.op, alpha.toDouble(), dtype);
+  LACUNA_REQUIRE_TYPE(isFloatingType(dtype) || !alpha.isFloatingPoint(),
+                      "{}: alpha is {}, but the operands are {}. Pass an integer, or convert them.",
+                      call.op, alpha.toDouble(), dtype);
   const Tensor& a = input.tensor();
   const Tensor& b = other.tensor();
   if (is_dense(a) && is_dense(b)) return add_dense(call, dtype, a, b, alpha);
@@ -130,8 +130,8 @@ bool add_entries(const char* op, const Tensor& self, const Tensor& other, Scalar
 }
 
 Tensor sub_any(Call call, const Operand& input, const Operand& other, Scalar alpha) {
-  LACUNA_REQUIRE(result_type(call.op, input, other) != kBool,
-                 "{}: both operands are bool. Use ne, or convert them to integers.", call.op);
+  LACUNA_REQUIRE_TYPE(result_type(call.op, input, other) != kBool,
+                      "{}: both operands are bool. Use ne, or convert them to integers.", call.op);
   return add_any(call, input, other, negated(alpha));
 }
 
@@ -172,7 +172,8 @@ Tensor mul_any(Call call, const Operand& input, const Operand& other) {
 template <class Rule>
 Tensor divide(Call call, ScalarType dtype, const Tensor& dividend, const Tensor& divisor) {
   check_dense(call.op, "the divisor", divisor);
-  LACUNA_REQUIRE(dtype != kBool, "{}: both operands are bool. Convert them to integers.", call.op);
+  LACUNA_REQUIRE_TYPE(dtype != kBool, "{}: both operands are bool. Convert them to integers.",
+                      call.op);
   const Tensor by = isFloatingType(dtype) ? divisor : divisor.to(dtype);
   LACUNA_REQUIRE(
       isFloatingType(dtype) || raw::count_flags(raw::packed(by, kBool)) == by.numel(),

@@ -31,9 +31,9 @@ Tensor compare(Call call, const Operand& input, const Operand& other) {
 template <Function kFunction>
 Tensor bitwise(Call call, const Operand& input, const Operand& other) {
   const ScalarType dtype = result_type(call.op, input, other);
-  LACUNA_REQUIRE(!isFloatingType(dtype),
-                 "{}: the operands are {}, but must be bool or integers. Use the logical op.",
-                 call.op, dtype);
+  LACUNA_REQUIRE_TYPE(!isFloatingType(dtype),
+                      "{}: the operands are {}, but must be bool or integers. Use the logical op.",
+                      call.op, dtype);
   return evaluate(call, kFunction, dtype, kernels::compute_type(dtype),
                   {input.tensor(), other.tensor()});
 }

@@ -54,9 +54,10 @@ ScalarType result_type(const char* op, Operands operands) {
 void fit_target(Call call, ScalarType dtype, IntArrayRef sizes) {
   const Tensor& target = *call.into;
   const char* name = call.resizes ? "out" : "self";
-  LACUNA_REQUIRE(dtype_kind(dtype) <= dtype_kind(target.dtype()),
-                 "{}: the result is {}, which {}, being {}, cannot hold. Use the out-of-place op.",
-                 call.op, dtype, name, target.dtype());
+  LACUNA_REQUIRE_TYPE(
+      dtype_kind(dtype) <= dtype_kind(target.dtype()),
+      "{}: the result is {}, which {}, being {}, cannot hold. Use the out-of-place op.", call.op,
+      dtype, name, target.dtype());
   if (sizes == target.sizes()) return;
   LACUNA_REQUIRE(call.resizes,
                  "{}: the result has sizes {}, but self has {}. Use the out-of-place op.", call.op,

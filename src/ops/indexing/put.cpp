@@ -86,9 +86,9 @@ Placement at_elements(const char* op, const Tensor& input, int64_t dim, const Te
 Placement added_slices(const char* op, const Tensor& input, int64_t dim, const Tensor& index,
                        const Tensor& source, Scalar alpha) {
   Placement placement = at_slices(op, input, dim, index, source, true);
-  LACUNA_REQUIRE(input.is_floating_point() || !alpha.isFloatingPoint(),
-                 "{}: alpha is {}, but input is {}. Pass an integer.", op, alpha.toDouble(),
-                 input.dtype());
+  LACUNA_REQUIRE_TYPE(input.is_floating_point() || !alpha.isFloatingPoint(),
+                      "{}: alpha is {}, but input is {}. Pass an integer.", op, alpha.toDouble(),
+                      input.dtype());
   if (alpha.toDouble() != 1)
     placement.values = placement.values.to(raw::reduce_type(input.dtype())) * alpha;
   return placement;

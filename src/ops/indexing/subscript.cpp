@@ -86,9 +86,9 @@ class Subscript {
  private:
   void check_position(int64_t lowest, int64_t highest) const {
     const int64_t size = view_.size(dim_);
-    LACUNA_REQUIRE(lowest >= -size && highest < size,
-                   "{}: index {} is out of range for a dim of size {}.", op_,
-                   lowest < -size ? lowest : highest, size);
+    LACUNA_REQUIRE_INDEX(lowest >= -size && highest < size,
+                         "{}: index {} is out of range for a dim of size {}.", op_,
+                         lowest < -size ? lowest : highest, size);
   }
 
   Tensor wrapped_without_waiting(const Tensor& index) const {

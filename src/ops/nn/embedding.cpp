@@ -182,9 +182,10 @@ Tensor checked_rows(const char* op, const Tensor& weight, const Tensor& indices,
   check_index_type(op, "indices", indices);
   check_same_device(op, "weight", weight, "indices", indices);
   const int64_t rows = weight.size(0);
-  LACUNA_REQUIRE(padding_idx >= -1 && padding_idx < rows,
-                 "{}: padding_idx is {}, but weight has {} rows. Pass one of them, or -1 for none.",
-                 op, padding_idx, rows);
+  LACUNA_REQUIRE_INDEX(
+      padding_idx >= -1 && padding_idx < rows,
+      "{}: padding_idx is {}, but weight has {} rows. Pass one of them, or -1 for none.", op,
+      padding_idx, rows);
   return raw::reshaped(
       checked_indices(
           {"{0}: indices[{1}] is {2}, but weight has {3} rows. Indices start at 0.", op}, indices,

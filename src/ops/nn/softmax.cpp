@@ -10,9 +10,9 @@ namespace {
 
 Tensor dense_softmax(const char* op, const Tensor& input, int64_t dim, bool log) {
   check_floating(op, "input", input);
-  LACUNA_REQUIRE(is_dense(input),
-                 "{0}: input is sparse. Use sparse::{0} over its stored entries, or to_dense().",
-                 op);
+  LACUNA_REQUIRE_TYPE(
+      is_dense(input),
+      "{0}: input is sparse. Use sparse::{0} over its stored entries, or to_dense().", op);
   return sparse::uniform_segment_softmax(input, wrap_dim(op, dim, input.dim()), log,
                                          /*masked=*/false);
 }

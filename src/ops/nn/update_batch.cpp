@@ -181,9 +181,9 @@ void UpdateBatch::add(const ParameterUpdate& update) {
       update.step)};
   launch.operands[Launch::kParameter] = written("parameter", parameter);
   if (update.master.defined() && isReducedFloatingType(parameter.dtype())) {
-    LACUNA_REQUIRE(update.master.dtype() == kFloat32,
-                   "{}: master is {}, but must be float32. Convert it.", op_,
-                   update.master.dtype());
+    LACUNA_REQUIRE_TYPE(update.master.dtype() == kFloat32,
+                        "{}: master is {}, but must be float32. Convert it.", op_,
+                        update.master.dtype());
     launch.operands[Launch::kParameter] = written("master", update.master);
     launch.operands[Launch::kReduced] = parameter;
   }

@@ -170,9 +170,9 @@ const Tensor& Tensor::sparse_resize_and_clear_(IntArrayRef sizes, int64_t sparse
 
 const Tensor& Tensor::_coalesced_(bool coalesced) const {
   return become("_coalesced_", *this, [&] {
-    LACUNA_REQUIRE(is_sparse(),
-                   "_coalesced_: self is {}, but must be sparse COO. Convert it with to_sparse().",
-                   layout());
+    LACUNA_REQUIRE_TYPE(
+        is_sparse(),
+        "_coalesced_: self is {}, but must be sparse COO. Convert it with to_sparse().", layout());
     const PatternPtr& old = impl_->pattern();
     const PatternPtr pattern =
         coalesced ? sparse::as_coalesced(old)

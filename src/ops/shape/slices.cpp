@@ -161,7 +161,7 @@ void check_list(const char* op, TensorList tensors) {
   LACUNA_REQUIRE(!tensors.empty(), "{}: tensors is empty. Pass at least one.", op);
   for (const Tensor& tensor : tensors) {
     check_defined(op, "a tensor", tensor);
-    LACUNA_REQUIRE(
+    LACUNA_REQUIRE_TYPE(
         is_dense(tensor) == is_dense(tensors[0]),
         "{}: one tensor is {} and another {}. Convert them all with to_sparse() or to_dense().", op,
         tensors[0].layout(), tensor.layout());
@@ -173,9 +173,9 @@ Tensor narrowed(const char* op, const Tensor& input, int64_t dim, int64_t start,
   dim = sliced_dim(op, input, dim);
   const int64_t size = input.size(dim);
   const int64_t first = start < 0 ? start + size : start;
-  LACUNA_REQUIRE(first >= 0 && length >= 0 && length <= size - first,
-                 "{}: start {} and length {} are out of range for dim {}, which has size {}.", op,
-                 start, length, dim, size);
+  LACUNA_REQUIRE_INDEX(first >= 0 && length >= 0 && length <= size - first,
+                       "{}: start {} and length {} are out of range for dim {}, which has size {}.",
+                       op, start, length, dim, size);
   return take(input, Span{dim, first, length});
 }
 
@@ -206,9 +206,9 @@ Tensor narrow_copy(const Tensor& input, int64_t dim, int64_t start, int64_t leng
 Tensor select(const Tensor& input, int64_t dim, int64_t index) {
   dim = sliced_dim("select", input, dim);
   const int64_t size = input.size(dim);
-  LACUNA_REQUIRE(index >= -size && index < size,
-                 "select: index {} is out of range for dim {}, which has size {}.", index, dim,
-                 size);
+  LACUNA_REQUIRE_INDEX(index >= -size && index < size,
+                       "select: index {} is out of range for dim {}, which has size {}.", index,
+                       dim, size);
   return take(input, Span{dim, index < 0 ? index + size : index, 1}).squeeze(dim);
 }
 

@@ -83,7 +83,7 @@ class Iteration {
     const Tensor excess = squares - goal_;
     const auto worst = excess.max().item<double>();
     if (worst <= 0) return false;
-    LACUNA_REQUIRE(
+    LACUNA_REQUIRE_STATE(
         std::isfinite(worst) && count_ < limit_,
         "{}: did not converge: after {} iterations the residual is {:.3g} of b. a may be "
         "singular, ill-conditioned or, for cg, not symmetric positive definite. Raise "

@@ -125,8 +125,8 @@ Tensor multiply(const char* op, const Tensor& input, const Tensor& other, bool t
 Tensor mm(const Tensor& input, const Tensor& other) {
   constexpr const char* kOp = "sparse::mm";
   check_pair(kOp, "input", input, "other", other);
-  LACUNA_REQUIRE(!is_dense(input) || !is_dense(other),
-                 "{}: both operands are dense, but one must be sparse. Use lacuna::mm.", kOp);
+  LACUNA_REQUIRE_TYPE(!is_dense(input) || !is_dense(other),
+                      "{}: both operands are dense, but one must be sparse. Use lacuna::mm.", kOp);
   const bool by_heads = input.dim() == 3 && pattern_dim(input) == 2 && is_dense(other) &&
                         other.dim() == 3 && input.size(2) == other.size(1);
   LACUNA_REQUIRE(by_heads || (input.dim() == 2 && other.dim() == 2),

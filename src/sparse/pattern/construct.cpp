@@ -45,7 +45,7 @@ IntArrayRef sparse_sizes(const char* op, IntArrayRef sizes, int64_t sparse_dim,
 Tensor own_coordinates(const char* op, const std::string& name, const Tensor& index, int64_t dim,
                        int64_t size, Device device) {
   if (const auto bad = find_out_of_range(index, size)) {
-    fail(
+    fail<IndexError>(
         "{}: {}[{}] is {}, but size[{}] is {}. Indices start at 0: shift 1-based input, or pass a "
         "larger size.",
         op, name, bad->position, bad->value, dim, size);

@@ -35,16 +35,16 @@ Tensor read_only(Tensor indices) {
 
 const PatternImpl& coo_pattern(const char* op, const Tensor& tensor) {
   check_defined(op, "self", tensor);
-  LACUNA_REQUIRE(tensor.is_sparse(),
-                 "{}: self is {}, but must be sparse COO. Convert it with to_sparse().", op,
-                 tensor.layout());
+  LACUNA_REQUIRE_TYPE(tensor.is_sparse(),
+                      "{}: self is {}, but must be sparse COO. Convert it with to_sparse().", op,
+                      tensor.layout());
   return *tensor.impl().pattern();
 }
 
 /// The blocks, or entries, of a tensor that is compressed by rows or by columns.
 const PatternImpl& compressed_pattern(const char* op, const Tensor& tensor, bool by_columns) {
   check_defined(op, "self", tensor);
-  LACUNA_REQUIRE(
+  LACUNA_REQUIRE_TYPE(
       !is_dense(tensor) && !tensor.is_sparse() && is_by_columns(tensor.layout()) == by_columns,
       "{}: self is {}, but must be compressed by {}. Convert it with {}().", op, tensor.layout(),
       by_columns ? "columns" : "rows", by_columns ? "to_sparse_csc" : "to_sparse_csr");
