@@ -4,8 +4,9 @@
 #include "sparsemax.h"
 
 #include <algorithm>
+#include <array>
+#include <limits>
 #include <numeric>
-#include <span>
 #include <utility>
 #include <vector>
 
@@ -16,59 +17,84 @@ using lacuna::Tensor;
 using lacuna::autograd::AutogradContext;
 using lacuna::autograd::variable_list;
 
-std::span<const int32_t> as_span(const Tensor& indices) {
-  return {indices.data_ptr<int32_t>(), static_cast<size_t>(indices.numel())};
-}
+struct Row {
+  int32_t first_entry;
+  int32_t length;
+};
 
-/// Cuts the rows into tasks with about equally many entries, since rows differ widely in length.
+/// The rows that have entries, in tasks of about equally many entries. Each task's rows are sorted
+/// by length, so that the processor can predict where the loops over a row end.
 struct RowTasks {
   explicit RowTasks(const sparse::Pattern& pattern) {
-    constexpr int64_t kEntriesPerTask = 16384;
-    const std::span offsets = as_span(pattern.csr().offsets);
-    for (int64_t entry = 0; entry < pattern.nnz(); entry += kEntriesPerTask)
-      first_rows.push_back(std::ranges::lower_bound(offsets, entry) - offsets.begin());
-    first_rows.push_back(pattern.sizes()[0]);
+    constexpr int32_t kEntriesPerTask = 16384;
+    const Tensor offsets = pattern.csr().offsets;
+    const int32_t* const starts = offsets.data_ptr<int32_t>();
+    for (int64_t row = 0; row < pattern.sizes()[0]; ++row) {
+      if (starts[row + 1] == starts[row]) continue;
+      if (tasks.empty() || starts[row] - tasks.back()[0].first_entry >= kEntriesPerTask)
+        tasks.emplace_back();
+      tasks.back().push_back({starts[row], starts[row + 1] - starts[row]});
+    }
+    for (std::vector<Row>& rows : tasks) std::ranges::stable_sort(rows, {}, &Row::length);
   }
 
-  std::vector<int64_t> first_rows;
+  std::vector<std::vector<Row>> tasks;
 };
 
 /// Calls `kernel(first_entry, length)` for each row that has entries, on all threads.
 template <class Kernel>
 void for_each_row(const sparse::Pattern& pattern, const Kernel& kernel) {
-  const std::span offsets = as_span(pattern.csr().offsets);
-  const std::vector<int64_t>& first_rows = pattern.plan<RowTasks>().first_rows;
-  lacuna::parallel_for(0, std::ssize(first_rows) - 1, 1, [&](int64_t task, int64_t end) {
-    for (int64_t row = first_rows[task]; row < first_rows[end]; ++row) {
-      const int64_t length = offsets[row + 1] - offsets[row];
-      if (length > 0) kernel(offsets[row], length);
-    }
+  const auto& tasks = pattern.plan<RowTasks>().tasks;
+  lacuna::parallel_for(0, std::ssize(tasks), 1, [&](int64_t task, int64_t) {
+    for (const Row& row : tasks[task]) kernel(row.first_entry, row.length);
   });
 }
 
-/// Projects one row onto the simplex: y = max(x - threshold, 0), where the threshold makes y sum to
-/// 1. Michelot's method drops the entries below an estimate until none is left to drop.
+/// The four largest of `x`, in descending order. Here and below no branch depends on an entry,
+/// since it would often be mispredicted.
+template <class T>
+std::array<T, 4> top_four(const T* x, int64_t length) {
+  std::array<T, 4> top;
+  top.fill(-std::numeric_limits<T>::infinity());
+  for (int64_t i = 0; i < length; ++i) {
+    T value = x[i];
+    for (T& kept : top) value = std::min(std::exchange(kept, std::max(kept, value)), value);
+  }
+  return top;
+}
+
+/// Michelot's method: estimates the threshold from the `count` candidates, and drops those below
+/// it until none is left to drop.
+template <class T>
+T threshold_among(T* candidates, int64_t count) {
+  while (true) {
+    const T threshold = (std::accumulate(candidates, candidates + count, T(0)) - 1) / T(count);
+    const int64_t before = std::exchange(count, 0);
+    for (int64_t i = 0; i < before; ++i) {
+      candidates[count] = candidates[i];
+      count += !(candidates[i] <= threshold);
+    }
+    if (count == before) return threshold;
+  }
+}
+
+/// Projects one row onto the simplex: y = max(x - threshold, 0), with the threshold that makes y
+/// sum to 1. Entries are counted from the largest, which keeps their digits.
 template <class T>
 void project_row(const T* x, T* y, int64_t length) {
-  T largest = x[0];
-  for (int64_t i = 1; i < length; ++i) largest = std::max(largest, x[i]);
-  // Counted from the largest entry, the threshold is at least -1. Until the end, y lists the
-  // entries that are still above it. No branch depends on an entry, since it would be mispredicted.
-  int64_t count = 0;
-  for (int64_t i = 0; i < length; ++i) {
-    y[count] = x[i] - largest;
-    count += !(y[count] <= -1);
-  }
-  T threshold = -1;
-  for (int64_t before = 0; count != before && count > 1;) {
-    threshold = (std::accumulate(y, y + count, T(0)) - 1) / static_cast<T>(count);
-    before = std::exchange(count, 0);
-    for (int64_t i = 0; i < before; ++i) {
-      y[count] = y[i];
-      count += !(y[i] <= threshold);
+  const auto [largest, second, third, fourth] = top_four(x, length);
+  // Most rows keep three entries or fewer, and then this is their threshold.
+  T threshold =
+      std::max({T(-1), (second - largest - 1) / 2, (second - largest + (third - largest) - 1) / 3});
+  if (fourth - largest > threshold) {
+    int64_t count = 0;
+    for (int64_t i = 0; i < length; ++i) {
+      y[count] = x[i] - largest;
+      count += !(y[count] <= threshold);
     }
+    threshold = threshold_among(y, count);
   }
-  for (int64_t i = 0; i < length; ++i) y[i] = std::max(x[i] - largest - threshold, T(0));
+  for (int64_t i = 0; i < length; ++i) y[i] = std::max(x[i] - largest, threshold) - threshold;
 }
 
 /// Multiplies by one row's Jacobian: where y is positive it subtracts the mean there, and

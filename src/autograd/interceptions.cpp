@@ -64,7 +64,7 @@ void Interceptions::commit() const {
   for (const auto& interception : all_) interception->commit();
 }
 
-void Interceptions::fail<Error>() const {
+void Interceptions::fail() const {
   for (const auto& interception : all_) {
     try {
       interception->fail(current_error());

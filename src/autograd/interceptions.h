@@ -20,7 +20,7 @@ class Interceptions {
   void finish() const;
   void commit() const;
   /// Tells each of the exception that is being handled.
-  void fail<Error>() const;
+  void fail() const;
 
  private:
   std::vector<std::unique_ptr<Interception>> all_;

@@ -73,10 +73,10 @@ Aliasing aliasing_of(const Op& op) {
   const bool reorders =
       op.name.starts_with("sparse_transpose") || op.name.starts_with("sparse_permute");
   return converts || reorders ||
-                 is_among(op,
-                          {"reshape", "view", "flatten", "window", "index", "contiguous",
-                           "through_cpu", "sum_to_size", "einsum_of_one", "sparse_t", "coalesce",
-                           "sparse_to_coo", "sparse_coo_tensor", "sparse_csr_tensor"})
+                 is_among(op, {"reshape", "view", "flatten", "window", "index", "contiguous",
+                               "through_cpu", "sum_to_size", "einsum_of_one", "sparse_t",
+                               "coalesce", "sparse_to_coo", "sparse_coo_tensor",
+                               "sparse_csr_tensor", "rebuilt_from_parts"})
              ? Aliasing::Sometimes
              : Aliasing::Never;
 }

@@ -293,7 +293,8 @@ const std::map<std::string_view, Recipe>& recipes() {
     add({AnyRank, along_two_dims}, {"transpose", "transpose_", "movedim"});
     add({AnyRank, sparse_squeezing}, {"sparse_squeeze"});
     add({AnyRank, slicing}, {"slice"});
-    add({AnyRank, narrowing}, {"narrow", "split_piece", "sparse_narrow", "sparse_split"});
+    add({AnyRank, narrowing},
+        {"narrow", "split_piece", "sparse_narrow", "sparse_narrow_copy", "sparse_split"});
     add({AnyRank, selecting}, {"select", "unbind_piece", "sparse_select"});
     add({AnyRank, splitting}, {"split"});
     add({AnyRank, windowing}, {"window", "as_strided", "as_strided_of_view"});

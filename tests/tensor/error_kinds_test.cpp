@@ -41,7 +41,7 @@ TEST_P(ErrorKinds, TellWhatIsWrongWithAnArgument) {
 
 TEST_P(ErrorKinds, SurviveTheNameOfAFileBeingAdded) {
   EXPECT_KIND(Error, io::load("no/such/file.mtx"));
-  EXPECT_KIND(ValueError, io::load("no_such.format"));
+  EXPECT_KIND(ValueError, io::save(dense({1}), "no_such.format"));
 }
 
 }  // namespace
