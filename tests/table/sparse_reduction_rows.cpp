@@ -25,14 +25,15 @@ Ops sum_ops() {
   const Samples one_dim = over_one_dim() + over_nothing();
   const Samples dims = one_dim + over_several_dims();
   const auto total = [](Ref x) { return ref::reduce(x[0], x.ints, false, ref::sum); };
-  const auto average = [](Ref x) {
-    Array means = ref::reduce(x[0], x.ints, false, ref::mean);
+  const auto mean_of = [](Ref x, bool keepdim) {
+    Array means = ref::reduce(x[0], x.ints, keepdim, ref::mean);
     if (x[0].numel() > 0) return means;
     // Each is a mean of nothing, and so cannot stay unstored.
     std::ranges::fill(means.values, NAN);
     std::ranges::fill(means.stored, 1);
     return means;
   };
+  const auto average = [=](Ref x) { return mean_of(x, false); };
   return {
       {"sparse_sum",
        one_sparse(),
@@ -53,8 +54,8 @@ Ops sum_ops() {
        [](In x) { return x[0].sum(x.ints, true); },
        [](Ref x) { return ref::reduce(x[0], x.ints, true, ref::sum); }, kSummed},
       {"sparse_mean_keepdim", each(sparse({3, 4}), {{1}}) + each(sparse({0, 3}), {{1}}),
-       [](In x) { return x[0].mean(x.ints, true); },
-       [](Ref x) { return ref::reduce(x[0], x.ints, true, ref::mean); }, kFloatsOnly},
+       [](In x) { return x[0].mean(x.ints, true); }, [=](Ref x) { return mean_of(x, true); },
+       kFloatsOnly},
       {"sparse_mean", one_sparse(), [](In x) { return x[0].mean(); }, average, kFloatsOnly},
       {"sparse_mean_dims", dims, [](In x) { return x[0].mean(x.ints); }, average, kFloatsOnly},
       {"sparse_softmax", each(sparse({}), {{0}}, one_dim),
