@@ -72,7 +72,7 @@ class Pattern {
   /// The same with rows and columns swapped.
   CsrView csc() const;
   /// The transpose with its entries in the same order, so that it takes the same values. CSR and
-  /// CSC give each other, and the other layouts give COO.
+  /// CSC give each other, and the other layouts give COO without blocks.
   Pattern transposed() const;
 
   /// A `Plan` of your own, which is constructed from this pattern at the first call and lives as
@@ -99,7 +99,8 @@ class Pattern {
 };
 
 /// A differentiable view of the values of `input` in the order of its pattern, [nnz, dense
-/// sizes...]. Unlike `values()` it takes an uncoalesced tensor, and spells out blocks and batches.
+/// sizes...]. Unlike `values()` it spells out blocks and batches, and takes unsorted entries. If
+/// `input` requires grad and has duplicates, it must be an edge list.
 Tensor stored_values(const Tensor& input);
 
 // Reductions of the rows of a dense `values` [rows, ...] within each segment. Results are

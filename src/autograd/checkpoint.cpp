@@ -83,7 +83,7 @@ class Segment final : public Node, public std::enable_shared_from_this<Segment> 
   }
 
   Tensor run(SegmentRun& current, const variable_list& inputs) {
-    const Assigned running(running_segment, &current);
+    const Assigned running(active_checkpoint, &current);
     return function_(inputs);
   }
 
@@ -122,13 +122,13 @@ class Segment final : public Node, public std::enable_shared_from_this<Segment> 
   std::mutex mutex_;
 };
 
-std::shared_ptr<Recomputable> hand_over(const Tensor& saved) {
-  if (running_segment->recording != nullptr) return running_segment->recording->keep(saved);
-  running_segment->recomputed.push_back(saved);
+std::shared_ptr<Recomputable> pack_for_checkpoint(const Tensor& saved) {
+  if (active_checkpoint->recording != nullptr) return active_checkpoint->recording->keep(saved);
+  active_checkpoint->recomputed.push_back(saved);
   return nullptr;
 }
 
-Tensor take_back(Recomputable& saved) { return saved.segment->fetch(saved); }
+Tensor unpack_from_checkpoint(Recomputable& saved) { return saved.segment->fetch(saved); }
 
 Tensor checkpoint(TensorFunction function, const variable_list& inputs) {
   lacuna::detail::check_callable("checkpoint", function);

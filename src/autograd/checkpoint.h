@@ -12,10 +12,10 @@ struct SegmentRun;
 struct Recomputable;
 
 /// The checkpointed function that this thread is running, if any.
-inline constinit thread_local SegmentRun* running_segment = nullptr;
+inline constinit thread_local SegmentRun* active_checkpoint = nullptr;
 
 /// Gives `saved` to the running segment. Null if the caller should keep it after all.
-std::shared_ptr<Recomputable> hand_over(const Tensor& saved);
-Tensor take_back(Recomputable& saved);
+std::shared_ptr<Recomputable> pack_for_checkpoint(const Tensor& saved);
+Tensor unpack_from_checkpoint(Recomputable& saved);
 
 }  // namespace lacuna::autograd

@@ -28,15 +28,15 @@ SavedTensor::SavedTensor(const Tensor& tensor, bool with_tangent) : version_(kUn
   alias_ = alias_of(tensor);
   version_ = alias_._version();
   if (with_tangent) ensure_meta(alias_).tangent = tangent_of(tensor);
-  if (running_segment != nullptr) [[unlikely]] {
-    recomputable_ = hand_over(alias_);
+  if (active_checkpoint != nullptr) [[unlikely]] {
+    recomputable_ = pack_for_checkpoint(alias_);
     if (recomputable_) alias_.reset();
   }
 }
 
 Tensor SavedTensor::unpack(const Node& node, const Edge& history) const {
   if (version_ == kUndefined) return {};
-  Tensor alias = recomputable_ ? take_back(*recomputable_) : alias_;
+  Tensor alias = recomputable_ ? unpack_from_checkpoint(*recomputable_) : alias_;
   LACUNA_REQUIRE_STATE(
       alias.defined(),
       "backward: an earlier pass freed the tensors that {} saved. Pass retain_graph to "
@@ -74,7 +74,7 @@ void OpNodeBase::record_history(Inputs inputs, TensorList outputs, Tracking trac
   }
   if (recomputes_outputs_) wanted = Saves::inputs();
   if (!wanted.empty()) {
-    is_checkpointed_ = running_segment != nullptr;
+    is_checkpointed_ = active_checkpoint != nullptr;
     const std::span<SavedTensor> places = storage();
     for (size_t i = 0; i < inputs.size(); ++i) {
       if (wanted.has_input(i)) places[i] = {inputs[i], tracking.tangents};

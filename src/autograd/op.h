@@ -46,7 +46,7 @@
 // - Intermediates. Outputs after the first `differentiable_outputs` are saved like any other, but
 //   have no derivative, so `backward` recomputes those that depend on a tracked input. With one
 //   differentiable output, `grad` and the tangent are single tensors.
-// - A composed twin. `Tensor composed(TensorList inputs)` is the op's one differentiable output in
+// - A decomposition. `Tensor composed(TensorList inputs)` is the op's one differentiable output in
 //   public ops. It stands for both `backward` and the forward rule, and `saves` lists all inputs.
 
 namespace lacuna::autograd {

@@ -46,7 +46,7 @@ class Forward {
     const T* input = input_;
     T* output = output_;
     const auto load = [input](int64_t i, auto lanes) HWY_ATTR { return P::load(input + i, lanes); };
-    const P largest = usable_max(strip.template reduce<FastMax<T>>(load));
+    const P largest = safe_max(strip.template reduce<FastMax<T>>(load));
     const P total = usable_total(strip.template reduce<Sum<T>>([=](int64_t i, auto lanes) HWY_ATTR {
       const P power = exp_nonpositive(load(i, lanes) - largest);
       if constexpr (!kLog) power.store(output + i, lanes);
@@ -69,7 +69,7 @@ class Forward {
     PackArray<T> powers;
     for (int64_t i = 0; i < P::kLanes; ++i)
       shifted[i] = rows.load(input_, i).only(rows.part(i), P(-kInfinity<T>));
-    const auto maxima = lanes_of(usable_max(reduce_each<FastMax<T>, T>(shifted)));
+    const auto maxima = lanes_of(safe_max(reduce_each<FastMax<T>, T>(shifted)));
     for (int64_t i = 0; i < P::kLanes; ++i) {
       shifted[i] = shifted[i] - P(maxima[i]);
       powers[i] = exp_nonpositive(shifted[i]);
@@ -82,7 +82,7 @@ class Forward {
 
  private:
   // These two decide what a row that is all -inf gives.
-  static HWY_INLINE P usable_max(P largest) {
+  static HWY_INLINE P safe_max(P largest) {
     return math::select(largest == P(-kInfinity<T>), P(0), largest);
   }
   HWY_INLINE P usable_total(P total) const {

@@ -43,30 +43,30 @@ constexpr int64_t kPrefetchedBytes = 256;
 constexpr int64_t kMixedPrecisionTile = 512;
 
 /// How many state arrays a rule has under any options, and so need no test in the loop.
-template <class Rule>
+template <class Coefficients>
 constexpr size_t kAlwaysUsed = 0;
 template <>
-constexpr size_t kAlwaysUsed<kernels::RmsRule> = 1;
+constexpr size_t kAlwaysUsed<kernels::RmsCoefficients> = 1;
 template <>
-constexpr size_t kAlwaysUsed<kernels::AdamRule> = 2;
+constexpr size_t kAlwaysUsed<kernels::AdamCoefficients> = 2;
 
-template <class T, class Rule>
+template <class T, class Coefficients>
 [[gnu::cold]] HWY_NOINLINE void update_one_by_one(const kernels::Update& args, int64_t first,
                                                   int64_t count, const T* grads) {
   for (int64_t i = 0; i < count; ++i) {
-    formulas::step_element(*std::get_if<Rule>(&args.rule),
+    formulas::step_element(*std::get_if<Coefficients>(&args.coefficients),
                            static_cast<T*>(args.parameter)[first + i],
                            grads != nullptr ? grads[i] : T(0), args.state, first + i);
   }
 }
 
 /// Steps `count` elements from `first` on. Null `grads` stand for zeros.
-template <class T, class Rule>
-HWY_NOINLINE void update_run(const kernels::Update& args, int64_t first, int64_t count,
-                             const void* grads) {
+template <class T, class Coefficients>
+HWY_NOINLINE void update_range(const kernels::Update& args, int64_t first, int64_t count,
+                               const void* grads) {
   using P = Pack<T>;
   // Copies that the stores below cannot alias, so that they stay in registers.
-  const Rule rule = *std::get_if<Rule>(&args.rule);
+  const Coefficients coefficients = *std::get_if<Coefficients>(&args.coefficients);
   const auto states = args.state;
   T* const parameters = static_cast<T*>(args.parameter);
   for_each_pack<T>(count, [&](int64_t step, auto lanes) HWY_ATTR {
@@ -76,14 +76,14 @@ HWY_NOINLINE void update_run(const kernels::Update& args, int64_t first, int64_t
     formulas::UpdateState<P> state{};
 #pragma GCC unroll 3
     for (size_t k = 0; k < state.size(); ++k) {
-      if (k < kAlwaysUsed<Rule> || states[k] != nullptr)
+      if (k < kAlwaysUsed<Coefficients> || states[k] != nullptr)
         state[k] = P::load(static_cast<T*>(states[k]) + i, lanes);
     }
     [[maybe_unused]] const formulas::UpdateState<P> before = state;
-    formulas::step<T>(rule, parameter, grad, state);
-    if constexpr (formulas::kMayLeaveRange<T, Rule>) {
-      if (!hn::AllTrue(typename P::Tag(), formulas::is_in_range(rule, before, state))) {
-        return update_one_by_one<T, Rule>(
+    formulas::step<T>(coefficients, parameter, grad, state);
+    if constexpr (formulas::kMayOverflow<T, Coefficients>) {
+      if (!hn::AllTrue(typename P::Tag(), formulas::is_in_range(coefficients, before, state))) {
+        return update_one_by_one<T, Coefficients>(
             args, i, std::min(P::kLanes, count - step),
             grads != nullptr ? static_cast<const T*>(grads) + step : nullptr);
       }
@@ -91,14 +91,14 @@ HWY_NOINLINE void update_run(const kernels::Update& args, int64_t first, int64_t
     parameter.store(parameters + i, lanes);
 #pragma GCC unroll 3
     for (size_t k = 0; k < state.size(); ++k) {
-      if (k < kAlwaysUsed<Rule> || states[k] != nullptr)
+      if (k < kAlwaysUsed<Coefficients> || states[k] != nullptr)
         state[k].store(static_cast<T*>(states[k]) + i, lanes);
     }
   });
 }
 
 /// The same for a 16-bit parameter and its master.
-template <class Reduced, class Rule>
+template <class Reduced, class Coefficients>
 HWY_NOINLINE void update_mixed_precision_run(const kernels::Update& args, int64_t first,
                                              int64_t count, const void* grads) {
   for (int64_t done = 0; done < count; done += kMixedPrecisionTile) {
@@ -106,14 +106,15 @@ HWY_NOINLINE void update_mixed_precision_run(const kernels::Update& args, int64_
     float* const master = static_cast<float*>(args.parameter) + first + done;
     Reduced* const reduced = static_cast<Reduced*>(args.reduced) + first + done;
     for (int64_t i = 0; i < length; ++i) master[i] = formulas::synced_master(master[i], reduced[i]);
-    update_run<float, Rule>(args, first + done, length,
-                            grads != nullptr ? static_cast<const float*>(grads) + done : nullptr);
+    update_range<float, Coefficients>(
+        args, first + done, length,
+        grads != nullptr ? static_cast<const float*>(grads) + done : nullptr);
     for (int64_t i = 0; i < length; ++i) reduced[i] = master[i];
   }
 }
 
 /// Cuts a step into runs of elements, in each of which the gradient is all stored or all absent.
-struct Runs {
+struct RangeUpdater {
   const kernels::Update& args;
   void (*update)(const kernels::Update&, int64_t, int64_t, const void*);
   int64_t element_bytes;
@@ -157,15 +158,17 @@ struct Runs {
 
 void run_update(const kernels::Update& args) {
   const auto update = std::visit(
-      [&]<class Rule>(const Rule&) {
+      [&]<class Coefficients>(const Coefficients&) {
         if (args.reduced != nullptr) {
-          return kernels::visit_reduced_floating(
-              args.reduced_dtype, []<class T>(T) { return &update_mixed_precision_run<T, Rule>; });
+          return kernels::visit_reduced_floating(args.reduced_dtype, []<class T>(T) {
+            return &update_mixed_precision_run<T, Coefficients>;
+          });
         }
-        return kernels::visit_floating(args.dtype, []<class T>(T) { return &update_run<T, Rule>; });
+        return kernels::visit_floating(args.dtype,
+                                       []<class T>(T) { return &update_range<T, Coefficients>; });
       },
-      args.rule);
-  const Runs runs = {args, update, static_cast<int64_t>(elementSize(args.dtype))};
+      args.coefficients);
+  const RangeUpdater runs = {args, update, static_cast<int64_t>(elementSize(args.dtype))};
   if (args.sparse == nullptr) {
     for_each_range(args.count, kTaskElements,
                    [&](int64_t begin, int64_t end) { runs.elements(begin, end); });

@@ -14,11 +14,11 @@ namespace lacuna::gpu {
 namespace {
 
 /// `Stored` is `T`, or the 16-bit type of a parameter whose master values are stepped.
-template <class T, class Stored, class Rule>
+template <class T, class Stored, class Coefficients>
 struct Step {
-  Rule fixed_rule;
+  Coefficients fixed_rule;
   /// If not null, it takes the place of the other.
-  const Rule* device_rule;
+  const Coefficients* device_rule;
   T* parameters;
   Stored* reduced;
   const T* grads;
@@ -43,12 +43,12 @@ struct Step {
   }
 
   LACUNA_PORTABLE void update(int64_t i, T grad) const {
-    const Rule rule = device_rule != nullptr ? *device_rule : fixed_rule;
+    const Coefficients coefficients = device_rule != nullptr ? *device_rule : fixed_rule;
     if constexpr (std::is_same_v<T, Stored>) {
-      formulas::step_element(rule, parameters[i], grad, states, i);
+      formulas::step_element(coefficients, parameters[i], grad, states, i);
     } else {
       float value = formulas::synced_master(parameters[i], reduced[i]);
-      formulas::step_element(rule, value, grad, states, i);
+      formulas::step_element(coefficients, value, grad, states, i);
       parameters[i] = value;
       reduced[i] = value;
     }
@@ -61,19 +61,19 @@ void update(const kernels::Update& args) {
   const kernels::SparseRows sparse = args.sparse != nullptr ? *args.sparse : kernels::SparseRows{};
   const int64_t threads = sparse.lazy ? sparse.count * sparse.width : args.count;
   std::visit(
-      [&]<class Rule>(const Rule& rule) {
+      [&]<class Coefficients>(const Coefficients& coefficients) {
         const auto launch_for = [&]<class Stored>(Stored) {
           using T = std::conditional_t<std::is_arithmetic_v<Stored>, Stored, float>;
-          launch(threads, Step<T, Stored, Rule>{rule, static_cast<const Rule*>(args.device_rule),
-                                                static_cast<T*>(args.parameter),
-                                                static_cast<Stored*>(args.reduced),
-                                                static_cast<const T*>(args.grad), args.state,
-                                                sparse, runtime::device_error_word()});
+          launch(threads, Step<T, Stored, Coefficients>{
+                              coefficients, static_cast<const Coefficients*>(args.device_rule),
+                              static_cast<T*>(args.parameter), static_cast<Stored*>(args.reduced),
+                              static_cast<const T*>(args.grad), args.state, sparse,
+                              runtime::device_error_word()});
         };
         if (args.reduced == nullptr) return kernels::visit_floating(args.dtype, launch_for);
         kernels::visit_reduced_floating(args.reduced_dtype, launch_for);
       },
-      args.rule);
+      args.coefficients);
 }
 
 }  // namespace lacuna::gpu

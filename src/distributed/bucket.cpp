@@ -34,14 +34,14 @@ Tensor accumulated(const Tensor& parameter, const Tensor& staged) {
   if (!grad.defined() || !staged.defined()) return grad.defined() ? grad.detach() : staged;
   const bool clash =
       !is_dense(grad) && !is_dense(staged) && grad.sparse_dim() != staged.sparse_dim();
-  const Tensor wide = widened_entries(grad);
-  return (clash ? wide.to_dense() : wide) + widened_entries(staged);
+  const Tensor wide = upcast_entries(grad);
+  return (clash ? wide.to_dense() : wide) + upcast_entries(staged);
 }
 
 Term term_of(const Tensor& parameter, const Tensor& gradient) {
   if (is_dense(parameter)) {
     if (!gradient.defined() || is_dense(gradient)) return {parameter, gradient};
-    const Tensor merged = widened_entries(gradient).coalesce();
+    const Tensor merged = upcast_entries(gradient).coalesce();
     return {parameter, merged, PackedSparse::of(merged)};
   }
   const Tensor unique = independent_entries(parameter);

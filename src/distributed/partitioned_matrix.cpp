@@ -47,7 +47,7 @@ Tensor stored_rows(const Tensor& coo, int64_t first, int64_t end) {
   std::vector<int64_t> sizes = coo.sizes().vec();
   sizes[0] = end - first;
   return sparse_coo_tensor(stack({own[0] - first, own[1]}),
-                           sparse::stored_values(coo).index_select(0, picks), sizes);
+                           sparse::stored_values(as_edge_list(coo)).index_select(0, picks), sizes);
 }
 
 /// The values of the inner part, and of the outer.
@@ -137,7 +137,7 @@ Tensor PartitionedMatrix::mm(const Tensor& x) const {
         kOp, describe(rows_), describe(x));
     // The shares of the ranks may overflow a narrow dtype where their sum does not.
     const bool widens = x.is_floating_point();
-    const auto [inner, outer] = divide_values(*plan_, widens ? widened_entries(rows_) : rows_);
+    const auto [inner, outer] = divide_values(*plan_, widens ? upcast_entries(rows_) : rows_);
     return multiply(plan_, route_for(kOp, *plan_), inner, outer, widens ? widened(x) : x)
         .to(x.dtype());
   });
@@ -163,7 +163,7 @@ Tensor PartitionedMatrix::block() const {
   sizes[1] = plan.own_columns + halo_size();
   const Tensor edges =
       sparse_coo_tensor(stack({indices[0], columns.index_copy(0, far, places + plan.own_columns)}),
-                        sparse::stored_values(coo), sizes);
+                        sparse::stored_values(as_edge_list(coo)), sizes);
   return has_repeats(coo) ? edges : edges.coalesce();
 }
 

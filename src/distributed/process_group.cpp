@@ -42,7 +42,7 @@ void write_stored(const Tensor& tensor, const Tensor& admitted, const Tensor& el
   } else if (admitted.impl().pattern() == tensor.impl().pattern()) {
     stored(tensor).copy_(elements);
   } else {
-    write_sums(tensor, elements);
+    distribute_to_duplicates(tensor, elements);
   }
 }
 
@@ -122,7 +122,7 @@ const char* name_of(ReduceOp op) {
 
 Tensor reduce(const std::vector<Tensor>& terms, ReduceOp op) {
   const auto wide = [](const Tensor& term) {
-    return term.is_floating_point() ? widened_entries(term) : term;
+    return term.is_floating_point() ? upcast_entries(term) : term;
   };
   Tensor result = wide(terms[0]);
   for (size_t i = 1; i < terms.size(); ++i) {

@@ -72,7 +72,7 @@ void Edges::drop_zeros() {
 }
 
 Edges::Choice Edges::flagged(const PatternImpl& pattern, const Tensor& flags) {
-  const IndexMapPtr picks = sparse::picks_where(raw::packed(flags));
+  const IndexMapPtr picks = sparse::picks_where(raw::contiguous(flags));
   if (picks->count() == pattern.nnz()) return {};
   return {edges_like(pattern, {picks->gather(pattern.coordinates(0), 0),
                                picks->gather(pattern.coordinates(1), 0)}),
@@ -99,8 +99,8 @@ Edges::Choice Edges::looped(const PatternImpl& pattern, bool sorts) {
     ends.push_back(cat({raw::gather(along, others), ids.to(along.dtype())}));
   if (sorts) {
     const IndexMapPtr order = PatternImpl::of_edges(pattern.sizes(), ends)->coalescing().map;
-    for (Tensor& along : ends) along = sparse::to_group_order(along, order);
-    picks = sparse::to_group_order(picks, order);
+    for (Tensor& along : ends) along = sparse::sort_by_segment(along, order);
+    picks = sparse::sort_by_segment(picks, order);
   }
   return {edges_like(pattern, std::move(ends)),
           std::make_shared<IndexMap>(picks, pattern.nnz() + nodes, true)};

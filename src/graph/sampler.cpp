@@ -170,7 +170,7 @@ Sample NeighborSampler::sample(const Tensor& seeds, std::optional<uint64_t> rand
     Tensor edges = picks.entries;
     // CSR cannot hold repeats.
     if (!graph.is_edge_list()) {
-      edges = sparse::to_group_order(edges, pattern->coalescing().map);
+      edges = sparse::sort_by_segment(edges, pattern->coalescing().map);
       pattern = PatternPtr(sorted(pattern));
     }
     const Tensor places = whole->edges.stored_places(edges.to(device));

@@ -12,7 +12,7 @@ namespace lacuna::kernels {
 
 // A rule holds the coefficients of one step of an optimiser's update rule.
 
-struct SgdRule {
+struct SgdCoefficients {
   double lr;
   double momentum;
   double dampening;
@@ -20,7 +20,7 @@ struct SgdRule {
   bool nesterov;
 };
 
-struct AdamRule {
+struct AdamCoefficients {
   /// The rate, divided by the bias correction of the mean.
   double step_size;
   double beta1;
@@ -35,7 +35,7 @@ struct AdamRule {
 };
 
 /// RMSprop, and Adagrad as the case whose average does not decay.
-struct RmsRule {
+struct RmsCoefficients {
   double lr;
   /// The weights of the old average and of the new term: for Adagrad, both 1.
   double alpha;
@@ -46,7 +46,7 @@ struct RmsRule {
   bool centered;
 };
 
-using UpdateRule = std::variant<SgdRule, AdamRule, RmsRule>;
+using UpdateCoefficients = std::variant<SgdCoefficients, AdamCoefficients, RmsCoefficients>;
 
 /// The rows of a parameter that a sparse gradient has values for. It is 0 in the others.
 struct SparseRows {
@@ -77,7 +77,7 @@ struct SparseRows {
 struct Update {
   static constexpr size_t kMaxState = 3;
 
-  UpdateRule rule;
+  UpdateCoefficients coefficients;
   ScalarType dtype;  ///< float32 or float64
   int64_t count;
   void* parameter;
@@ -86,7 +86,7 @@ struct Update {
   /// Null for a dense gradient. It lies in host memory, and its rows on the device.
   const SparseRows* sparse;
   /// If not null, the kernel reads its rule from this device memory, which a CUDA graph fills
-  /// before each replay. It has the type that `rule` holds.
+  /// before each replay. It has the type that `coefficients` holds.
   const void* device_rule = nullptr;
   /// If not null, the 16-bit parameter whose master weights `parameter` holds. It gets the result,
   /// rounded. Where a master does not round to it beforehand, the step starts from its value.

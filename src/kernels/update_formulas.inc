@@ -24,48 +24,50 @@ LACUNA_PORTABLE V moving_square(double alpha, V average, double term_weight, V r
 }
 
 template <class T, class V>
-LACUNA_PORTABLE void step(const kernels::SgdRule& rule, V& parameter, V grad,
+LACUNA_PORTABLE void step(const kernels::SgdCoefficients& coefficients, V& parameter, V grad,
                           UpdateState<V>& state) {
   V& velocity = state[0];
-  if (rule.weight_decay != 0) grad = grad + V(rule.weight_decay) * parameter;
-  if (rule.momentum != 0) {
-    velocity = moving_average<T>(rule.momentum, velocity, 1 - rule.dampening, grad);
-    grad = rule.nesterov ? grad + V(rule.momentum) * velocity : velocity;
+  if (coefficients.weight_decay != 0) grad = grad + V(coefficients.weight_decay) * parameter;
+  if (coefficients.momentum != 0) {
+    velocity = moving_average<T>(coefficients.momentum, velocity, 1 - coefficients.dampening, grad);
+    grad = coefficients.nesterov ? grad + V(coefficients.momentum) * velocity : velocity;
   }
-  parameter = parameter - V(rule.lr) * grad;
+  parameter = parameter - V(coefficients.lr) * grad;
 }
 
 template <class T, class V>
-LACUNA_PORTABLE void step(const kernels::AdamRule& rule, V& parameter, V grad,
+LACUNA_PORTABLE void step(const kernels::AdamCoefficients& coefficients, V& parameter, V grad,
                           UpdateState<V>& state) {
   auto& [exp_avg, exp_avg_sq, max_exp_avg_sq] = state;
-  if (rule.weight_decay != 0) grad = grad + V(rule.weight_decay) * parameter;
-  exp_avg = moving_average<T>(rule.beta1, exp_avg, 1 - rule.beta1, grad);
-  exp_avg_sq = moving_square<T>(rule.beta2, exp_avg_sq, 1 - rule.beta2, grad);
-  max_exp_avg_sq = rule.amsgrad
+  if (coefficients.weight_decay != 0) grad = grad + V(coefficients.weight_decay) * parameter;
+  exp_avg = moving_average<T>(coefficients.beta1, exp_avg, 1 - coefficients.beta1, grad);
+  exp_avg_sq = moving_square<T>(coefficients.beta2, exp_avg_sq, 1 - coefficients.beta2, grad);
+  max_exp_avg_sq = coefficients.amsgrad
                        ? math::select(exp_avg_sq < max_exp_avg_sq, max_exp_avg_sq, exp_avg_sq)
                        : exp_avg_sq;
-  const V denominator = math::sqrt(max_exp_avg_sq) * V(rule.denominator_scale) + V(rule.eps);
-  parameter = V(rule.decay_factor) * parameter - V(rule.step_size) * exp_avg / denominator;
+  const V denominator =
+      math::sqrt(max_exp_avg_sq) * V(coefficients.denominator_scale) + V(coefficients.eps);
+  parameter =
+      V(coefficients.decay_factor) * parameter - V(coefficients.step_size) * exp_avg / denominator;
 }
 
 template <class T, class V>
-LACUNA_PORTABLE void step(const kernels::RmsRule& rule, V& parameter, V grad,
+LACUNA_PORTABLE void step(const kernels::RmsCoefficients& coefficients, V& parameter, V grad,
                           UpdateState<V>& state) {
   auto& [square_avg, velocity, grad_avg] = state;
-  if (rule.weight_decay != 0) grad = grad + V(rule.weight_decay) * parameter;
-  square_avg = moving_square<T>(rule.alpha, square_avg, rule.term_weight, grad);
+  if (coefficients.weight_decay != 0) grad = grad + V(coefficients.weight_decay) * parameter;
+  square_avg = moving_square<T>(coefficients.alpha, square_avg, coefficients.term_weight, grad);
   V variance = square_avg;
-  if (rule.centered) {
-    grad_avg = moving_average<T>(rule.alpha, grad_avg, rule.term_weight, grad);
+  if (coefficients.centered) {
+    grad_avg = moving_average<T>(coefficients.alpha, grad_avg, coefficients.term_weight, grad);
     variance = variance - grad_avg * grad_avg;
     // Rounding can take the variance of a steady gradient below 0.
     variance = math::select(variance < V(0), V(0), variance);
   }
-  V direction = grad / (math::sqrt(variance) + V(rule.eps));
-  if (rule.momentum != 0)
-    direction = velocity = moving_average<T>(rule.momentum, velocity, 1, direction);
-  parameter = parameter - V(rule.lr) * direction;
+  V direction = grad / (math::sqrt(variance) + V(coefficients.eps));
+  if (coefficients.momentum != 0)
+    direction = velocity = moving_average<T>(coefficients.momentum, velocity, 1, direction);
+  parameter = parameter - V(coefficients.lr) * direction;
 }
 
 // The square of a float32 gradient may be beyond float32. Such an element is stepped in float64,
@@ -73,56 +75,56 @@ LACUNA_PORTABLE void step(const kernels::RmsRule& rule, V& parameter, V grad,
 
 inline constexpr float kLargestSquare = std::numeric_limits<float>::max();
 
-template <class Rule>
+template <class Coefficients>
 LACUNA_PORTABLE constexpr bool holds_squares(size_t array) {
-  if constexpr (std::is_same_v<Rule, kernels::AdamRule>) return array > 0;
-  return std::is_same_v<Rule, kernels::RmsRule> && array == 0;
+  if constexpr (std::is_same_v<Coefficients, kernels::AdamCoefficients>) return array > 0;
+  return std::is_same_v<Coefficients, kernels::RmsCoefficients> && array == 0;
 }
 
-template <class T, class Rule>
-inline constexpr bool kMayLeaveRange =
-    std::is_same_v<T, float> && !std::is_same_v<Rule, kernels::SgdRule>;
+template <class T, class Coefficients>
+inline constexpr bool kMayOverflow =
+    std::is_same_v<T, float> && !std::is_same_v<Coefficients, kernels::SgdCoefficients>;
 
 /// Where the step in float32 from `before` to `after` holds.
-template <class Rule, class V>
-LACUNA_PORTABLE auto is_in_range(const Rule& rule, const UpdateState<V>& before,
+template <class Coefficients, class V>
+LACUNA_PORTABLE auto is_in_range(const Coefficients& coefficients, const UpdateState<V>& before,
                                  const UpdateState<V>& after) {
   // From this eps on, the root of a square that underflows is lost beside it.
-  constexpr double kMaskingEps = 1e-15;
-  constexpr size_t kMean = holds_squares<Rule>(0) ? 0 : 1;
+  constexpr double kMinSafeEps = 1e-15;
+  constexpr size_t kMean = holds_squares<Coefficients>(0) ? 0 : 1;
   // Negative for a root, and NaN after an overflow, in one instruction.
-  V probe = V(0) * after[kMean] + before[kMean];
-  if (rule.eps < kMaskingEps) [[unlikely]]
-    probe = math::select(after[kMean] == V(0), V(-1), probe);
-  if constexpr (holds_squares<Rule>(2)) {
-    if (rule.amsgrad) [[unlikely]]
-      probe = math::select(before[2] < V(0), V(-1), probe);
+  V overflow_check = V(0) * after[kMean] + before[kMean];
+  if (coefficients.eps < kMinSafeEps) [[unlikely]]
+    overflow_check = math::select(after[kMean] == V(0), V(-1), overflow_check);
+  if constexpr (holds_squares<Coefficients>(2)) {
+    if (coefficients.amsgrad) [[unlikely]]
+      overflow_check = math::select(before[2] < V(0), V(-1), overflow_check);
   }
-  return V(0) <= probe;
+  return V(0) <= overflow_check;
 }
 
-template <class Rule>
-LACUNA_PORTABLE void step_in_float64(const Rule& rule, float& parameter, double grad,
-                                     UpdateState<float>& state) {
+template <class Coefficients>
+LACUNA_PORTABLE void step_in_float64(const Coefficients& coefficients, float& parameter,
+                                     double grad, UpdateState<float>& state) {
   double wide_parameter = parameter;
   UpdateState<double> wide{};
   for (size_t k = 0; k < wide.size(); ++k) {
     const double stored = state[k];
-    wide[k] = holds_squares<Rule>(k) && stored < 0 ? stored * stored : stored;
+    wide[k] = holds_squares<Coefficients>(k) && stored < 0 ? stored * stored : stored;
   }
-  step<double>(rule, wide_parameter, grad, wide);
+  step<double>(coefficients, wide_parameter, grad, wide);
   parameter = static_cast<float>(wide_parameter);
   for (size_t k = 0; k < wide.size(); ++k) {
-    const bool is_beyond =
+    const bool out_of_range =
         wide[k] > kLargestSquare || (wide[k] > 0 && wide[k] < kSmallestNormal<float>);
-    state[k] =
-        static_cast<float>(holds_squares<Rule>(k) && is_beyond ? -math::sqrt(wide[k]) : wide[k]);
+    state[k] = static_cast<float>(
+        holds_squares<Coefficients>(k) && out_of_range ? -math::sqrt(wide[k]) : wide[k]);
   }
 }
 
 /// Steps element `i` of the arrays, in float64 if need be.
-template <class T, class Rule>
-LACUNA_PORTABLE void step_element(const Rule& rule, T& parameter, T grad,
+template <class T, class Coefficients>
+LACUNA_PORTABLE void step_element(const Coefficients& coefficients, T& parameter, T grad,
                                   const UpdateState<void*>& arrays, int64_t i) {
   // Working on copies lets all loads start before the first store.
   UpdateState<T> before{};
@@ -131,12 +133,12 @@ LACUNA_PORTABLE void step_element(const Rule& rule, T& parameter, T grad,
   }
   UpdateState<T> state = before;
   T result = parameter;
-  step<T>(rule, result, grad, state);
-  if constexpr (kMayLeaveRange<T, Rule>) {
-    if (!is_in_range(rule, before, state)) {
+  step<T>(coefficients, result, grad, state);
+  if constexpr (kMayOverflow<T, Coefficients>) {
+    if (!is_in_range(coefficients, before, state)) {
       result = parameter;
       state = before;
-      step_in_float64(rule, result, grad, state);
+      step_in_float64(coefficients, result, grad, state);
     }
   }
   parameter = result;

@@ -22,7 +22,7 @@ class Gradients {
     for (const Tensor& parameter : parameters) {
       if (!parameter.grad().defined()) continue;
       Tensor& grad = parameter.mutable_grad();
-      Tensor merged = has_dependent_entries(grad) ? widened_entries(grad).coalesce() : grad;
+      Tensor merged = needs_coalesce(grad) ? upcast_entries(grad).coalesce() : grad;
       if (merged.dtype() == grad.dtype()) {
         grad = merged;
       } else {
@@ -159,8 +159,8 @@ void vector_to_parameters(const Tensor& vector, TensorList parameters) {
   for (const Tensor& parameter : parameters) {
     const Tensor elements = elements_of(parameter);
     const Tensor part = vector.narrow(0, start, elements.numel()).reshape(elements.sizes());
-    if (has_dependent_entries(parameter)) {
-      write_sums(parameter, part);
+    if (needs_coalesce(parameter)) {
+      distribute_to_duplicates(parameter, part);
     } else {
       elements.copy_(part);
     }

@@ -108,7 +108,8 @@ struct Affine {
   Matmul matmul;
 
   static Tensor forward(const Tensor& a, const Tensor& b, const Tensor& bias) {
-    return Matmul::forward(a, b, raw::data(raw::packed(bias, kernels::compute_type(a.dtype()))));
+    return Matmul::forward(a, b,
+                           raw::data(raw::contiguous(bias, kernels::compute_type(a.dtype()))));
   }
 
   static Saves saves(size_t input) { return input == 2 ? Saves() : Matmul::saves(input); }

@@ -77,7 +77,7 @@ struct Cumsum {
   bool reverse;
 
   Tensor forward(const Tensor& input) const {
-    const Tensor terms = raw::packed(input, raw::reduce_type(input.dtype()));
+    const Tensor terms = raw::contiguous(input, raw::reduce_type(input.dtype()));
     const Tensor sums = raw::empty(input.sizes(), terms.dtype(), input.device());
     const auto [segments, width] = raw::SegmentedRows::along(input.sizes(), dim);
     if (sums.numel() > 0)
@@ -89,7 +89,7 @@ struct Cumsum {
                   .width = width,
                   .input = raw::data(terms),
                   .output = raw::data(sums)});
-    return raw::packed(sums, input.dtype());
+    return raw::contiguous(sums, input.dtype());
   }
 
   Tensor backward(const Saved&, const Tensor& grad, size_t) const {
@@ -155,7 +155,7 @@ Tensor arg_reduce(const char* op, ReduceKind reduction, const Tensor& input,
   Tensor positions = raw::empty(reduced_sizes(input.sizes(), set, keepdim), kInt64, input.device());
   if (positions.numel() == 0) return positions;
 
-  const Tensor rows = raw::packed(input, raw::reduce_type(input.dtype()));
+  const Tensor rows = raw::contiguous(input, raw::reduce_type(input.dtype()));
   const raw::SegmentedRows lines =
       dim ? raw::SegmentedRows::along(input.sizes(), wrap_dim(op, *dim, input.dim()))
           : raw::SegmentedRows::along(input.numel(), 0);

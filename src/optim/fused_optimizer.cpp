@@ -33,7 +33,7 @@ void add_uncoalesced(UpdateBatch& batch, const char* op, const Tensor& parameter
   UpdateBatch on_copies(op);
   on_copies.add(update);
   on_copies.run();
-  write_sums(precise, update.parameter);
+  distribute_to_duplicates(precise, update.parameter);
 }
 
 }  // namespace
@@ -42,7 +42,7 @@ Tensor FusedOptimizer::step(const LossClosure& closure) {
   Tensor loss = evaluate(closure);
   const NoGradGuard no_grad;
   check_step();
-  check_not_abandoned();
+  check_parameters_in_use();
 
   // Everything that can fail comes before the first write.
   States next = states_;
@@ -69,12 +69,12 @@ Optimizer::State FusedOptimizer::add_update(UpdateBatch& batch, size_t group,
     if (cuda::is_capturing()) update.replay = replay_of(group, parameter, state);
     return update;
   };
-  if (has_dependent_entries(parameter)) {
-    const Tensor precise =
-        with_stored(parameter, needs_master(parameter) ? synced_master(state.master, parameter)
-                                                       : parameter._values().clone());
+  if (needs_coalesce(parameter)) {
+    const Tensor precise = with_stored_values(
+        parameter, needs_master(parameter) ? synced_master(state.master, parameter)
+                                           : parameter._values().clone());
     add_uncoalesced(batch, name(), parameter, precise,
-                    update_of(precise.coalesce(), widened_entries(parameter.grad())));
+                    update_of(precise.coalesce(), upcast_entries(parameter.grad())));
   } else {
     batch.add(update_of(parameter, parameter.grad()));
   }

@@ -57,7 +57,7 @@ Tensor flat_gradient(const std::vector<Tensor>& parameters) {
     if (!grad.defined()) {
       parts.push_back(zeros_like(elements_of(parameter)));
     } else {
-      const Tensor wide = widened_entries(grad);
+      const Tensor wide = upcast_entries(grad);
       parts.push_back(is_dense(parameter)
                           ? wide.to_dense()
                           : gradient_on(independent_entries(parameter.detach()), wide));
@@ -204,7 +204,7 @@ Tensor LBFGS::iterate(const LossClosure& closure) {
   };
 
   Probe here = measure();
-  check_not_abandoned();
+  check_parameters_in_use();
   for (int64_t iteration = 1; iteration <= options.max_iter(); ++iteration) {
     if (largest(here.grad) <= options.tolerance_grad()) break;
     // Nothing is known of the scale at first, so that move is kept short.
@@ -225,7 +225,7 @@ Tensor LBFGS::iterate(const LossClosure& closure) {
     std::vector<Tensor> precise;
     precise.reserve(all.size());
     for (const Tensor& parameter : all)
-      precise.push_back(with_stored(parameter, precise_values(parameter)));
+      precise.push_back(with_stored_values(parameter, precise_values(parameter)));
     const Tensor origin = nn::utils::parameters_to_vector(precise);
     const auto go = [&](double to) {
       nn::utils::vector_to_parameters(origin.add(direction, to), precise);

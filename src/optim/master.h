@@ -40,7 +40,7 @@ inline Tensor gradient_of_values(const Tensor& grad, const Tensor& parameter) {
 }
 
 /// `parameter` outside the graph, with other stored values.
-inline Tensor with_stored(const Tensor& parameter, const Tensor& values) {
+inline Tensor with_stored_values(const Tensor& parameter, const Tensor& values) {
   return is_dense(parameter) ? values : parameter.detach().with_values(values);
 }
 

@@ -129,7 +129,7 @@ void Optimizer::check_step() const {
   }
 }
 
-void Optimizer::check_not_abandoned() {
+void Optimizer::check_parameters_in_use() {
   bool is_empty = true;
   bool has_orphan = false;
   bool has_gradient = false;
@@ -140,7 +140,7 @@ void Optimizer::check_not_abandoned() {
         has_orphan = true;
         has_gradient = has_gradient || parameter.grad().defined();
       } else if (parameter.requires_grad() || parameter.grad().defined()) {
-        was_abandoned_ = false;
+        had_orphaned_parameters_ = false;
         return;
       }
     }
@@ -151,11 +151,11 @@ void Optimizer::check_not_abandoned() {
                  name_);
   // An orphan can get no new gradient, but the one that it has may still be waiting for its step.
   LACUNA_REQUIRE(
-      !has_orphan || (has_gradient && !was_abandoned_),
+      !has_orphan || (has_gradient && !had_orphaned_parameters_),
       "{}: the parameters to train belong to nothing but the optimiser, so the model or its "
       "parameters have been replaced. Make a new optimiser, or call add_param_group.",
       name_);
-  was_abandoned_ = has_orphan;
+  had_orphaned_parameters_ = has_orphan;
 }
 
 Optimizer::State Optimizer::state_with_master(const Tensor& parameter) const {

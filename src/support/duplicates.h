@@ -23,7 +23,7 @@ inline Tensor elements_of(const Tensor& tensor) {
 }
 
 /// Whether `independent_entries` has to sort or merge anything.
-inline bool has_dependent_entries(const Tensor& tensor) {
+inline bool needs_coalesce(const Tensor& tensor) {
   return is_uncoalesced(tensor) && !tensor.is_edge_list();
 }
 
@@ -35,10 +35,10 @@ Tensor as_edge_list(const Tensor& coo);
 
 /// A dense or sparse tensor in float32 or wider. Duplicates stay apart, since their sum may not fit
 /// a narrow dtype.
-Tensor widened_entries(const Tensor& tensor);
+Tensor upcast_entries(const Tensor& tensor);
 
 /// Writes the values of a COO tensor so that those of its `coalesce()` become `sums`. Duplicates
 /// share each change equally, and so keep their differences. Call it under `NoGradGuard`.
-void write_sums(const Tensor& coo, const Tensor& sums);
+void distribute_to_duplicates(const Tensor& coo, const Tensor& sums);
 
 }  // namespace lacuna

@@ -32,14 +32,16 @@ Evictable::~Evictable() {
   evictable_places().all.erase(this);
 }
 
-std::shared_ptr<const void> Evictable::get() const {
+std::shared_ptr<const void> Evictable::get() {
   const std::lock_guard lock(evictable_places().mutex);
+  if (!value_) value_ = still_in_use_.lock();
   return value_;
 }
 
 void Evictable::set(std::shared_ptr<const void> value) {
   const std::lock_guard lock(evictable_places().mutex);
   value_.swap(value);
+  still_in_use_ = value_;
 }
 
 void Evictable::evict_all(Device device) {

@@ -15,7 +15,7 @@ class Evictable {
   ~Evictable();
 
   /// Null if there is none.
-  std::shared_ptr<const void> get() const;
+  std::shared_ptr<const void> get();
   void set(std::shared_ptr<const void> value);
 
   static void evict_all(Device device);
@@ -23,6 +23,8 @@ class Evictable {
  private:
   Device device_;
   std::shared_ptr<const void> value_;
+  /// Finds an evicted value again while something else holds it.
+  std::weak_ptr<const void> still_in_use_;
 };
 
 }  // namespace lacuna

@@ -26,7 +26,7 @@ bool check_in_kernel(const ErrorFormat& error_format, const Tensor& index, int64
                                                     .has_exception = exception.has_value(),
                                                     .exception = exception.value_or(0),
                                                     .input_dtype = index.dtype(),
-                                                    .input = raw::data(raw::packed(index)),
+                                                    .input = raw::data(raw::contiguous(index)),
                                                     .output_dtype = dtype,
                                                     .output = output});
 }
@@ -46,7 +46,7 @@ Tensor checked_indices(const ErrorFormat& error_format, const Tensor& index, int
 void check_none(ErrorFormat error_format, const Tensor& flags) {
   error_format.is_index = false;
   // As an index, true is out of range for a size of 1.
-  const Tensor index = raw::packed(flags);
+  const Tensor index = raw::contiguous(flags);
   if (!check_in_kernel(error_format, index, 1, std::nullopt, kInt32, nullptr) &&
       raw::count_flags(index) > 0)
     check_now(error_format, index, 1, std::nullopt);

@@ -54,8 +54,8 @@ Tensor sum_by_spmm(const IndexMap::Groups& groups, const Tensor& input,
   Tensor sums =
       raw::empty(joined(groups.size(), input.sizes().slice(1)), input.dtype(), input.device());
   raw::spmm_into(sums, groups.offsets, groups.order,
-                 raw::full(input.size(0), 1, input.dtype(), input.device()), raw::packed(input), 1,
-                 {.addend = addend});
+                 raw::full(input.size(0), 1, input.dtype(), input.device()), raw::contiguous(input),
+                 1, {.addend = addend});
   return sums;
 }
 
@@ -122,23 +122,24 @@ Tensor flat_positions(IntArrayRef sizes, int64_t dim, const Tensor& index) {
   return raw::reshaped(positions, index.numel());
 }
 
-IndexMap::IndexMap(const Tensor& picks, int64_t range, bool distinct, std::optional<AlongDim> along)
-    : count_(picks.numel()),
+IndexMap::IndexMap(const Tensor& indices, int64_t range, bool distinct,
+                   std::optional<AlongDim> along)
+    : count_(indices.numel()),
       range_(range),
       distinct_(distinct || count_ <= 1),
       grouped_(false),
       along_(count_ > 0 ? along : std::nullopt),
-      picks_(picks) {}
+      indices_(indices) {}
 
 IndexMap::IndexMap(Groups groups, int64_t count)
     : count_(count), range_(groups.size()), distinct_(range_ == count), grouped_(true) {
   groups_.get([&] { return std::move(groups); });
 }
 
-IndexMapPtr IndexMap::uncached(const Tensor& picks, int64_t range, bool distinct,
+IndexMapPtr IndexMap::uncached(const Tensor& indices, int64_t range, bool distinct,
                                std::optional<AlongDim> along) {
-  auto map = std::make_shared<IndexMap>(picks, range, distinct, along);
-  map->never_waits_ = table_of(picks.device()).asynchronous && map->count_ > 0 &&
+  auto map = std::make_shared<IndexMap>(indices, range, distinct, along);
+  map->never_waits_ = table_of(indices.device()).asynchronous && map->count_ > 0 &&
                       std::max(map->count_, range) < INT32_MAX;
   return map;
 }
@@ -150,11 +151,11 @@ IndexMapPtr IndexMap::ranking(const Tensor& keys, int64_t largest) {
 Tensor IndexMap::targets_from_lines() const {
   const auto [length, range, width] = *along_;
   return flat_positions({range_ / (range * width), range, width}, 1,
-                        raw::reshaped(picks_, {count_ / (length * width), length, width}));
+                        raw::reshaped(indices_, {count_ / (length * width), length, width}));
 }
 
 const Tensor& IndexMap::targets() const {
-  if (!grouped_ && (!along_ || (along_->length == count_ && along_->width == 1))) return picks_;
+  if (!grouped_ && (!along_ || (along_->length == count_ && along_->width == 1))) return indices_;
   return targets_.get([this] {
     if (along_) return targets_from_lines();
     const Groups& known = groups();
@@ -175,7 +176,7 @@ const IndexMap::Groups& IndexMap::groups() const {
 
 const IndexMap::Groups& IndexMap::all_groups() const {
   return all_groups_.get([this] {
-    const auto [keys, order] = raw::sort(raw::packed(targets(), kInt32), range_ - 1);
+    const auto [keys, order] = raw::sort(raw::contiguous(targets(), kInt32), range_ - 1);
     return Groups{order, raw::compress_ids(keys, range_), Tensor()};
   });
 }
@@ -213,7 +214,7 @@ IndexMapPtr IndexMap::compacted() const {
 }
 
 bool IndexMap::moves_along_dim(const Tensor& input, int64_t dims) const {
-  return along_ && picks_.dtype() == kInt32 && input.dim() == dims &&
+  return along_ && indices_.dtype() == kInt32 && input.dim() == dims &&
          input.dtype() == kernels::compute_type(input.dtype());
 }
 
@@ -237,14 +238,14 @@ kernels::MoveAlongDim IndexMap::along_dim_arguments(const Tensor& output, const 
           .length = length,
           .range = range,
           .width = width,
-          .index = raw::data<int32_t>(picks_),
+          .index = raw::data<int32_t>(indices_),
           .input = raw::data(input),
           .output = raw::data(output),
           .accumulate = accumulate};
 }
 
 void IndexMap::scatter_along_dim(const Tensor& output, const Tensor& input, bool accumulate) const {
-  const Tensor values = raw::packed(input);
+  const Tensor values = raw::contiguous(input);
   Backend(input.device())->scatter_along_dim(along_dim_arguments(output, values, accumulate));
 }
 
@@ -254,7 +255,8 @@ Tensor IndexMap::gather(const Tensor& input, int64_t dim, int64_t dims) const {
       !(input.is_contiguous() || raw::is_worth_packing(input, count_)))
     return raw::gather(input, targets(), dim, dims);
   Tensor output = raw::empty(count_, input.dtype(), input.device());
-  Backend(input.device())->gather_along_dim(along_dim_arguments(output, raw::packed(input), false));
+  Backend(input.device())
+      ->gather_along_dim(along_dim_arguments(output, raw::contiguous(input), false));
   return output;
 }
 
@@ -284,7 +286,7 @@ Tensor IndexMap::winners(const Tensor& input) const {
 Tensor IndexMap::segment_reduce(ReduceKind reduction, const Tensor& input, int64_t dim) const {
   if (Tensor reduced = reduce_by_scatter(reduction, input, dim); reduced.defined()) return reduced;
   if (dim == 0) return reduce_by_sort(reduction, input);
-  return raw::packed(reduce_by_sort(reduction, input.transpose(0, dim)).transpose(0, dim));
+  return raw::contiguous(reduce_by_sort(reduction, input.transpose(0, dim)).transpose(0, dim));
 }
 
 Tensor IndexMap::reduce_by_scatter(ReduceKind reduction, const Tensor& input, int64_t dim) const {
@@ -302,12 +304,12 @@ Tensor IndexMap::reduce_by_scatter(ReduceKind reduction, const Tensor& input, in
       table_of(input.device()).scatter_sum == nullptr)
     return {};
   Tensor sums = raw::empty(range_, input.dtype(), input.device());
-  const Tensor ids = raw::packed(targets(), kInt32);
+  const Tensor ids = raw::contiguous(targets(), kInt32);
   Backend(input.device())
       ->scatter_sum(
           {.dtype = input.dtype(),
            .segments = {.count = range_, .elements = count_, .ids = raw::data<int32_t>(ids)},
-           .input = raw::data(raw::packed(input)),
+           .input = raw::data(raw::contiguous(input)),
            .output = raw::data(sums)});
   return sums;
 }
@@ -362,8 +364,8 @@ Tensor IndexMap::added_to(const Tensor& base, const Tensor& input, int64_t dim) 
   }
   const Tensor terms = base.is_floating_point() ? input.to(raw::reduce_type(base.dtype())) : input;
   if (base.dtype() == terms.dtype() && dim == 0 && sums_by_spmm(terms))
-    return sum_by_spmm(all_groups(), terms, raw::data(raw::packed(base)));
-  return (raw::packed(base) + segment_sum(terms, dim)).to(base.dtype());
+    return sum_by_spmm(all_groups(), terms, raw::data(raw::contiguous(base)));
+  return (raw::contiguous(base) + segment_sum(terms, dim)).to(base.dtype());
 }
 
 }  // namespace lacuna

@@ -58,16 +58,17 @@ class IndexMap {
     int64_t width;
   };
 
-  /// `picks` is a contiguous int32 or int64 vector, which nobody will write. It holds the targets,
-  /// or with `along` their places within those. `distinct` promises that no target repeats.
-  IndexMap(const Tensor& picks, int64_t range, bool distinct,
+  /// `indices` is a contiguous int32 or int64 vector, which nobody will write. It holds the
+  /// targets, or with `along` their places within those. `distinct` promises that no target
+  /// repeats.
+  IndexMap(const Tensor& indices, int64_t range, bool distinct,
            std::optional<AlongDim> along = std::nullopt);
   /// Maps each source to the number of its group.
   IndexMap(Groups groups, int64_t count);
 
   /// A map for one use, from a caller's index. On an asynchronous device it sums without making
   /// the host wait; see `segments`.
-  static IndexMapPtr uncached(const Tensor& picks, int64_t range, bool distinct = false,
+  static IndexMapPtr uncached(const Tensor& indices, int64_t range, bool distinct = false,
                               std::optional<AlongDim> along = std::nullopt);
   /// Maps each key, from 0 to `largest`, to its rank among the distinct keys.
   static IndexMapPtr ranking(const Tensor& keys, int64_t largest);
@@ -137,7 +138,7 @@ class IndexMap {
   /// Whether `segments` are `all_groups`.
   bool never_waits_ = false;
   std::optional<AlongDim> along_;
-  Tensor picks_;
+  Tensor indices_;
   Lazy<Tensor> targets_;
   Lazy<Groups> groups_;
   Lazy<Groups> all_groups_;

@@ -62,7 +62,7 @@ PatternPtr PatternImpl::at_positions(IntArrayRef sizes, const Tensor& positions)
     raw::map_into(quotient, Function::trunc_divide, rest.dtype(), {rest, size});
     rest = quotient;
   }
-  if (!sizes.empty()) coordinates[0] = raw::packed(rest, raw::index_type(sizes[0]));
+  if (!sizes.empty()) coordinates[0] = raw::contiguous(rest, raw::index_type(sizes[0]));
   return std::make_shared<PatternImpl>(sizes, nnz, std::move(coordinates), positions.device(),
                                        true);
 }

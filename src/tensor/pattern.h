@@ -156,7 +156,7 @@ class PatternImpl {
       result = std::make_shared<const Result>(compute());
       place.set(result);
     }
-    return *result;
+    return result;
   }
 
  private:

@@ -27,8 +27,8 @@ Tensor first_above(const Tensor& ascending, const Tensor& values) {
                          .rows = values.numel() / values.size(-1),
                          .length = ascending.size(-1),
                          .count = values.size(-1),
-                         .ascending = raw::data(raw::packed(ascending)),
-                         .values = raw::data(raw::packed(
+                         .ascending = raw::data(raw::contiguous(ascending)),
+                         .values = raw::data(raw::contiguous(
                              values, ascending.is_floating_point() ? kFloat64 : kInt64)),
                          .positions = raw::data<int64_t>(positions)});
     return positions;

@@ -57,8 +57,8 @@ void copy(const Tensor& to, const Tensor& from, bool non_blocking = false);
 /// A contiguous copy.
 Tensor copy_of(const Tensor& tensor, ScalarType dtype, Device device);
 /// `tensor` if it is contiguous and has `dtype`, else such a copy.
-Tensor packed(const Tensor& tensor, ScalarType dtype);
-inline Tensor packed(const Tensor& tensor) { return packed(tensor, tensor.dtype()); }
+Tensor contiguous(const Tensor& tensor, ScalarType dtype);
+inline Tensor contiguous(const Tensor& tensor) { return contiguous(tensor, tensor.dtype()); }
 
 /// Calls `work(output, input)`, for work of several passes. If it is `separable` along dim 0, a
 /// back end with `run_tasks` does so on matching tiles of the two, each of which stays in one
@@ -102,6 +102,9 @@ Tensor reduce_mapped(kernels::ReduceKind reduction, Function function, Inputs in
 /// See `kernels::SegmentSoftmax` and its backward.
 void segment_softmax_into(const Tensor& output, const Tensor& input, const SegmentedRows& rows,
                           bool log, bool masked);
+/// The same for a vector whose segments are not sorted. Only some tables have this kernel.
+void scatter_softmax_into(const Tensor& output, const Tensor& input, const Tensor& segment_ids,
+                          int64_t segments, bool log);
 void segment_softmax_backward_into(const Tensor& output, const Tensor& y, const Tensor& grad,
                                    const SegmentedRows& rows, bool log);
 

@@ -122,7 +122,7 @@ Tensor gather(const Tensor& input, const Tensor& index, int64_t dim, int64_t dim
   constexpr int64_t kLongRun = 16;
   const bool packs = !geometry.is_contiguous() && is_worth_packing(input, result.numel()) &&
                      Slices(geometry, dim, dims).run_length() < kLongRun;
-  move_slices(true, packs ? packed(input) : input, result, index, dim, dims);
+  move_slices(true, packs ? contiguous(input) : input, result, index, dim, dims);
   return result;
 }
 
@@ -136,7 +136,7 @@ Tensor scatter(const Tensor& input, const Tensor& index, int64_t range, int64_t 
 void scatter_into(const Tensor& output, const Tensor& input, const Tensor& index, int64_t dim,
                   int64_t dims) {
   if (input.impl().geometry().numel() > 0)
-    move_slices(false, output, packed(input), index, dim, dims);
+    move_slices(false, output, contiguous(input), index, dim, dims);
 }
 
 Sorted sort(const Tensor& keys, int64_t largest) {

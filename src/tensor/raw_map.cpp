@@ -130,7 +130,7 @@ Tensor copy_of(const Tensor& tensor, ScalarType dtype, Device device) {
   return result;
 }
 
-Tensor packed(const Tensor& tensor, ScalarType dtype) {
+Tensor contiguous(const Tensor& tensor, ScalarType dtype) {
   if (tensor.dtype() == dtype && tensor.impl().geometry().is_contiguous()) return tensor;
   return copy_of(tensor, dtype, tensor.device());
 }

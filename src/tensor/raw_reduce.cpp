@@ -108,7 +108,7 @@ Tensor reduce_in_blocks(ReduceKind reduction, Function function, Inputs inputs,
                        data<char>(partial) + (first * tiles + tile) * width * elementSize(type));
   };
   backend->run_tasks({.count = ceil_div(count, segments_per_block) * tiles, .task = reduce_block});
-  if (tiles == 1) return packed(reshaped(partial, sizes), dtype);
+  if (tiles == 1) return contiguous(reshaped(partial, sizes), dtype);
   return reduce(reduction, partial, SegmentedRows::along({count, tiles, width}, 1), sizes, dtype);
 }
 
@@ -149,8 +149,8 @@ SegmentedRows SegmentedRows::between(const Tensor& offsets, IntArrayRef sizes) {
 Tensor reduce(ReduceKind reduction, const Tensor& input, const SegmentedRows& rows,
               IntArrayRef sizes, ScalarType dtype) {
   const Tensor result = empty(sizes, reduce_type(dtype), input.device());
-  if (result.numel() > 0) reduce_into(result, reduction, packed(input, result.dtype()), rows);
-  return packed(result, dtype);
+  if (result.numel() > 0) reduce_into(result, reduction, contiguous(input, result.dtype()), rows);
+  return contiguous(result, dtype);
 }
 
 void reduce_into(const Tensor& output, ReduceKind reduction, const Tensor& input,
@@ -182,7 +182,7 @@ Tensor reduce_mapped(ReduceKind reduction, Function function, Inputs inputs, Dim
         return full(sizes, count_flags(input), dtype, input.device());
       if (const Tensor sums = fused_sum(function, inputs, arranged.rows, sizes, type);
           sums.defined())
-        return packed(sums, dtype);
+        return contiguous(sums, dtype);
     }
     if (table.run_tasks != nullptr && geometry.numel() > block_terms(type) &&
         arranged.rows.width <= block_terms(type) / kFewestRows)
@@ -209,6 +209,18 @@ void segment_softmax_into(const Tensor& output, const Tensor& input, const Segme
                          .width = rows.width,
                          .input = data(input),
                          .output = data(output)});
+}
+
+void scatter_softmax_into(const Tensor& output, const Tensor& input, const Tensor& segment_ids,
+                          int64_t segments, bool log) {
+  const Tensor ids = contiguous(segment_ids, kInt32);
+  Backend(input.device())
+      ->scatter_softmax(
+          {.dtype = input.dtype(),
+           .log = log,
+           .segments = {.count = segments, .elements = ids.numel(), .ids = data<int32_t>(ids)},
+           .input = data(input),
+           .output = data(output)});
 }
 
 void segment_softmax_backward_into(const Tensor& output, const Tensor& y, const Tensor& grad,

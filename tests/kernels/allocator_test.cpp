@@ -25,13 +25,13 @@ class Allocator : public testing::Test {
     if (lent_bytes() + bytes > kCapacity) return nullptr;
     return lent_.emplace(std::malloc(bytes), bytes).first->first;
   }
-  static void take_back(void* block) noexcept {
+  static void unpack_from_checkpoint(void* block) noexcept {
     lent_.erase(block);
     std::free(block);
   }
 
   static inline std::map<void*, size_t> lent_;
-  runtime::CachingAllocator allocator_{kCPU, {lend, take_back}};
+  runtime::CachingAllocator allocator_{kCPU, {lend, unpack_from_checkpoint}};
 };
 
 TEST_F(Allocator, ReusesAFreedBlockForASimilarSize) {

@@ -118,6 +118,28 @@ TEST_P(SegmentsHandle, GivesDerivativesOfEveryOrder) {
   EXPECT_TRUE(autograd::gradgradcheck(centred, {x}));
 }
 
+TEST_P(SegmentsHandle, NeedAnEdgeListToGiveDuplicatesGradientsOfTheirOwn) {
+  const Tensor ends = longs({{1, 1}, {0, 0}});
+  const Tensor weights = leaf({1, 3});
+
+  EXPECT_RAISES(sparse::stored_values(sparse_coo_tensor(ends, weights)), "duplicates",
+                "coalesce()");
+  const Tensor edges = graph::from_edge_index(ends, 2, weights);
+  edges.register_hook([](const Tensor& grad) { return grad; });
+  sparse::stored_values(edges).square().sum().backward();
+
+  EXPECT_DENSE(weights.grad(), {2, 6});
+}
+
+TEST(SavedData, TakesObjectsEnumsAndNumbers) {
+  EXPECT_EQ(IValue(sparse::Segments(tensor({0, 2}), 3)).to<sparse::Segments>().count(), 3);
+  EXPECT_EQ(IValue(kBFloat16).to<ScalarType>(), kBFloat16);
+  EXPECT_EQ(IValue(3).to<int64_t>(), 3);
+  EXPECT_EQ(IValue(0.5).to<double>(), 0.5);
+  EXPECT_TRUE(IValue(true).to<bool>());
+  EXPECT_RAISES(IValue(3).to<Layout>(), "saved_data", "type");
+}
+
 TEST_P(SegmentsHandle, OfAnEdgeListOrOfBlocksHoldEachStoredValue) {
   const Tensor edges = graph::from_edge_index(longs({{1, 0, 1}, {2, 1, 2}}), 3, dense({2, 3, 5}));
   const Tensor blocks = dense({{0, 0, 1, 2}, {0, 0, 3, 0}}).to_sparse_bsr({2, 2});

@@ -116,6 +116,7 @@ TEST_P(PatternCaches, AProductOutlivesTheEmptyingOfItsCache) {
   empty_cache(device());
   product.sum().backward();
 
+  EXPECT_EQ(mm(a, a).impl().pattern(), product.impl().pattern());
   EXPECT_SPARSE(product.detach(), {{1, 8}, {_, 9}});
   EXPECT_SPARSE(a.grad(), {{4, 4}, {_, 8}});
 }

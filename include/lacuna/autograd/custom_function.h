@@ -17,6 +17,15 @@
 
 namespace lacuna {
 
+class IValue;
+
+namespace detail {
+template <class T>
+concept OtherObject = std::is_enum_v<T> ||
+    (std::is_class_v<T> && !std::is_same_v<T, IValue> && !std::is_convertible_v<T, Scalar> &&
+     !std::is_convertible_v<T, IntArrayRef> && !std::is_convertible_v<T, Tensor>);
+}  // namespace detail
+
 /// A value in `AutogradContext::saved_data`. Asking for another type than it holds raises.
 class IValue {
  public:
@@ -29,12 +38,9 @@ class IValue {
   IValue(const char* text) : value_(std::string(text)) {}
   IValue(std::vector<int64_t> integers) : value_(std::move(integers)) {}
   IValue(IntArrayRef integers) : value_(integers.vec()) {}
-  /// Any other object, such as `sparse::Segments` or a struct of your own. Read it with `to`.
-  template <class T>
-  requires std::is_class_v<T> &&
-      (!std::is_convertible_v<T, Scalar> && !std::is_convertible_v<T, IntArrayRef> &&
-       !std::is_convertible_v<T, Tensor> && !std::is_same_v<T, IValue>)IValue(T object)
-      : value_(std::move(object)) {}
+  /// An enum or any other object, such as `sparse::Segments` or a struct of your own.
+  template <detail::OtherObject T>
+  IValue(T object) : value_(std::move(object)) {}
 
   Scalar toScalar() const { return as<Scalar>("a number"); }
   int64_t toInt() const { return toScalar().toLong(); }
@@ -46,8 +52,14 @@ class IValue {
     return as<std::vector<int64_t>>("a list of integers");
   }
   template <class T>
-  const T& to() const {
-    return as<T>("of the type asked for");
+  decltype(auto) to() const {
+    if constexpr (std::is_integral_v<T>) {
+      return static_cast<T>(toInt());
+    } else if constexpr (std::is_floating_point_v<T>) {
+      return static_cast<T>(toDouble());
+    } else {
+      return as<T>("of the type asked for");
+    }
   }
 
  private:

@@ -132,7 +132,7 @@ class Optimizer : public Stateful {
   void check_step() const;
   /// Raises if no step can take effect, as there are no parameters or their model has been
   /// replaced. Call it once in each step.
-  void check_not_abandoned();
+  void check_parameters_in_use();
   /// Null before the first step of `parameter`.
   const State* find_state(const Tensor& parameter) const;
   /// The state of `parameter`, with a master that fits it if it is 16-bit. The master may still
@@ -166,7 +166,7 @@ class Optimizer : public Stateful {
   const char* name_;
   std::unique_ptr<OptimizerOptions> defaults_;
   /// Whether the last step found that its parameters can get no further gradient.
-  bool was_abandoned_ = false;
+  bool had_orphaned_parameters_ = false;
 };
 
 /// The base of optimisers whose step is a function of `lacuna/ops/updates.h`: one kernel for each
@@ -228,9 +228,6 @@ class ElementwiseOptimizer : public Optimizer {
   /// step. For a 16-bit parameter both are float32, and `values` is rounded into it afterwards.
   virtual void update(const Tensor& values, const Tensor& grad, const State& state,
                       const OptimizerOptions& options) const = 0;
-  /// True if `update` takes 16-bit values as they are, and passes `state.master` to a function of
-  /// `lacuna/ops/updates.h`. That spares the passes over the whole parameter before and after it.
-  virtual bool updates_master() const { return false; }
 
  private:
   void step_parameter(const Tensor& parameter, const OptimizerOptions& options);

@@ -15,7 +15,7 @@ namespace {
 int64_t stored_count(const Tensor& tensor) { return product(Slot(tensor).sizes); }
 
 Tensor as_vector(const Tensor& tensor) {
-  return raw::packed(raw::elements(tensor), kFloat64).flatten();
+  return raw::contiguous(raw::elements(tensor), kFloat64).flatten();
 }
 
 /// Moves the stored elements for as long as it lives. That is done in place, so that a function

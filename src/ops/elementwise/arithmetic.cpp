@@ -145,7 +145,7 @@ Tensor scale_entries(const char* op, ScalarType dtype, const Tensor& tensor, con
   const Tensor unique =
       kIsLinear && tensor.is_edge_list() && broadcasts_to(dense.sizes(), tensor.sizes())
           ? tensor
-          : sparse::without_repeats(
+          : sparse::without_duplicates(
                 sparse::stretched(op, tensor, broadcast_sizes(op, tensor.sizes(), dense.sizes())));
   // Entries that share a factor sum their gradients, whose terms need not fit a narrow float.
   const bool shares = dense.requires_grad() && dense.sizes() != unique.sizes();
@@ -176,7 +176,7 @@ Tensor divide(Call call, ScalarType dtype, const Tensor& dividend, const Tensor&
                       call.op);
   const Tensor by = isFloatingType(dtype) ? divisor : divisor.to(dtype);
   LACUNA_REQUIRE(
-      isFloatingType(dtype) || raw::count_flags(raw::packed(by, kBool)) == by.numel(),
+      isFloatingType(dtype) || raw::count_flags(raw::contiguous(by, kBool)) == by.numel(),
       "{}: the divisor holds a 0, by which {} cannot be divided. Use floats, or mask it out.",
       call.op, dtype);
   return is_dense(dividend) ? pointwise<Rule>(call, dtype, dividend, by)

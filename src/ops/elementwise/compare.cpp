@@ -70,7 +70,7 @@ bool holds_everywhere(const char* op, const Tensor& a, const Tensor& b, const Te
     broadcast_sizes(op, a.sizes(), b.sizes());
     flags = holds(a.to_dense(), b.to_dense());
   }
-  return raw::count_flags(raw::packed(flags)) == flags.numel();
+  return raw::count_flags(raw::contiguous(flags)) == flags.numel();
 }
 
 void check_comparable(const char* op, const Tensor& input, const Tensor& other) {

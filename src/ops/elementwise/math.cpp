@@ -158,7 +158,7 @@ Tensor fraction(Call call, const Tensor& input) {
 
 Tensor integer_power(Call call, ScalarType dtype, const Tensor& base, const Tensor& exponent) {
   check_dense(call.op, "the exponent", exponent);
-  LACUNA_REQUIRE(raw::count_flags(raw::packed(exponent < 0)) == 0,
+  LACUNA_REQUIRE(raw::count_flags(raw::contiguous(exponent < 0)) == 0,
                  "{}: an exponent is {}, but integers have no negative powers. Convert input with "
                  "to(kFloat32).",
                  call.op, exponent.min().item<int64_t>());

@@ -125,7 +125,7 @@ template <class OnDense>
 Tensor zero_preserving(const char* op, const Tensor& input, const OnDense& on_dense) {
   check_defined(op, "input", input);
   if (is_dense(input)) return on_dense(input);
-  const Tensor unique = sparse::without_repeats(input);
+  const Tensor unique = sparse::without_duplicates(input);
   return sparse::with_values(unique, on_dense(sparse::values_of(unique)));
 }
 

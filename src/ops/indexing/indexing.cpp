@@ -44,7 +44,7 @@ Tensor masked_select(const Tensor& input, const Tensor& mask) {
   while (varying.dim() > 1 && repeats(-1)) varying = varying.select(-1, 0);
   int64_t first = 0;
   for (; varying.dim() > 1 && repeats(0); ++first) varying = varying.select(0, 0);
-  const Tensor flags = raw::packed(varying);
+  const Tensor flags = raw::contiguous(varying);
   const auto picks = std::make_shared<IndexMap>(
       raw::find_flags(flags, raw::index_type(flags.numel())), flags.numel(), true);
   return sparse::gather(input.expand(sizes), picks, first, flags.dim()).flatten();
@@ -73,8 +73,8 @@ Tensor one_hot(const Tensor& index, int64_t classes) {
 Tensor nonzero(const Tensor& input) {
   check_dense("nonzero", "input", input);
   const Tensor positions =
-      raw::find_flags(raw::packed(input, kBool), raw::index_type(input.numel()));
-  return raw::packed(PatternImpl::at_positions(input.sizes(), positions)->indices().t());
+      raw::find_flags(raw::contiguous(input, kBool), raw::index_type(input.numel()));
+  return raw::contiguous(PatternImpl::at_positions(input.sizes(), positions)->indices().t());
 }
 
 }  // namespace lacuna

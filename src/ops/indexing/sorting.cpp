@@ -25,7 +25,7 @@ Tensor ranked(const char* op, const Tensor& input, int64_t dim, bool descending,
   const Tensor order =
       raw::empty(joined(lines.sizes().slice(0, lines.dim() - 1), count), kInt64, input.device());
   if (order.numel() > 0) {
-    const Tensor rows = raw::packed(lines, kernels::compute_type(input.dtype()));
+    const Tensor rows = raw::contiguous(lines, kernels::compute_type(input.dtype()));
     Backend(input.device())
         ->argsort({.dtype = rows.dtype(),
                    .descending = descending,
@@ -35,7 +35,7 @@ Tensor ranked(const char* op, const Tensor& input, int64_t dim, bool descending,
                    .input = raw::data(rows),
                    .order = raw::data<int64_t>(order)});
   }
-  return input.dim() == 0 ? order.squeeze(0) : raw::packed(order.transpose(dim, -1));
+  return input.dim() == 0 ? order.squeeze(0) : raw::contiguous(order.transpose(dim, -1));
 }
 
 }  // namespace

@@ -84,7 +84,7 @@ struct ConvolveAndAdd {
   Convolution plain;
 
   Tensor forward(const Tensor& input, const Tensor& weight, const Tensor& bias) const {
-    return plain.forward(input, weight, raw::packed(bias));
+    return plain.forward(input, weight, raw::contiguous(bias));
   }
 
   static Saves saves(size_t input) { return input < 2 ? Convolution::saves(input) : Saves(); }

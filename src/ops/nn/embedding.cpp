@@ -87,7 +87,7 @@ Tensor sum_runs(const Tensor& offsets, const Tensor& picks, const Tensor& factor
   if (picks.numel() == 0 || rows.numel() == 0)
     return raw::full(sizes, 0, rows.dtype(), rows.device());
   Tensor sums = raw::empty(sizes, rows.dtype(), rows.device());
-  raw::spmm_into(sums, offsets, picks, raw::packed(factors), raw::packed(rows), 1);
+  raw::spmm_into(sums, offsets, picks, raw::contiguous(factors), raw::contiguous(rows), 1);
   return sums;
 }
 
@@ -134,7 +134,7 @@ struct BagSum {
     const Tensor picks = by_row.order.defined() ? raw::gather(sources, by_row.order) : sources;
     const BagSum transposed = {{{listing(picks, bags.count()), -1, false, false}, by_row.offsets}};
     const Tensor sums =
-        autograd::apply(transposed, sparse::to_group_order(saved.input(0), map), grad);
+        autograd::apply(transposed, sparse::sort_by_segment(saved.input(0), map), grad);
     requests[1].gradient = all ? sums : reads.gradient(sums);
   }
 };

@@ -59,7 +59,7 @@ GradientRows padded_rows(const Tensor& grad, bool lazy) {
 
 GradientRows coalesced_rows(const char* op, const Tensor& grad) {
   const sparse::CoalescedView entries(op, "grad", grad);
-  return {raw::packed(entries.pattern->positions()->targets(), kInt64), entries.values};
+  return {raw::contiguous(entries.pattern->positions()->targets(), kInt64), entries.values};
 }
 
 std::vector<GradientRows> gradient_rows(const char* op, const Tensor& grad, bool lazy) {

@@ -37,8 +37,8 @@ struct CrossEntropy {
   }
 
   void fused_backward(const Saved& saved, const Tensor& grad, Requests requests) const {
-    requests[0].gradient =
-        run(saved.input(0), saved.input(1), saved.output(1), saved.output(2), raw::packed(grad));
+    requests[0].gradient = run(saved.input(0), saved.input(1), saved.output(1), saved.output(2),
+                               raw::contiguous(grad));
   }
 
   Tensor tangent(const Saved& saved, Inputs tangents) const {

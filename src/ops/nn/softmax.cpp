@@ -13,8 +13,8 @@ Tensor dense_softmax(const char* op, const Tensor& input, int64_t dim, bool log)
   LACUNA_REQUIRE_TYPE(
       is_dense(input),
       "{0}: input is sparse. Use sparse::{0} over its stored entries, or to_dense().", op);
-  return sparse::uniform_segment_softmax(input, wrap_dim(op, dim, input.dim()), log,
-                                         /*masked=*/false);
+  return sparse::dense_softmax(input, wrap_dim(op, dim, input.dim()), log,
+                               /*masked=*/false);
 }
 
 }  // namespace

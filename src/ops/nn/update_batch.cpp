@@ -19,11 +19,11 @@ namespace {
 // The kernel's coefficients for a step. A third state tensor makes Adam AMSGrad, and centres
 // RMSprop.
 
-kernels::SgdRule rule_of(const SgdStep& step, bool /*has_third*/) {
+kernels::SgdCoefficients coefficients_of(const SgdStep& step, bool /*has_third_buffer*/) {
   return {step.lr, step.momentum, step.dampening, step.weight_decay, step.nesterov};
 }
 
-kernels::AdamRule rule_of(const AdamStep& step, bool has_third) {
+kernels::AdamCoefficients coefficients_of(const AdamStep& step, bool has_third_buffer) {
   const auto bias_correction = [&](double beta) {
     return 1 - std::pow(beta, static_cast<double>(step.number));
   };
@@ -34,24 +34,26 @@ kernels::AdamRule rule_of(const AdamStep& step, bool has_third) {
           .eps = step.eps,
           .weight_decay = step.decoupled ? 0 : step.weight_decay,
           .decay_factor = step.decoupled ? 1 - step.lr * step.weight_decay : 1,
-          .amsgrad = has_third};
+          .amsgrad = has_third_buffer};
 }
 
-kernels::RmsRule rule_of(const AdagradStep& step, bool /*has_third*/) {
+kernels::RmsCoefficients coefficients_of(const AdagradStep& step, bool /*has_third_buffer*/) {
   return {step.lr, 1, 1, step.eps, step.weight_decay, 0, false};
 }
 
-kernels::RmsRule rule_of(const RmspropStep& step, bool has_third) {
-  return {step.lr,           step.alpha,    1 - step.alpha, step.eps,
-          step.weight_decay, step.momentum, has_third};
+kernels::RmsCoefficients coefficients_of(const RmspropStep& step, bool has_third_buffer) {
+  return {step.lr,           step.alpha,    1 - step.alpha,  step.eps,
+          step.weight_decay, step.momentum, has_third_buffer};
 }
 
 using StateFlags = std::array<bool, kernels::Update::kMaxState>;
 
-StateFlags used_state(const kernels::UpdateRule& rule) {
-  if (const auto* sgd = std::get_if<kernels::SgdRule>(&rule)) return {sgd->momentum != 0};
-  if (const auto* adam = std::get_if<kernels::AdamRule>(&rule)) return {true, true, adam->amsgrad};
-  const auto& rms = std::get<kernels::RmsRule>(rule);
+StateFlags used_state(const kernels::UpdateCoefficients& coefficients) {
+  if (const auto* sgd = std::get_if<kernels::SgdCoefficients>(&coefficients))
+    return {sgd->momentum != 0};
+  if (const auto* adam = std::get_if<kernels::AdamCoefficients>(&coefficients))
+    return {true, true, adam->amsgrad};
+  const auto& rms = std::get<kernels::RmsCoefficients>(coefficients);
   return {true, rms.momentum != 0, rms.centered};
 }
 
@@ -62,8 +64,8 @@ const void* rule_on_device(const ParameterUpdate& update) {
   return std::visit(
       [&]<class Step>(const Step&) -> const void* {
         return graph.add_input(
-            [next_step = update.replay->next_step, has_third = update.state[2].defined()] {
-              return rule_of(std::get<Step>(next_step()), has_third);
+            [next_step = update.replay->next_step, has_third_buffer = update.state[2].defined()] {
+              return coefficients_of(std::get<Step>(next_step()), has_third_buffer);
             });
       },
       update.step);
@@ -81,14 +83,14 @@ bool is_lazy(const UpdateStep& step) {
 
 /// One call of the kernel.
 struct UpdateBatch::Launch {
-  /// With master weights, they are the operand `kParameter`, and the 16-bit parameter `kReduced`.
+  /// With master weights, they are the operand `kParameter`, and the 16-bit parameter `kHasMaster`.
   static constexpr size_t kParameter = 0;
   static constexpr size_t kFirstState = 1;
-  static constexpr size_t kReduced = kFirstState + kernels::Update::kMaxState;
-  static constexpr size_t kGrad = kReduced + 1;
+  static constexpr size_t kHasMaster = kFirstState + kernels::Update::kMaxState;
+  static constexpr size_t kGrad = kHasMaster + 1;
   static constexpr size_t kOperands = kGrad + 1;
 
-  kernels::UpdateRule rule;
+  kernels::UpdateCoefficients coefficients;
   const void* device_rule = nullptr;
   std::array<Tensor, kOperands> operands = {};
   /// The kernel reads all operands in this order, and in its compute type.
@@ -102,7 +104,7 @@ struct UpdateBatch::Launch {
   Device device() const { return operands[kParameter].device(); }
   ScalarType compute_type() const { return kernels::compute_type(operands[kParameter].dtype()); }
   ScalarType kernel_dtype(size_t i) const {
-    return i == kReduced ? operands[i].dtype() : compute_type();
+    return i == kHasMaster ? operands[i].dtype() : compute_type();
   }
 
   /// Calls `visit(operand, offset)` for each operand to stage, and returns the bytes that all take.
@@ -136,7 +138,7 @@ struct UpdateBatch::Launch {
                 lazy};
     }
     Backend(device())->update(
-        {.rule = rule,
+        {.coefficients = coefficients,
          .dtype = compute_type(),
          .count = geometry.numel(),
          .parameter = data(kParameter),
@@ -144,8 +146,9 @@ struct UpdateBatch::Launch {
          .state = {data(kFirstState), data(kFirstState + 1), data(kFirstState + 2)},
          .sparse = rows.defined() ? &sparse : nullptr,
          .device_rule = device_rule,
-         .reduced = data(kReduced),
-         .reduced_dtype = operands[kReduced].defined() ? kernel_dtype(kReduced) : compute_type()});
+         .reduced = data(kHasMaster),
+         .reduced_dtype =
+             operands[kHasMaster].defined() ? kernel_dtype(kHasMaster) : compute_type()});
     for (size_t i = 0; i < kGrad; ++i) {
       if (staged[i].defined()) raw::copy(operands[i], staged[i]);
       if (operands[i].defined()) operands[i].impl().version_counter().bump();
@@ -175,8 +178,8 @@ void UpdateBatch::add(const ParameterUpdate& update) {
   };
 
   Launch launch = {std::visit(
-      [&](const auto& step) -> kernels::UpdateRule {
-        return rule_of(step, update.state[2].defined());
+      [&](const auto& step) -> kernels::UpdateCoefficients {
+        return coefficients_of(step, update.state[2].defined());
       },
       update.step)};
   launch.operands[Launch::kParameter] = written("parameter", parameter);
@@ -185,18 +188,19 @@ void UpdateBatch::add(const ParameterUpdate& update) {
                         "{}: master is {}, but must be float32. Convert it.", op_,
                         update.master.dtype());
     launch.operands[Launch::kParameter] = written("master", update.master);
-    launch.operands[Launch::kReduced] = parameter;
+    launch.operands[Launch::kHasMaster] = parameter;
   }
-  const StateFlags used = used_state(launch.rule);
+  const StateFlags used = used_state(launch.coefficients);
   for (size_t i = 0; i < used.size(); ++i) {
-    if (used[i]) launch.operands[Launch::kFirstState + i] = written("the state", update.state[i]);
+    if (used[i])
+      launch.operands[Launch::kFirstState + i] = written("a state buffer", update.state[i]);
   }
   check("grad", grad);
 
   if (update.replay) launch.device_rule = rule_on_device(update);
   if (parameter.numel() == 0) return;
   if (!is_dense(grad)) {
-    return add_sparse(std::move(launch), is_uncoalesced(grad) ? widened_entries(grad) : grad,
+    return add_sparse(std::move(launch), is_uncoalesced(grad) ? upcast_entries(grad) : grad,
                       is_lazy(update.step));
   }
   launch.operands[Launch::kGrad] = grad;
@@ -214,7 +218,7 @@ void UpdateBatch::add_sparse(Launch launch, const Tensor& grad, bool lazy) {
   for (const auto& [rows, values] : gradient_rows(op_, grad, lazy)) {
     if (lazy && rows.numel() == 0) continue;
     launch.rows = rows;
-    launch.operands[Launch::kGrad] = raw::packed(values, launch.compute_type());
+    launch.operands[Launch::kGrad] = raw::contiguous(values, launch.compute_type());
     launches_.push_back(launch);
   }
 }

@@ -38,7 +38,7 @@ Tensor grown(const Tensor& self, IntArrayRef sizes) {
   std::vector<Tensor> coordinates;
   coordinates.reserve(pattern.dim());
   for (int64_t dim = 0; dim < pattern.dim(); ++dim)
-    coordinates.push_back(raw::packed(pattern.coordinates(dim), raw::index_type(sizes[dim])));
+    coordinates.push_back(raw::contiguous(pattern.coordinates(dim), raw::index_type(sizes[dim])));
   std::vector<int64_t> padding;
   for (int64_t dim = self.dim() - 1; dim >= pattern.dim(); --dim)
     padding.insert(padding.end(), {0, sizes[dim] - self.size(dim)});

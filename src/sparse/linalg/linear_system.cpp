@@ -15,7 +15,7 @@ struct Solve {
   bool transposed;
 
   Tensor forward(const Tensor&, const Tensor& rhs) const {
-    const Tensor own = raw::packed(raw::elements(rhs));
+    const Tensor own = raw::contiguous(raw::elements(rhs));
     return rhs.numel() == 0 ? own.clone() : (*solver)(own, transposed);
   }
 

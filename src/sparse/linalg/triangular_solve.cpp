@@ -34,8 +34,8 @@ struct Solve {
                             .rows = sparse::for_kernel(lines),
                             .width = rhs.size(1),
                             .values = raw::data(sparse::in_line_order(lines, values)),
-                            .diagonal = raw::data(raw::packed(diagonal)),
-                            .rhs = raw::data(raw::packed(rhs)),
+                            .diagonal = raw::data(raw::contiguous(diagonal)),
+                            .rhs = raw::data(raw::contiguous(rhs)),
                             .solution = raw::data(solution),
                             .plan = plan.get()});
     return solution;

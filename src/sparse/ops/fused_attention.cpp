@@ -193,7 +193,7 @@ struct Attention {
     const Tensor& value = saved.input(kValue);
     const Tensor& draws = saved.input(kDraws);
     const Tensor& softmax = saved.output(1);
-    const Tensor grad = raw::packed(raw::elements(incoming));
+    const Tensor grad = raw::contiguous(raw::elements(incoming));
     const ScoreGradients scores(scoring, requests);
     if (scores.is_wanted()) {
       for_each_row_tile(*pattern, 0, width_of(scoring), [&](const RowTile& rows) {

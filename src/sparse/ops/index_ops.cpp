@@ -126,11 +126,11 @@ const IndexMapPtr& coordinate_map(const PatternImpl& pattern, int64_t dim) {
   });
 }
 
-Tensor to_group_order(const Tensor& input, IndexMapPtr map) {
+Tensor sort_by_segment(const Tensor& input, IndexMapPtr map) {
   return reorder(input, std::move(map), true);
 }
 
-Tensor from_group_order(const Tensor& input, IndexMapPtr map) {
+Tensor unsort_by_segment(const Tensor& input, IndexMapPtr map) {
   return reorder(input, std::move(map), false);
 }
 

@@ -32,7 +32,7 @@ Tensor values_at(const Tensor& input, const IndexMapPtr& picks);
 const IndexMapPtr& coordinate_map(const PatternImpl& pattern, int64_t dim);
 
 /// The rows of `input` in the order of the map's groups; `input` itself if they are in it.
-Tensor to_group_order(const Tensor& input, IndexMapPtr map);
-Tensor from_group_order(const Tensor& input, IndexMapPtr map);
+Tensor sort_by_segment(const Tensor& input, IndexMapPtr map);
+Tensor unsort_by_segment(const Tensor& input, IndexMapPtr map);
 
 }  // namespace lacuna::sparse

@@ -195,7 +195,7 @@ Tensor sampled_addmm(const Tensor& input, const Tensor& mat1, const Tensor& mat2
                  kOp, input.sizes(), mat1.sizes(), mat2.sizes());
   const DimVector batch =
       broadcast_sizes(kOp, batch_of(input), broadcast_sizes(kOp, batch_of(mat1), batch_of(mat2)));
-  const Tensor unique = without_repeats(with_batch(input, batch));
+  const Tensor unique = without_duplicates(with_batch(input, batch));
   check_compressible(kOp, unique);
   const PatternPtr& pattern = unique.impl().pattern();
   const auto rows_of = [&](const PatternPtr& matrix, int64_t dim, const Tensor& matrices) {

@@ -73,7 +73,7 @@ std::pair<Tensor, IndexMapPtr> terms_of(const Reduction& reduction, const Tensor
   const IndexMapPtr& map = reduction.groups().map;
   if (reduction.value_dims.empty()) return {values, map};
   const Tensor rows =
-      to_group_order(values, map)
+      sort_by_segment(values, map)
           .permute(joined(joined(0, reduction.value_dims), reduction.kept_value_dims))
           .flatten(0, std::ssize(reduction.value_dims));
   PatternImpl::check_entry_count(rows.size(0));

@@ -82,7 +82,7 @@ Tensor segment_extreme(const char* op, ReduceKind reduction, const Tensor& value
 Tensor segment_prod(const Tensor& values, const IndexMapPtr& map) {
   // Neighbours are multiplied in pairs, round after round, which unlike dividing the result by each
   // element gives derivatives that hold at zeros.
-  Tensor rows = to_group_order(values, map);
+  Tensor rows = sort_by_segment(values, map);
   Tensor lengths = map->counts();
   while (rows.size(0) > map->range()) {
     const Tensor ends = lengths.cumsum(0, kInt32);

@@ -25,7 +25,7 @@ int64_t value_dim(const CoalescedPattern& form, int64_t dim) {
 Tensor assembled(const CoalescedPattern& form, IntArrayRef sizes, std::vector<Tensor> coordinates,
                  const Tensor& values, bool in_order) {
   for (size_t dim = 0; dim < coordinates.size(); ++dim)
-    coordinates[dim] = raw::packed(coordinates[dim], raw::index_type(sizes[dim]));
+    coordinates[dim] = raw::contiguous(coordinates[dim], raw::index_type(sizes[dim]));
   const auto listed = std::make_shared<const PatternImpl>(
       sizes, values.size(0), std::move(coordinates), values.device(), in_order);
   return form.with(sorted(listed),
@@ -211,7 +211,7 @@ std::tuple<Tensor, Tensor> topk_with_zeros(const Tensor& input, int64_t k, int64
   const Tensor counts = lines.pattern->positions()->segment_sum(lines.map->counts(), 0);
   const Ranges first("topk", raw::number(0), (counts.to(kInt64) + k).clamp_max(input.size(dim)));
   std::vector<Tensor> coordinates = PatternImpl::at_positions(line_sizes, first.ids)->coordinates();
-  coordinates.push_back(raw::packed(first.positions, raw::index_type(input.size(dim))));
+  coordinates.push_back(raw::contiguous(first.positions, raw::index_type(input.size(dim))));
   const auto fillers = std::make_shared<PatternImpl>(pattern.sizes(), first.ids.numel(),
                                                      std::move(coordinates), input.device(), true);
   const CoalescedView candidates("topk", "input",

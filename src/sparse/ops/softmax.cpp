@@ -27,7 +27,7 @@ struct SoftmaxSegments {
   Tensor sum(const Tensor& terms) const {
     if (!map) return terms.sum(dim, true);
     if (!sorted) return gather(segment_sum(terms, map), map);
-    return to_group_order(gather(segment_sum(from_group_order(terms, map), map), map), map);
+    return sort_by_segment(gather(segment_sum(unsort_by_segment(terms, map), map), map), map);
   }
 };
 
@@ -39,20 +39,12 @@ struct SoftmaxBase {
   Tensor forward(const Tensor& input) const {
     Tensor output = raw::empty(input.sizes(), input.dtype(), input.device());
     if (output.numel() == 0) return output;
-    const Tensor values = raw::packed(input);
+    const Tensor values = raw::contiguous(input);
     if (segments.sorted) {
       raw::segment_softmax_into(output, values, segments.rows(input.sizes()), log, masked);
     } else {
-      const IndexMap& map = *segments.map;
-      const Tensor ids = raw::packed(map.targets(), kInt32);
-      Backend(input.device())
-          ->scatter_softmax({.dtype = input.dtype(),
-                             .log = log,
-                             .segments = {.count = map.range(),
-                                          .elements = map.count(),
-                                          .ids = raw::data<int32_t>(ids)},
-                             .input = raw::data(values),
-                             .output = raw::data(output)});
+      raw::scatter_softmax_into(output, values, segments.map->targets(), segments.map->range(),
+                                log);
     }
     return output;
   }
@@ -80,7 +72,7 @@ struct SoftmaxBase {
     }
     result = raw::empty(y.sizes(), y.dtype(), y.device());
     if (result.numel() > 0)
-      raw::segment_softmax_backward_into(result, y, raw::packed(grad), segments.rows(y.sizes()),
+      raw::segment_softmax_backward_into(result, y, raw::contiguous(grad), segments.rows(y.sizes()),
                                          log);
   }
 };
@@ -113,7 +105,7 @@ Tensor softmax_of_entries(const char* op, const Tensor& input, int64_t dim, bool
   check_sparse(op, "input", input);
   dim = wrap_dim(op, dim, input.dim());
   // Segments form in any order of the entries, so each layout keeps its own.
-  const Tensor unique = without_repeats(input);
+  const Tensor unique = without_duplicates(input);
   const PatternImpl& pattern = *unique.impl().pattern();
   const Tensor values = values_of(unique);
   if (dim >= pattern.dim() && input.dim() > 0)
@@ -129,10 +121,10 @@ Tensor segment_softmax(const Tensor& values, const IndexMapPtr& map, bool log) {
   const bool scatters = table_of(values.device()).scatter_softmax != nullptr && values.dim() == 1 &&
                         map->count() >= 2 * map->range() && map->segments().order.defined();
   if (scatters) return softmax_over(values, {.map = map, .sorted = false}, log);
-  return from_group_order(softmax_over(to_group_order(values, map), {map}, log), map);
+  return unsort_by_segment(softmax_over(sort_by_segment(values, map), {map}, log), map);
 }
 
-Tensor uniform_segment_softmax(const Tensor& values, int64_t dim, bool log, bool masked) {
+Tensor dense_softmax(const Tensor& values, int64_t dim, bool log, bool masked) {
   return softmax_over(values, {nullptr, dim}, log, masked);
 }
 

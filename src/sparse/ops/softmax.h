@@ -12,6 +12,6 @@ namespace lacuna::sparse {
 Tensor segment_softmax(const Tensor& values, const IndexMapPtr& map, bool log);
 
 /// The same over segments of equal length: the lines along a valid `dim`.
-Tensor uniform_segment_softmax(const Tensor& values, int64_t dim, bool log, bool masked);
+Tensor dense_softmax(const Tensor& values, int64_t dim, bool log, bool masked);
 
 }  // namespace lacuna::sparse

@@ -172,7 +172,9 @@ struct LastProduct {
 PatternPtr product_pattern(const char* op, const PatternImpl& left, const PatternPtr& right) {
   const auto find = [&] { return LastProduct{right, find_product_pattern(op, left, *right)}; };
   const auto fits = [&](const LastProduct& last) { return last.right.lock() == right; };
-  return left.derived_evictable({"last product", {}}, find, fits).product;
+  const auto last = left.derived_evictable({"last product", {}}, find, fits);
+  // A tensor on the product keeps the whole entry, so that `empty_cache` spares it.
+  return {last, last->product.get()};
 }
 
 }  // namespace

@@ -44,13 +44,13 @@ struct Spmm {
     const PatternImpl::CsrView& lines = units.compressed(dim);
     const bool blocked = block.area() > 1;
     Tensor weights = blocked ? in_line_order(lines, values.reshape({-1, block.rows, block.columns}))
-                             : raw::packed(values);
+                             : raw::contiguous(values);
     if (transposed && blocked) {
-      weights = raw::packed(weights.transpose(1, 2));
+      weights = raw::contiguous(weights.transpose(1, 2));
       block = {block.columns, block.rows};
     }
     Tensor output = raw::empty(sizes, dense.dtype(), dense.device());
-    raw::spmm_into(output, lines.offsets, lines.indices, weights, raw::packed(dense),
+    raw::spmm_into(output, lines.offsets, lines.indices, weights, raw::contiguous(dense),
                    heads_of(dense),
                    {.block_rows = block.rows,
                     .block_columns = block.columns,
@@ -85,8 +85,8 @@ struct Sddmm {
     const BlockSize block = pattern->block_size();
     const bool by_columns = block.area() == 1 && goes_by_columns(*pattern);
     return raw::sddmm(pattern->coordinates(by_columns ? 1 : 0),
-                      pattern->coordinates(by_columns ? 0 : 1), raw::packed(by_columns ? y : x),
-                      raw::packed(by_columns ? x : y), block.rows, block.columns);
+                      pattern->coordinates(by_columns ? 0 : 1), raw::contiguous(by_columns ? y : x),
+                      raw::contiguous(by_columns ? x : y), block.rows, block.columns);
   }
 
   static Saves saves(size_t input) { return Saves::input(1 - input); }
@@ -109,7 +109,7 @@ kernels::Csr for_kernel(const PatternImpl::CsrView& lines) {
 }
 
 Tensor in_line_order(const PatternImpl::CsrView& lines, const Tensor& values) {
-  return lines.order.defined() ? raw::gather(values, lines.order) : raw::packed(values);
+  return lines.order.defined() ? raw::gather(values, lines.order) : raw::contiguous(values);
 }
 
 RowsRead rows_read(const PatternPtr& pattern, int64_t dim, const Tensor& dense, int64_t dims) {

@@ -41,7 +41,7 @@ std::vector<Tensor> CoalescedPattern::coordinates_at(const IndexMap& picks) cons
 Tensor CoalescedView::rebuilt(IntArrayRef sparse_sizes, std::vector<Tensor> coordinates,
                               const Tensor& other_values, bool in_order) const {
   for (size_t dim = 0; dim < coordinates.size(); ++dim)
-    coordinates[dim] = raw::packed(coordinates[dim], raw::index_type(sparse_sizes[dim]));
+    coordinates[dim] = raw::contiguous(coordinates[dim], raw::index_type(sparse_sizes[dim]));
   const auto result = std::make_shared<const PatternImpl>(
       sparse_sizes, other_values.size(0), std::move(coordinates), pattern->device(), in_order);
   if (!result->is_coalesced())

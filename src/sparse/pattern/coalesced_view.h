@@ -49,7 +49,7 @@ struct CoalescedView : CoalescedPattern {
 
 /// `tensor` without repeats, for an op that works in any order: itself if it is on its
 /// `coalesced_pattern`, and otherwise coalesced.
-inline Tensor without_repeats(const Tensor& tensor) {
+inline Tensor without_duplicates(const Tensor& tensor) {
   return coalesced_pattern(tensor) == tensor.impl().pattern() ? tensor : tensor.coalesce();
 }
 

@@ -59,7 +59,7 @@ Tensor Tensor::to_dense() const {
   check_defined("to_dense", "self", *this);
   if (is_dense(*this)) return *this;
   Geometry::packed("to_dense", sizes());
-  const Tensor unique = sparse::without_repeats(*this);
+  const Tensor unique = sparse::without_duplicates(*this);
   return sparse::segment_sum(sparse::values_of(unique), unique.impl_->pattern()->positions())
       .view(sizes());
 }

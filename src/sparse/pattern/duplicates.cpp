@@ -18,13 +18,13 @@ Tensor as_edge_list(const Tensor& coo) {
                                autograd::values_of(coo));
 }
 
-Tensor widened_entries(const Tensor& tensor) {
+Tensor upcast_entries(const Tensor& tensor) {
   const ScalarType wide = promote_types(tensor.dtype(), kFloat32);
   if (wide == tensor.dtype() || is_dense(tensor)) return tensor.to(wide);
   return autograd::with_values(tensor, autograd::values_of(tensor).to(wide));
 }
 
-void write_sums(const Tensor& coo, const Tensor& sums) {
+void distribute_to_duplicates(const Tensor& coo, const Tensor& sums) {
   const Tensor values = coo._values();
   if (coo.is_coalesced() || values.numel() == 0) {
     values.copy_(sums);

@@ -63,7 +63,7 @@ const PatternPtr& sorted_with_repeats(const PatternPtr& pattern) {
   if (!pattern->has_repeats()) return sorted(pattern);
   return pattern->derived({"sorted with repeats", {}}, [&] {
     std::vector<Tensor> coordinates = pattern->coordinates();
-    for (Tensor& along : coordinates) along = to_group_order(along, pattern->coalescing().map);
+    for (Tensor& along : coordinates) along = sort_by_segment(along, pattern->coalescing().map);
     return PatternImpl::of_edges(pattern->sizes(), std::move(coordinates));
   });
 }
@@ -71,7 +71,7 @@ const PatternPtr& sorted_with_repeats(const PatternPtr& pattern) {
 Tensor sorted_values(const PatternImpl& pattern, const Tensor& values) {
   if (is_in_order(pattern)) return values;
   return rearranged(pattern, "sorted values", values,
-                    [&] { return to_group_order(values, pattern.coalescing().map); });
+                    [&] { return sort_by_segment(values, pattern.coalescing().map); });
 }
 
 Tensor coalesced_for_reading(const Tensor& tensor) {

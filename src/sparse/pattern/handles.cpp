@@ -2,6 +2,7 @@
 
 #include "sparse/pattern/handles.h"
 
+#include "autograd/meta.h"
 #include "sparse/ops/index_ops.h"
 #include "sparse/pattern/coalesced_view.h"
 #include "tensor/index_checks.h"
@@ -27,7 +28,8 @@ Tensor sealed(const Tensor& indices) {
 
 void check_matrix(const char* op, const PatternImpl& pattern) {
   LACUNA_REQUIRE(pattern.dim() == 2,
-                 "{}: the sparse sizes are {}, but must be those of one matrix. Use segments(dim).",
+                 "{}: the sparse sizes are {}, but must be those of one matrix. Reshape a batch so "
+                 "that its matrices stand below each other.",
                  op, pattern.sizes());
 }
 
@@ -46,7 +48,8 @@ Tensor checked_segment_index(const char* op, const Tensor& index, int64_t count)
                  "{}: index has sizes {}, but must be a vector of at most 2^31 - 1 elements. Give "
                  "one segment per row of values, in batches if need be.",
                  op, index.sizes());
-  LACUNA_REQUIRE(count >= 0, "{}: segments is {}, but must not be negative.", op, count);
+  LACUNA_REQUIRE(count >= 0, "{}: the count of segments is {}, but must not be negative.", op,
+                 count);
   return checked_indices(
       {"{0}: index[{1}] is {2}, which is out of range for {3} segments. Segments start at 0.", op},
       index, count, raw::index_type(count));
@@ -115,6 +118,11 @@ const void* Pattern::cached(const void* key,
 
 Tensor stored_values(const Tensor& input) {
   check_sparse("sparse::stored_values", "input", input);
+  // Hooks, custom functions and grad() keep one derivative for all duplicates of a position.
+  LACUNA_REQUIRE(input.is_edge_list() || !autograd::tracking_of({input}) ||
+                     !input.impl().pattern()->has_repeats(),
+                 "sparse::stored_values: input has duplicates, which cannot each get a gradient. "
+                 "Call coalesce() first, or make it with graph::from_edge_index.");
   return values_of(input);
 }
 

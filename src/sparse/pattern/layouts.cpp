@@ -52,7 +52,7 @@ bool is_sorted_order(const Format& format) {
 Arrangement arrangement(const PatternImpl& pattern, const Format& format) {
   if (!is_blocked(format.layout))
     return pattern.derived({"by columns", {}}, [&] { return by_lines(pattern, true); });
-  return pattern.derived_evictable(
+  return *pattern.derived_evictable(
       {"blocks", {static_cast<int64_t>(format.layout), format.block.rows, format.block.columns}},
       [&] { return by_blocks(pattern, format); }, [](const Arrangement&) { return true; });
 }
