@@ -20,6 +20,16 @@ START = time.monotonic()
 
 Command = list[str | Path]
 
+# Each library that picks its own instructions has a variable that limits them.
+AVX2_ONLY = {
+    "ATEN_CPU_CAPABILITY": "avx2",
+    "FBGEMM_ENABLE_INSTRUCTIONS": "AVX2",
+    "LIBXSMM_TARGET": "hsw",
+    "MKL_ENABLE_INSTRUCTIONS": "AVX2",
+    "ONEDNN_MAX_CPU_ISA": "AVX2",
+    "OPENBLAS_CORETYPE": "Haswell",
+}
+
 
 def output_of(command: Command, environment: dict[str, str] | None = None) -> str:
     variables = os.environ | (environment or {})
@@ -30,7 +40,7 @@ def log(message: str) -> None:
     print(f"== {time.monotonic() - START:.0f}s: {message}", file=sys.stderr, flush=True)
 
 
-def machine_name(device: str, threads: int) -> str:
+def machine_name(device: str, threads: int, avx2: bool) -> str:
     if device == "cuda":
         return output_of(["nvidia-smi", "--query-gpu=name", "--format=csv,noheader"]).split("\n")[0]
     fields = dict(re.findall(r"^(.*?)\s*: (.*)$", Path("/proc/cpuinfo").read_text(), re.MULTILINE))
@@ -39,6 +49,7 @@ def machine_name(device: str, threads: int) -> str:
         # A virtual machine often gives the brand alone.
         flags = fields["flags"].split()
         vectors = "AVX-512" if "avx512f" in flags else "AVX2" if "avx2" in flags else "SSE"
+        vectors = "held to AVX2" if avx2 else vectors
         details = f"family {fields['cpu family']}, model {fields['model']}, {vectors}"
         name = f"{fields['model name']} ({details})"
     return f"{name}, {threads} thread{'s' * (threads > 1)}"
@@ -90,6 +101,7 @@ def parse_options() -> argparse.Namespace:
     parser.add_argument("--only", nargs="+", default=[""], help="the starts of workloads' names")
     parser.add_argument("--device", choices=["cpu", "cuda"], default="cpu")
     parser.add_argument("--threads", type=int, default=len(os.sched_getaffinity(0)))
+    parser.add_argument("--avx2", action="store_true", help="holds both sides to AVX2")
     parser.add_argument("--program", type=Path, default=ROOT / "build/dev/bench/lacuna_bench")
     parser.add_argument(
         "--results",
@@ -109,6 +121,9 @@ def main() -> None:
         path.write_text("")
     lacuna: Command = [options.program.resolve(), "--device", options.device]
     lacuna += ["--threads", str(options.threads)]
+    if options.avx2:
+        os.environ.update(AVX2_ONLY)
+        lacuna.append("--no-avx512")
 
     with tempfile.TemporaryDirectory() as inputs:
         output_of([*lacuna, "--save-inputs", inputs])
@@ -121,7 +136,8 @@ def main() -> None:
                 sys.exit(f"No workload's name starts with any of {options.only}.")
             time_lacuna(lacuna, workloads, ours)
 
-    rows, machine = report.compare(ours, peers), machine_name(options.device, options.threads)
+    rows = report.compare(ours, peers)
+    machine = machine_name(options.device, options.threads, options.avx2)
     if missing := set(workloads) - {row.workload for row in rows}:
         sys.exit(f"{options.program} did not time {sorted(missing)}.")
     markdown, chart = report.markdown(rows, machine), report.chart(rows, machine)
