@@ -11,15 +11,26 @@
 
 #include <algorithm>
 #include <array>
+#include <bit>
 #include <cstdint>
+#include <cstring>
 #include <type_traits>
 
+#include "lacuna/core/half.h"
 #include "support/sanitizers.h"
 
 HWY_BEFORE_NAMESPACE();
 namespace lacuna::cpu::HWY_NAMESPACE {
 
 namespace hn = hwy::HWY_NAMESPACE;
+
+/// A 16-bit storage format, which a `Pack<float>` loads and stores as it does floats.
+template <class T>
+concept NarrowFloat = std::is_same_v<T, Half> || std::is_same_v<T, BFloat16>;
+
+/// The type in which elements of `T` are computed.
+template <class T>
+using Computed = std::conditional_t<NarrowFloat<T>, float, T>;
 
 /// With `kHalvings` it is narrower than the machine's, so that short rows straddle fewer cache
 /// lines.
@@ -75,6 +86,28 @@ struct Pack {
     }
   }
 
+  template <NarrowFloat Narrow, class Lanes = Whole>
+  static HWY_INLINE Pack load(const Narrow* from, const Lanes& lanes = {}) {
+    const auto words = load_words(reinterpret_cast<const uint16_t*>(from), lanes);
+    if constexpr (std::is_same_v<Narrow, BFloat16>) {
+      return hn::BitCast(Tag(), hn::ShiftLeft<16>(hn::PromoteTo(Bits(), words)));
+    } else if constexpr (kConvertsHalves) {
+      return hn::PromoteTo(Tag(), hn::BitCast(hn::Rebind<hwy::float16_t, Tag>(), words));
+    } else {
+      std::array<uint16_t, kLanes> halves;
+      std::array<T, kLanes> floats;
+      store_words(words, halves.data(), Whole());
+      for (int64_t i = 0; i < kLanes; ++i) floats[i] = std::bit_cast<Half>(halves[i]);
+      return load(floats.data());
+    }
+  }
+
+  /// Rounds as `Narrow` does: to nearest, ties to even, and NaN to NaN.
+  template <NarrowFloat Narrow, class Lanes = Whole>
+  HWY_INLINE void store(Narrow* to, const Lanes& lanes = {}) const {
+    store_words(narrowed<Narrow>(), reinterpret_cast<uint16_t*>(to), lanes);
+  }
+
   /// This pack in the given lanes, and `other` in the rest.
   HWY_INLINE Pack only(Whole, Pack /*other*/) const { return *this; }
   HWY_INLINE Pack only(const Part& part, Pack other) const {
@@ -101,6 +134,75 @@ struct Pack {
  private:
   // Elsewhere Highway's masked moves read, and write back, a whole vector.
   static constexpr bool kHasMaskedMoves = HWY_ARCH_X86 && HWY_TARGET <= HWY_AVX2;
+  // Elsewhere Highway emulates these instructions, and does not round to nearest.
+  static constexpr bool kConvertsHalves = HWY_ARCH_X86 && HWY_TARGET <= HWY_AVX2;
+  static constexpr bool kMasksWords = HWY_ARCH_X86 && HWY_TARGET <= HWY_AVX3;
+
+  using Bits = hn::RebindToUnsigned<Tag>;
+  using Words = hn::Rebind<uint16_t, Tag>;
+
+  template <NarrowFloat Narrow>
+  HWY_INLINE auto narrowed() const {
+    if constexpr (std::is_same_v<Narrow, BFloat16>) {
+      const auto bits = hn::BitCast(Bits(), raw);
+      const auto odd = hn::And(hn::ShiftRight<16>(bits), hn::Set(Bits(), 1));
+      const auto rounded = hn::ShiftRight<16>(hn::Add(hn::Add(bits, hn::Set(Bits(), 0x7fff)), odd));
+      const auto is_nan = hn::RebindMask(Bits(), hn::IsNaN(raw));
+      return hn::TruncateTo(Words(), hn::IfThenElse(is_nan, hn::Set(Bits(), 0x7fc0), rounded));
+    } else if constexpr (kConvertsHalves) {
+      return hn::BitCast(Words(), hn::DemoteTo(hn::Rebind<hwy::float16_t, Tag>(), raw));
+    } else {
+      std::array<T, kLanes> floats;
+      std::array<uint16_t, kLanes> halves;
+      store(floats.data());
+      for (int64_t i = 0; i < kLanes; ++i) halves[i] = std::bit_cast<uint16_t>(Half(floats[i]));
+      return load_words(halves.data(), Whole());
+    }
+  }
+
+  static HWY_INLINE auto load_words(const uint16_t* from, Whole) {
+    return hn::LoadU(Words(), from);
+  }
+  static HWY_INLINE auto load_words(const uint16_t* from, const Part& part) {
+    if constexpr (kMasksWords && !kIsSanitized) {
+      return hn::MaskedLoad(hn::FirstN(Words(), part.count), Words(), from);
+    } else if constexpr (kHasMaskedMoves && kLanes > 1 && !kIsSanitized) {
+      // AVX2 masks only pairs of words, so an odd one out moves by itself.
+      const hn::Repartition<uint32_t, Words> pairs;
+      const auto words =
+          hn::BitCast(Words(), hn::MaskedLoad(hn::FirstN(pairs, part.count / 2), pairs,
+                                              reinterpret_cast<const uint32_t*>(from)));
+      if (part.count % 2 == 0) return words;
+      uint16_t last;
+      std::memcpy(&last, from + part.count - 1, sizeof(last));
+      return hn::IfThenElse(hn::Eq(hn::Iota(Words(), 1), hn::Set(Words(), part.count)),
+                            hn::Set(Words(), last), words);
+    } else {
+      std::array<uint16_t, kLanes> words{};
+      std::memcpy(words.data(), from, part.count * sizeof(uint16_t));
+      return load_words(words.data(), Whole());
+    }
+  }
+
+  static HWY_INLINE void store_words(auto words, uint16_t* to, Whole) {
+    hn::StoreU(words, Words(), to);
+  }
+  static HWY_INLINE void store_words(auto words, uint16_t* to, const Part& part) {
+    std::array<uint16_t, kLanes> lanes;
+    if constexpr (kMasksWords && !kIsSanitized) {
+      hn::BlendedStore(words, hn::FirstN(Words(), part.count), Words(), to);
+    } else if constexpr (kHasMaskedMoves && kLanes > 1 && !kIsSanitized) {
+      const hn::Repartition<uint32_t, Words> pairs;
+      hn::BlendedStore(hn::BitCast(pairs, words), hn::FirstN(pairs, part.count / 2), pairs,
+                       reinterpret_cast<uint32_t*>(to));
+      if (part.count % 2 == 0) return;
+      store_words(words, lanes.data(), Whole());
+      std::memcpy(to + part.count - 1, &lanes[part.count - 1], sizeof(uint16_t));
+    } else {
+      store_words(words, lanes.data(), Whole());
+      std::memcpy(to, lanes.data(), part.count * sizeof(uint16_t));
+    }
+  }
 };
 
 /// Calls `body(i, lanes)` for each pack of an array of `count` elements.
