@@ -245,6 +245,26 @@ HWY_INLINE Pack<T> reduce_each(const PackArray<T>& packs) {
   return reduce_each<Reducer, Pack<T>::kLanes>(packs.data());
 }
 
+/// Lane j of pack i changes places with lane i of pack j.
+template <class T>
+HWY_INLINE void transpose(PackArray<T>& packs) {
+  constexpr int64_t kLanes = Pack<T>::kLanes;
+  if constexpr (kLanes > 1) {
+    // Each deal rotates the bits of an element's position by one, until row and column have
+    // swapped.
+#pragma GCC unroll 4
+    for (int64_t round = 1; round < kLanes; round *= 2) {
+      const auto before = packs;
+#pragma GCC unroll 8
+      for (int64_t j = 0; j < kLanes / 2; ++j) {
+        const auto [even, odd] = deal(before[2 * j], before[2 * j + 1]);
+        packs[j] = even;
+        packs[j + kLanes / 2] = odd;
+      }
+    }
+  }
+}
+
 /// The lanes of a pack, to be read one by one.
 template <class T>
 HWY_INLINE std::array<T, Pack<T>::kLanes> lanes_of(Pack<T> pack) {

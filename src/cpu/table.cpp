@@ -10,6 +10,7 @@ const Table& cpu_table() {
       .allocator = [](int) -> runtime::Allocator& { return cpu::allocator(); },
       .asynchronous = false,
       .mixes_memory_formats = true,
+      .fuses_gemm = true,
       LACUNA_KERNELS(LACUNA_ENTRY, LACUNA_ENTRY)};
 #undef LACUNA_ENTRY
   return kTable;

@@ -26,20 +26,7 @@ HWY_INLINE void transpose_block(T* to, int64_t to_stride, const T* from, int64_t
   for (int64_t j = 0; j < P::kLanes; ++j) {
     if (j < columns) packs[j] = P::load(from + j * from_stride, read);
   }
-  if constexpr (P::kLanes > 1) {
-    // Each deal rotates the bits of an element's position by one, until row and column have
-    // swapped.
-#pragma GCC unroll 4
-    for (int64_t round = 1; round < P::kLanes; round *= 2) {
-      const auto before = packs;
-#pragma GCC unroll 8
-      for (int64_t j = 0; j < P::kLanes / 2; ++j) {
-        const auto [even, odd] = deal(before[2 * j], before[2 * j + 1]);
-        packs[j] = even;
-        packs[j + P::kLanes / 2] = odd;
-      }
-    }
-  }
+  transpose<T>(packs);
 #pragma GCC unroll 16
   for (int64_t i = 0; i < P::kLanes; ++i) {
     if (i < rows) packs[i].store(to + i * to_stride, written);

@@ -30,7 +30,20 @@ struct Gemm {
   void* output;
   /// If not null, n numbers that are added to every row of the output.
   const void* bias = nullptr;
+
+  // Only a table that `fuses_gemm` takes the rest, which serve a layer with ReLU and its gradients.
+
+  /// Whether ReLU follows the bias.
+  bool rectifies = false;
+  /// If not null, it is laid out like `a`, which then counts as 0 wherever this is 0 or less.
+  const void* gate = nullptr;
+  /// If not null, it receives the m sums of the rows of `a`, which has no batches.
+  void* row_sums = nullptr;
 };
+
+/// Whether a product with such an output uses the elements of an operand too few times to repay
+/// packing them.
+constexpr bool is_thin(int64_t m, int64_t n) { return m <= 16 || n <= 16; }
 
 /// Asks whether a `Gemm` of these sizes is faster on operands in a 16-bit `storage` than on float32
 /// copies of them.

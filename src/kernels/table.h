@@ -36,6 +36,8 @@ struct Table {
   bool asynchronous = false;
   /// Whether `convolve` takes a weight whose memory format is not the input's.
   bool mixes_memory_formats = false;
+  /// Whether `gemm` takes an activation, a gate and sums of rows.
+  bool fuses_gemm = false;
 
   // NOLINTNEXTLINE(bugprone-macro-parentheses): it declares a member
 #define LACUNA_MEMBER(Result, name, Args) Result (*name)(const Args&) = nullptr;

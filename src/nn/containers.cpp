@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <ostream>
 
+#include "lacuna/nn/activations.h"
+#include "lacuna/nn/linear.h"
 #include "nn/type_name.h"
 #include "support/check.h"
 
@@ -12,6 +14,11 @@ namespace {
 void check_index(const char* container, size_t index, size_t size) {
   LACUNA_REQUIRE_INDEX(index < size, "{}: index {} is out of range for {} members.", container,
                        index, size);
+}
+
+/// Whether one call of `linear` does the work of both. A derived class may have its own `forward`.
+bool fuses(const Module& first, const Module& second) {
+  return typeid(first) == typeid(LinearImpl) && typeid(second) == typeid(ReLUImpl);
 }
 
 }  // namespace
@@ -90,8 +97,14 @@ void SequentialImpl::child_changed(const std::string& name, const std::shared_pt
 
 std::any SequentialImpl::run(std::span<std::any> args) const {
   std::any result;
-  for (const AnyModule& step : steps_) {
-    result = step.call_(*step.module_, args);
+  for (auto step = steps_.begin(); step != steps_.end(); ++step) {
+    if (step + 1 != steps_.end() && args.size() == 1 && fuses(*step->module_, *step[1].module_)) {
+      const auto& layer = static_cast<const LinearImpl&>(*(step++)->module_);
+      result = linear(detail::value_as<Tensor>(layer, args[0]), layer.weight, layer.bias,
+                      Activation::ReLU);
+    } else {
+      result = step->call_(*step->module_, args);
+    }
     args = {&result, 1};
   }
   if (args.size() != 1) detail::raise_argument_count(*this, args.size());

@@ -52,6 +52,38 @@ kernels::Gemm::Matrix describe(const Tensor& tensor) {
           .batch_stride = tensor.dim() == 3 ? tensor.stride(0) : 0};
 }
 
+/// The fields of `kernels::Gemm` that add work to a product.
+struct Extras {
+  Tensor bias = {};
+  bool rectifies = false;
+  Tensor gate = {};
+  Tensor row_sums = {};
+};
+
+/// Of operands that are not empty.
+Tensor run_gemm(const Tensor& a, const Tensor& b, const Extras& extras = {}) {
+  const auto data_of = [](const Tensor& tensor) {
+    return tensor.defined() ? raw::data(tensor) : nullptr;
+  };
+  const Tensor output = raw::empty(joined(a.sizes().slice(0, a.dim() - 1), b.size(-1)),
+                                   kernels::compute_type(a.dtype()), a.device());
+  Backend(a.device())
+      ->gemm({.dtype = output.dtype(),
+              .storage = a.dtype(),
+              .batches = a.dim() == 3 ? a.size(0) : 1,
+              .m = a.size(-2),
+              .n = b.size(-1),
+              .k = a.size(-1),
+              .a = describe(for_gemm(a)),
+              .b = describe(for_gemm(b)),
+              .output = raw::data(output),
+              .bias = data_of(extras.bias),
+              .rectifies = extras.rectifies,
+              .gate = data_of(extras.gate),
+              .row_sums = data_of(extras.row_sums)});
+  return output.to(a.dtype());
+}
+
 Tensor dense_product(const Tensor& a, const Tensor& b);
 
 /// Of two matrices, or of two equally long batches of them.
@@ -60,27 +92,14 @@ struct Matmul {
   static constexpr ForwardRule forward_rule = ForwardRule::Multilinear;
   std::array<bool, 2> column_major;
 
-  static Tensor forward(const Tensor& a, const Tensor& b, const void* bias = nullptr) {
+  static Tensor forward(const Tensor& a, const Tensor& b) {
     const DimVector sizes = joined(a.sizes().slice(0, a.dim() - 1), b.size(-1));
     if (a.numel() == 0 || b.numel() == 0) return raw::full(sizes, 0, a.dtype(), a.device());
-    Tensor output = raw::empty(sizes, kernels::compute_type(a.dtype()), a.device());
-    if (a.size(-1) == 1 && bias == nullptr) {
-      // With nothing to sum, a library's packing is all cost.
-      raw::map_into(output, Function::mul, a.dtype(), {a, b});
-      return output;
-    }
-    Backend(a.device())
-        ->gemm({.dtype = output.dtype(),
-                .storage = a.dtype(),
-                .batches = a.dim() == 3 ? a.size(0) : 1,
-                .m = a.size(-2),
-                .n = b.size(-1),
-                .k = a.size(-1),
-                .a = describe(for_gemm(a)),
-                .b = describe(for_gemm(b)),
-                .output = raw::data(output),
-                .bias = bias});
-    return output.to(a.dtype());
+    if (a.size(-1) > 1) return run_gemm(a, b);
+    // With nothing to sum, packing is all cost.
+    Tensor output = raw::empty(sizes, a.dtype(), a.device());
+    raw::map_into(output, Function::mul, kernels::compute_type(a.dtype()), {a, b});
+    return output;
   }
 
   static Saves saves(size_t input) { return Saves::input(1 - input); }
@@ -102,45 +121,74 @@ struct Matmul {
   }
 };
 
-/// A product of matrices that are not empty, with a vector added to each row.
+/// A product of matrices that are not empty, then an optional vector added to each row, and then
+/// an optional ReLU.
 struct Affine {
   static constexpr const char* name = "addmm";
   Matmul matmul;
+  bool rectifies;
 
-  static Tensor forward(const Tensor& a, const Tensor& b, const Tensor& bias) {
-    return Matmul::forward(a, b,
-                           raw::data(raw::contiguous(bias, kernels::compute_type(a.dtype()))));
+  Tensor forward(const Tensor& a, const Tensor& b, const Tensor& bias) const {
+    const ScalarType wide = kernels::compute_type(a.dtype());
+    return run_gemm(
+        a, b,
+        {.bias = bias.defined() ? raw::contiguous(bias, wide) : bias, .rectifies = rectifies});
   }
 
-  static Saves saves(size_t input) { return input == 2 ? Saves() : Matmul::saves(input); }
+  Saves saves(size_t input) const {
+    return (input == 2 ? Saves() : Matmul::saves(input)) | (rectifies ? Saves::output() : Saves());
+  }
+
   void backward(const Saved& saved, const Tensor& incoming, Requests requests) const {
-    requests[2].gradient = for_gemm(incoming);
+    requests[2].gradient = for_gemm(through_activation(saved, incoming));
     matmul.backward(saved, requests[2].gradient, requests);
   }
 
-  static Tensor tangent(const Saved& saved, Inputs tangents) {
-    return dense_product(tangents[0], saved.input(1)) + dense_product(saved.input(0), tangents[1]) +
-           static_cast<const Tensor&>(tangents[2]);
+  /// In a linear layer, both products gate `grad` as they read it, and the weight's also sums it.
+  void fused_backward(const Saved& saved, const Tensor& incoming, Requests requests) const {
+    if (!table_of(incoming.device()).fuses_gemm || incoming.dtype() != kFloat32 ||
+        !requests[1].wanted || !matmul.column_major[1] || matmul.column_major[0] ||
+        kernels::is_thin(incoming.size(0), incoming.size(1)))
+      return backward(saved, incoming, requests);
+    const Tensor grad = raw::contiguous(incoming);
+    const Tensor gate = rectifies ? saved.output() : Tensor();
+    if (requests[0].wanted)
+      requests[0].gradient = run_gemm(grad, saved.input(1).t(), {.gate = gate});
+    if (requests[2].wanted)
+      requests[2].gradient = raw::empty(grad.size(1), kFloat32, grad.device());
+    requests[1].gradient =
+        run_gemm(grad.t(), saved.input(0), {.gate = gate, .row_sums = requests[2].gradient}).t();
+  }
+
+  Tensor tangent(const Saved& saved, Inputs tangents) const {
+    const Tensor& bias = tangents[2];
+    const Tensor sum =
+        dense_product(tangents[0], saved.input(1)) + dense_product(saved.input(0), tangents[1]);
+    return through_activation(saved, bias.defined() ? sum + bias : sum);
+  }
+
+  Tensor through_activation(const Saved& saved, const Tensor& derivative) const {
+    return rectifies ? where(saved.output() <= 0, 0, derivative) : derivative;
   }
 };
 
 /// Whether `affine` serves, for an `input` whose other dims are to be flattened into rows.
 bool is_affine(const Tensor& input, const Tensor& matrix, const Tensor& bias) {
-  return is_dense(input) && is_dense(matrix) && is_dense(bias) && input.is_floating_point() &&
-         input.numel() > 0 && matrix.numel() > 0 && input.size(-1) == matrix.size(0) &&
-         bias.sizes() == matrix.size(1);
+  return is_dense(input) && is_dense(matrix) && input.is_floating_point() && input.numel() > 0 &&
+         matrix.numel() > 0 && input.size(-1) == matrix.size(0) &&
+         (!bias.defined() || (is_dense(bias) && bias.sizes() == matrix.size(1)));
 }
 
-Tensor affine(const Tensor& a, const Tensor& b, const Tensor& bias) {
+Tensor affine(const Tensor& a, const Tensor& b, const Tensor& bias, bool rectifies = false) {
   if (a.dim() != 2) {
     const IntArrayRef leading = a.sizes().slice(0, a.dim() - 1);
-    return affine(a.reshape({-1, a.size(-1)}), b, bias).view(joined(leading, b.size(1)));
+    return affine(a.reshape({-1, a.size(-1)}), b, bias, rectifies).view(joined(leading, b.size(1)));
   }
   const ScalarType dtype = gemm_type(a, b);
   const Tensor left = for_gemm(a.to(dtype));
   const Tensor right = for_gemm(b.to(dtype));
-  return autograd::apply(Affine{{{is_column_major(left), is_column_major(right)}}}, left, right,
-                         bias.to(left.dtype()))
+  return autograd::apply(Affine{{{is_column_major(left), is_column_major(right)}}, rectifies}, left,
+                         right, bias.defined() ? bias.to(dtype) : bias)
       .to(a.dtype());
 }
 
@@ -248,7 +296,7 @@ Tensor add_product(const char* op, int64_t rank, Operands in, Scalar beta, Scala
   return add(sparse::scaled_addend(input.to(wide), beta), term, alpha).to(input.dtype());
 }
 
-void check_linear(const Tensor& input, const Tensor& weight) {
+void check_linear(const Tensor& input, const Tensor& weight, const Tensor& bias = {}) {
   check_defined("linear", "input", input);
   check_defined("linear", "weight", weight);
   check_not_bool("linear", input);
@@ -258,6 +306,10 @@ void check_linear(const Tensor& input, const Tensor& weight) {
       weight.dim() == 2 && input.dim() > 0 && input.size(-1) == weight.size(1),
       "linear: input has sizes {} and weight {}, but they must be [..., in] and [out, in].",
       input.sizes(), weight.sizes());
+  if (!bias.defined()) return;
+  check_dense("linear", "bias", bias);
+  check_same_device("linear", "weight", weight, "bias", bias);
+  check_same_dtype("linear", "weight", weight, "bias", bias);
 }
 
 }  // namespace
@@ -343,10 +395,7 @@ Tensor linear(const Tensor& input, const Tensor& weight) {
 
 Tensor linear(const Tensor& input, const Tensor& weight, const Tensor& bias) {
   if (!bias.defined()) return linear(input, weight);
-  check_linear(input, weight);
-  check_dense("linear", "bias", bias);
-  check_same_device("linear", "weight", weight, "bias", bias);
-  check_same_dtype("linear", "weight", weight, "bias", bias);
+  check_linear(input, weight, bias);
   if (is_dense(weight)) {
     if (const Tensor matrix = weight.t(); is_affine(input, matrix, bias))
       return affine(input, matrix, bias);
@@ -359,6 +408,17 @@ Tensor linear(const Tensor& input, const Tensor& weight, const Tensor& bias) {
                  "linear: bias has sizes {}, but weight has {} outputs.", bias.sizes(),
                  weight.size(0));
   return (output + bias).to(input.dtype());
+}
+
+Tensor linear(const Tensor& input, const Tensor& weight, const Tensor& bias,
+              Activation activation) {
+  if (activation == Activation::None) return linear(input, weight, bias);
+  check_linear(input, weight, bias);
+  if (is_dense(weight) && table_of(weight.device()).fuses_gemm) {
+    if (const Tensor matrix = weight.t(); is_affine(input, matrix, bias))
+      return affine(input, matrix, bias, true);
+  }
+  return linear(input, weight, bias).relu();
 }
 
 }  // namespace lacuna

@@ -162,9 +162,9 @@ TEST_P(DenseKernels, SoftmaxAndItsGradientMatchAlongEachDim) {
 }
 
 TEST_P(DenseKernels, GemmCoversTilesLongInnerDimsAndTransposes) {
-  const std::vector<Shape> problems = {{1, 1, 1},      {7, 17, 3},     {129, 100, 67},
-                                       {530, 33, 270}, {3, 20'001, 5}, {40, 2100, 17},
-                                       {2001, 16, 1},  {1, 7, 2001},   {1030, 19, 37}};
+  const std::vector<Shape> problems = {
+      {1, 1, 1},     {7, 17, 3},   {129, 100, 67}, {530, 33, 270}, {3, 20'001, 5}, {40, 2100, 17},
+      {2001, 16, 1}, {1, 7, 2001}, {1030, 19, 37}, {20, 270, 300}, {151, 17, 56}};
   for (const Shape& mkn : problems) {
     const Array a = whole({mkn[0], mkn[1]}, 1);
     const Array b = whole({mkn[1], mkn[2]}, 2);
@@ -203,6 +203,44 @@ TEST_P(DenseKernels, LargeBfloat16ProductsAreSummedInFloat32AndRoundedOnce) {
   EXPECT_TRUE(equal(output, narrow(a.mm(b.t()) + bias)));
   EXPECT_TRUE(equal(input.grad(), narrow(incoming.mm(b))));
   EXPECT_TRUE(equal(weight.grad(), narrow(incoming.t().mm(a))));
+}
+
+TEST_P(DenseKernels, LinearRectifiesAndGatesAcrossBlocksAndTiles) {
+  // The last two cut the inner dim of the output and of the weight's gradient.
+  for (const Shape& mkn : {Shape{3, 5, 2}, Shape{19, 1, 23}, Shape{200, 270, 300},
+                           Shape{20, 11'000, 20}, Shape{9001, 17, 40}}) {
+    const Array x = whole({mkn[0], mkn[1]}, 1);
+    const Array w = whole({mkn[1], mkn[2]}, 2);
+    const Array b = whole({mkn[2]}, 3);
+    const Array incoming = whole({mkn[0], mkn[2]}, 4);
+    const Array y = ref::zip(ref::matmul(x, w), b,
+                             [](double sum, double bias) { return std::max(sum + bias, 0.0); });
+    const Array grad = ref::zip(incoming, y, [](double g, double out) { return out > 0 ? g : 0; });
+    const Tensor input = dense(x, kFloat32).requires_grad_();
+    const Tensor weight = dense(ref::transpose(w, 0, 1), kFloat32).requires_grad_();
+    const Tensor bias = dense(b, kFloat32).requires_grad_();
+
+    const Tensor output = linear(input, weight, bias, Activation::ReLU);
+    output.backward(dense(incoming, kFloat32));
+
+    SCOPED_TRACE(trace(mkn, kFloat32));
+    EXPECT_DENSE(output, y, kExact);
+    EXPECT_DENSE(input.grad(), ref::matmul(grad, ref::transpose(w, 0, 1)), kExact);
+    EXPECT_DENSE(weight.grad(), ref::matmul(ref::transpose(grad, 0, 1), x), kExact);
+    EXPECT_DENSE(bias.grad(), ref::reduce(grad, {0}, false, ref::sum), kExact);
+  }
+}
+
+TEST_P(DenseKernels, LinearWithReluTreatsNanAndInfinityAsReluDoes) {
+  const Tensor input = ones({20, 1}, on(kFloat32));
+  const Tensor weight = dense({{-1}, {NAN}, {2}, {0}}, kFloat32).repeat({5, 1}).requires_grad_();
+  const Tensor incoming = dense({INFINITY, 1, 3, NAN}, kFloat32).repeat({20, 5});
+
+  const Tensor output = linear(input, weight, {}, Activation::ReLU);
+  output.backward(incoming);
+
+  EXPECT_DENSE(output[19].narrow(0, 16, 4), {0, NAN, 2, 0});
+  EXPECT_DENSE(weight.grad().narrow(0, 16, 4), {{0}, {20}, {60}, {0}});
 }
 
 TEST_P(DenseKernels, GemmTakesBatchesAndPaddedRows) {

@@ -37,6 +37,22 @@ struct TiedImpl : nn::Cloneable<TiedImpl> {
 };
 LACUNA_MODULE(Tied);
 
+TEST(Sequential, RectifiesALinearLayerButNotOneWithItsOwnForward) {
+  struct NegatedImpl : nn::LinearImpl {
+    using LinearImpl::LinearImpl;
+    Tensor forward(const Tensor& x) const { return -LinearImpl::forward(x); }
+  };
+  const nn::Linear plain(3, 4);
+  const auto negated = std::make_shared<NegatedImpl>(4, 5);
+  const nn::Sequential model(plain, nn::ReLU(), negated, nn::ReLU());
+  const Tensor x = randn({6, 3});
+
+  const Tensor expected = negated->forward(plain(x).relu()).relu();
+
+  EXPECT_TRUE(equal(model->forward(x), expected));
+  EXPECT_TRUE(allclose(model->forward(x.to_sparse()), expected, 1e-5, 1e-6));
+}
+
 TEST(Sequential, ChainsItsMembersAndNamesThemByPosition) {
   const nn::Sequential net(nn::Linear(2, 1), nn::ReLU(), ScaleImpl(),
                            nn::Functional(leaky_relu, 3));

@@ -56,6 +56,15 @@ Ops plain_ops() {
        [](In x) { return linear(x[0], x[1], x[2]); },
        [](Ref x) { return ref::zip(projection(x), x[2], std::plus()); },
        kNumbers},
+      {"linear_with_relu",
+       {{{dense({2, 2, 3}), dense({4, 3}), dense({4})}},
+        {{dense({2, 0}), dense({3, 0}), dense({3})}}},
+       [](In x) { return linear(x[0], x[1], x[2], Activation::ReLU); },
+       [](Ref x) {
+         return ref::zip(projection(x), x[2],
+                         [](double a, double b) { return std::max(a + b, 0.0); });
+       },
+       kNumbers},
   };
 }
 

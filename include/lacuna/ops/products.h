@@ -1,5 +1,6 @@
 #pragma once
 
+#include <cstdint>
 #include <string_view>
 #include <tuple>
 
@@ -53,5 +54,11 @@ Tensor einsum(std::string_view equation, TensorList operands);
 /// Either `weight` or a two-dimensional `input` may be sparse.
 Tensor linear(const Tensor& input, const Tensor& weight, const Tensor& bias);
 Tensor linear(const Tensor& input, const Tensor& weight);
+
+enum class Activation : uint8_t { None, ReLU };
+
+/// The activation of `linear(input, weight, bias)`, with the same derivatives. For dense operands
+/// on the CPU, neither it nor its gradient takes a pass or a tensor of its own.
+Tensor linear(const Tensor& input, const Tensor& weight, const Tensor& bias, Activation activation);
 
 }  // namespace lacuna

@@ -1,0 +1,10 @@
+#pragma once
+
+#include "kernels/gemm.h"
+
+namespace lacuna::cpu {
+
+/// One product, without batches, on this thread. The rows of the output lie `output_stride` apart.
+void packed_gemm(const kernels::Gemm& args, int64_t output_stride);
+
+}  // namespace lacuna::cpu
