@@ -1,4 +1,4 @@
-// Convolutions, pooling and normalisation, alone and in a training step.
+// Convolutions, pooling, normalisation and attention, alone and in a training step.
 
 #include "workload.h"
 
@@ -36,6 +36,14 @@ Step convnet_step() {
   return training_step([=]() mutable { return model->forward(images); }, model->parameters());
 }
 
+Step causal_attention(lib::ScalarType dtype) {
+  const auto draw = [dtype] { return randn({1, 8, 2048, 64}).to(dtype); };
+  const std::vector<Tensor> x = {draw(), draw(), draw()};
+  return with_backward(
+      [x] { return lib::scaled_dot_product_attention(x[0], x[1], x[2], std::nullopt, 0, true); },
+      x);
+}
+
 }  // namespace
 
 void add_layer_workloads() {
@@ -46,6 +54,8 @@ void add_layer_workloads() {
   add("layer_norm fwd+bwd", [] {
     return through(nn::LayerNorm(nn::LayerNormOptions({768})), randn({4096, 768}));
   });
+  add("causal attention fwd+bwd", [] { return causal_attention(lib::kFloat32); });
+  add("causal attention bfloat16 fwd+bwd", [] { return causal_attention(lib::kBFloat16); });
   add("convnet step", convnet_step);
 }
 

@@ -1,4 +1,5 @@
-// The innermost loops of a dense product, for operands that are in the cache.
+// The innermost loops of a dense product: packing blocks into the cache, and multiplying them
+// there.
 
 #if defined(LACUNA_CPU_BLOCK_PRODUCT_INL_H) == defined(HWY_TARGET_TOGGLE)
 #ifdef LACUNA_CPU_BLOCK_PRODUCT_INL_H
@@ -13,6 +14,56 @@
 
 HWY_BEFORE_NAMESPACE();
 namespace lacuna::cpu::HWY_NAMESPACE {
+
+/// A rectangle of a matrix, as it is stored.
+template <class Operand>
+struct Window {
+  const Operand* data;
+  int64_t stride;
+  int64_t rows;
+  int64_t columns;
+
+  /// Splits off the first rows.
+  Window take(int64_t count) {
+    const Window taken = {data, stride, count, columns};
+    data += count * stride;
+    rows -= count;
+    return taken;
+  }
+};
+
+/// Reads the window as a matrix, or as its transpose, and hands each pack of each row to
+/// `store(pack, row, column)`. Rows are padded to whole packs. `gate` is null, or laid out like it.
+template <class T, class Operand, class Store>
+HWY_INLINE void pack(Window<Operand> from, const Operand* gate, bool transposed, Store store) {
+  using P = Pack<T>;
+  const auto load = [=](int64_t row, int64_t column, auto lanes) HWY_ATTR
+      __attribute__((always_inline)) {
+    const int64_t at = row * from.stride + column;
+    const P value = P::load(from.data + at, lanes);
+    return gate == nullptr ? value : math::select(P::load(gate + at, lanes) <= P(0), P(0), value);
+  };
+  if (!transposed) {
+    for (int64_t i = 0; i < from.rows; ++i) {
+      for_each_pack<T>(from.columns,
+                       [=](int64_t j, auto lanes) HWY_ATTR { store(load(i, j, lanes), i, j); });
+    }
+    return;
+  }
+  for (int64_t j = 0; j < from.rows; j += P::kLanes) {
+    for_each_pack<T>(from.columns, [=](int64_t i, auto lanes) HWY_ATTR {
+      PackArray<T> packs;
+#pragma GCC unroll 16
+      for (int64_t k = 0; k < P::kLanes; ++k)
+        packs[k] = j + k < from.rows ? load(j + k, i, lanes) : P(0);
+      transpose<T>(packs);
+#pragma GCC unroll 16
+      for (int64_t k = 0; k < P::kLanes; ++k) {
+        if (i + k < from.columns) store(packs[k], i + k, j);
+      }
+    });
+  }
+}
 
 /// The sums of this many rows and packs fill three quarters of the vector registers.
 inline constexpr int64_t kBlockRows = 6;

@@ -28,23 +28,6 @@ using kernels::Gemm;
 
 constexpr int64_t kLineBytes = 64;
 
-/// A rectangle of a matrix, as it is stored.
-template <class Operand>
-struct Window {
-  const Operand* data;
-  int64_t stride;
-  int64_t rows;
-  int64_t columns;
-
-  /// Splits off the first rows.
-  Window take(int64_t count) {
-    const Window taken = {data, stride, count, columns};
-    data += count * stride;
-    rows -= count;
-    return taken;
-  }
-};
-
 struct Range {
   int64_t first;
   int64_t count;
@@ -86,39 +69,6 @@ class LineList {
   std::array<const char*, 4096> lines_;
   int64_t count_ = 0;
 };
-
-/// Reads the window as a matrix, or as its transpose, and hands each pack of each row to
-/// `store(pack, row, column)`. Rows are padded to whole packs. `gate` is null, or laid out like it.
-template <class T, class Operand, class Store>
-HWY_INLINE void pack(Window<Operand> from, const Operand* gate, bool transposed, Store store) {
-  using P = Pack<T>;
-  const auto load = [=](int64_t row, int64_t column, auto lanes) HWY_ATTR
-      __attribute__((always_inline)) {
-    const int64_t at = row * from.stride + column;
-    const P value = P::load(from.data + at, lanes);
-    return gate == nullptr ? value : math::select(P::load(gate + at, lanes) <= P(0), P(0), value);
-  };
-  if (!transposed) {
-    for (int64_t i = 0; i < from.rows; ++i) {
-      for_each_pack<T>(from.columns,
-                       [=](int64_t j, auto lanes) HWY_ATTR { store(load(i, j, lanes), i, j); });
-    }
-    return;
-  }
-  for (int64_t j = 0; j < from.rows; j += P::kLanes) {
-    for_each_pack<T>(from.columns, [=](int64_t i, auto lanes) HWY_ATTR {
-      PackArray<T> packs;
-#pragma GCC unroll 16
-      for (int64_t k = 0; k < P::kLanes; ++k)
-        packs[k] = j + k < from.rows ? load(j + k, i, lanes) : P(0);
-      transpose<T>(packs);
-#pragma GCC unroll 16
-      for (int64_t k = 0; k < P::kLanes; ++k) {
-        if (i + k < from.columns) store(packs[k], i + k, j);
-      }
-    });
-  }
-}
 
 template <class T>
 void sum_rows(T* sums, Window<T> from, bool accumulates) {

@@ -1,5 +1,6 @@
 #pragma once
 
+#include "kernels/dense_attention.h"
 #include "kernels/elementwise.h"
 #include "kernels/gemm.h"
 #include "kernels/indexing.h"
@@ -23,7 +24,8 @@
   LACUNA_SORTING_KERNELS(ALL, CPU)        \
   LACUNA_SPARSE_PRODUCT_KERNELS(ALL, CPU) \
   LACUNA_THREAD_KERNELS(ALL, CPU)         \
-  LACUNA_UPDATE_KERNELS(ALL, CPU)
+  LACUNA_UPDATE_KERNELS(ALL, CPU)         \
+  LACUNA_DENSE_ATTENTION_KERNELS(ALL, CPU)
 
 namespace lacuna::kernels {
 

@@ -6,6 +6,7 @@
 #include "lacuna/ops/factories.h"
 #include "lacuna/sparse.h"
 #include "nn/attention_core.h"
+#include "ops/nn/dense_attention.h"
 #include "support/check.h"
 #include "support/widened.h"
 
@@ -15,18 +16,12 @@ namespace {
 
 Attention::Result attend_densely(const Attention& how, const Tensor& query, const Tensor& key,
                                  const Tensor& value, double scale) {
-  Tensor scores = (query * scale).matmul(key.mT());
-  Tensor sees_nothing;
-  if (how.bias.defined()) {
-    // Such a row is let through, where it makes no NaN, and is zeroed afterwards.
-    sees_nothing = (how.bias == -INFINITY).all(-1, true);
-    scores = scores + how.bias.masked_fill(sees_nothing, 0);
-  }
-  const auto cleared = [&](const Tensor& rows) {
-    return sees_nothing.defined() ? rows.masked_fill(sees_nothing, 0) : rows;
-  };
-  const Tensor weights = dropout(scores.softmax(-1), how.dropout, true);
-  return {cleared(weights.matmul(value)), how.needs_weights ? cleared(weights) : Tensor()};
+  const DenseAttention attention = {scale, how.is_causal};
+  if (!how.needs_weights && how.dropout == 0)
+    return {attention.attend(query, key, value, how.bias), {}};
+  const auto [output, weights] =
+      attention.attend_by_weights(query, key, value, how.bias, how.dropout, how.needs_weights);
+  return {output, weights};
 }
 
 /// The whole batch becomes the heads of one sparse attention.
@@ -196,10 +191,7 @@ Tensor scaled_dot_product_attention(const Tensor& query, const Tensor& key, cons
                      kOp, mask.sizes(), rows, columns);
       join_batch(batch, "attn_mask", bias);
     }
-    if (is_causal) {
-      const Tensor future = query.new_full({rows, columns}, -INFINITY).triu(1);
-      bias = bias.defined() ? bias + future : future;
-    }
+    attention.is_causal = is_causal;
   }
   return attention(with_batch(query, batch), with_batch(keys, batch), with_batch(values, batch))
       .output;

@@ -15,6 +15,8 @@ struct Attention {
   double dropout = 0;
   std::optional<double> scale;
   bool needs_weights = false;
+  /// Whether query i sees no key past i. A sparse mask must already say so.
+  bool is_causal = false;
 
   struct Result {
     Tensor output;

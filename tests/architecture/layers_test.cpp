@@ -25,7 +25,7 @@ const std::map<std::string, std::set<std::string>> kLayers = {
     {"sparse", {"tensor", "autograd", "kernels"}},
     {"ops", {"tensor", "autograd", "kernels", "runtime", "sparse"}},
     {"pictures", {"tensor", "autograd", "sparse"}},
-    {"nn", {}},
+    {"nn", {"ops"}},
     {"graph", {"tensor", "autograd", "kernels", "sparse"}},
     {"optim", {"ops"}},
     {"data", {}},

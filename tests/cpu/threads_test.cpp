@@ -58,6 +58,22 @@ std::vector<Numbers> products(const TensorOptions& options) {
   return results;
 }
 
+/// As `workload`, for a linear layer with ReLU and for dense attention.
+std::vector<Numbers> dense_layers(const TensorOptions& options) {
+  manual_seed(5);
+  const Tensor x = randn({9000, 40}, options).requires_grad_();
+  const Tensor weight = randn({24, 40}, options).requires_grad_();
+  const Tensor bias = randn({24}, options).requires_grad_();
+
+  const Tensor hidden = linear(x, weight, bias, Activation::ReLU);
+  const Tensor some = hidden.narrow(0, 0, 500) * 0.1;
+  const Tensor attended = scaled_dot_product_attention(some, some, some, std::nullopt, 0, true);
+  (hidden.sin().sum() + attended.sin().sum()).backward();
+
+  return {read(attended).values, read(x.grad()).values, read(weight.grad()).values,
+          read(bias.grad()).values};
+}
+
 void expect_same_bits(std::vector<Numbers> (*run)(const TensorOptions&),
                       const TensorOptions& options) {
   for (const ScalarType dtype : {kFloat32, kFloat64}) {
@@ -79,6 +95,8 @@ LACUNA_SUITE(Threads, devices());
 TEST_P(Threads, ChangeNoBitOfAnyResultOrGradient) { expect_same_bits(workload, on()); }
 
 TEST_P(Threads, ChangeNoBitOfAnyKindOfSparseProduct) { expect_same_bits(products, on()); }
+
+TEST_P(Threads, ChangeNoBitOfADenseLayer) { expect_same_bits(dense_layers, on()); }
 
 TEST_P(Threads, AreCountedAsSetAndMustBePositive) {
   set_num_threads(3);

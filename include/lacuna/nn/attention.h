@@ -21,6 +21,9 @@ namespace lacuna {
 /// A dense mask broadcasts to the scores, and if it is bool, true means attend. With `is_causal`,
 /// query i sees no key past i. With `enable_gqa`, groups of query heads along dim -3 share a key
 /// head.
+///
+/// On the CPU, the output and its first derivatives take memory linear in the lengths, unless there
+/// is dropout or a dense mask that requires grad.
 Tensor scaled_dot_product_attention(const Tensor& query, const Tensor& key, const Tensor& value,
                                     const std::optional<Tensor>& attn_mask = std::nullopt,
                                     double dropout_p = 0, bool is_causal = false,
