@@ -74,6 +74,15 @@ inline constexpr int64_t kPanelWidth = kBlockPacks* Pack<T>::kLanes;
 /// Addresses that are soon to be read. Fetching them between multiplications hides the wait.
 using Lines = std::span<const char* const>;
 
+/// A matrix cut into panels of `kPanelWidth` columns, which by default lie side by side. Its rows
+/// are read in whole packs.
+template <class T>
+struct Panels {
+  const T* data;
+  int64_t stride;
+  int64_t panel_stride = kPanelWidth<T>;
+};
+
 /// output [m, n] = a [m, k] times b [k, n], plus an addend.
 template <class T>
 struct BlockProduct {
@@ -86,13 +95,7 @@ struct BlockProduct {
     int64_t down;
     int64_t across;
   } a;
-  /// It is cut into panels of `kPanelWidth` columns, which by default lie side by side. Its rows
-  /// are read in whole packs.
-  struct {
-    const T* data;
-    int64_t stride;
-    int64_t panel_stride = kPanelWidth<T>;
-  } b;
+  Panels<T> b;
   struct {
     T* data;
     int64_t stride;

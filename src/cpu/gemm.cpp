@@ -7,6 +7,7 @@
 
 #include <climits>
 #include <optional>
+#include <utility>
 
 #include "cpu/exit_gate.h"
 #include "cpu/memory.h"
@@ -15,12 +16,14 @@
 #include "cpu/parallel.h"
 #include "cpu/row_functions.h"
 #include "cpu/segment_sum.h"
+#include "cpu/tile.h"
 #include "kernels/gemm.h"
 #include "support/sanitizers.h"
 
 namespace lacuna::cpu {
 namespace {
 
+using dnnl::memory;
 using kernels::ceil_div;
 using kernels::Gemm;
 using kernels::is_thin;
@@ -100,35 +103,55 @@ void multiply(const Gemm& args, const double* a, const double* b, double* c, int
   }
 }
 
+/// oneDNN's code for bfloat16 tiles of one shape.
+class Bfloat16Plan {
+ public:
+  Bfloat16Plan(const Gemm& args, int64_t c_stride)
+      : a_(layout(args.a, {args.m, args.k})),
+        b_(layout(args.b, {args.k, args.n})),
+        c_({args.m, args.n}, memory::data_type::f32, memory::dims{c_stride, 1}) {
+    const auto description = describe<dnnl::matmul>(std::tuple(), a_, b_, c_);
+    scratchpad_ = description.scratchpad_desc();
+    matmul_ = dnnl::matmul(description);
+  }
+
+  void run(const BFloat16* a, const BFloat16* b, float* c) const {
+    const runtime::Scratch<std::byte> scratch(allocator(), scratchpad_.get_size());
+    dnnl::stream stream(engine());
+    matmul_.execute(stream, {{DNNL_ARG_SRC, {a_, engine(), const_cast<BFloat16*>(a)}},
+                             {DNNL_ARG_WEIGHTS, {b_, engine(), const_cast<BFloat16*>(b)}},
+                             {DNNL_ARG_DST, {c_, engine(), c}},
+                             {DNNL_ARG_SCRATCHPAD, {scratchpad_, engine(), scratch.data()}}});
+    stream.wait();
+  }
+
+ private:
+  static memory::desc layout(const Gemm::Matrix& matrix, const memory::dims& sizes) {
+    return {sizes, memory::data_type::bf16,
+            matrix.transposed ? memory::dims{1, matrix.row_stride}
+                              : memory::dims{matrix.row_stride, 1}};
+  }
+
+  memory::desc a_;
+  memory::desc b_;
+  memory::desc c_;
+  memory::desc scratchpad_;
+  dnnl::matmul matmul_;
+};
+
 void multiply(const Gemm& args, const BFloat16* a, const BFloat16* b, float* c,
               int64_t c_stride) try {
-  using dnnl::memory;
-  const auto layout = [](const Gemm::Matrix& matrix, const memory::dims& sizes) {
-    return memory::desc(sizes, memory::data_type::bf16,
-                        matrix.transposed ? memory::dims{1, matrix.row_stride}
-                                          : memory::dims{matrix.row_stride, 1});
-  };
-  const auto description = describe<dnnl::matmul>(
-      std::tuple(), layout(args.a, {args.m, args.k}), layout(args.b, {args.k, args.n}),
-      memory::desc({args.m, args.n}, memory::data_type::f32, memory::dims{c_stride, 1}));
-  const runtime::Scratch<std::byte> scratch(allocator(), description.scratchpad_desc().get_size());
-  dnnl::stream stream(engine());
-  dnnl::matmul(description)
-      .execute(
-          stream,
-          {{DNNL_ARG_SRC, {description.src_desc(), engine(), const_cast<BFloat16*>(a)}},
-           {DNNL_ARG_WEIGHTS, {description.weights_desc(), engine(), const_cast<BFloat16*>(b)}},
-           {DNNL_ARG_DST, {description.dst_desc(), engine(), c}},
-           {DNNL_ARG_SCRATCHPAD, {description.scratchpad_desc(), engine(), scratch.data()}}});
-  stream.wait();
+  const std::tuple key(args.m, args.n, args.k, args.a.transposed, args.a.row_stride,
+                       args.b.transposed, args.b.row_stride, c_stride);
+  cached_plan<Bfloat16Plan>(key, args, c_stride)->run(a, b, c);
 } catch (const dnnl::error& error) {
   raise_failure("matmul", error);
 }
 
-/// oneDNN generates bfloat16 code for each shape, which only a large product repays.
+/// oneDNN generates bfloat16 code for each shape, which a small product would not repay.
 bool suits_bfloat16_instructions(const Gemm& args) {
-  constexpr double kLeastWork = 1 << 26;
-  constexpr int64_t kLeastSide = 64;
+  constexpr double kLeastWork = 1 << 22;
+  constexpr int64_t kLeastSide = 32;
   if (std::min({args.m, args.n, args.k}) < kLeastSide ||
       static_cast<double>(args.batches * args.m * args.k) * static_cast<double>(args.n) <
           kLeastWork)
@@ -141,7 +164,7 @@ bool suits_bfloat16_instructions(const Gemm& args) {
 bool suits_library(const Gemm& args) {
   if (args.gate != nullptr || args.row_sums != nullptr) return false;
   if (args.storage == kBFloat16) return suits_bfloat16_instructions(args);
-  return args.dtype == kFloat64 ? suits_blas(args) : is_thin(args.m, args.n);
+  return args.dtype == kFloat64 ? suits_blas(args) : is_thin(args.m, std::min(args.n, args.k));
 }
 
 /// Halves the longest side while there is work to share. A tile repacks its operands, so tiles stay
@@ -159,8 +182,9 @@ Shape choose_tile(const Gemm& args) {
   for (int64_t tiles = args.batches; tile.m * tile.n >= ceil_div(kMinWork, tile.k); tiles *= 2) {
     int64_t& outer = tile.m > tile.n ? tile.m : tile.n;
     int64_t& side = tile.k > 8 * outer ? tile.k : outer;
-    if (side < 2 * kMinSide || tiles >= (side > kLongSide ? kManyTiles : kFewTiles)) break;
-    side = ceil_div(side, 2 * kMinSide) * kMinSide;
+    const bool is_large = std::max(outer, tile.k / 8) > kLongSide;
+    if (side < 2 * kMinSide || tiles >= (is_large ? kManyTiles : kFewTiles)) break;
+    side = ceil_div(side, 32) * 16;
   }
   return tile;
 }
@@ -198,73 +222,119 @@ T* advanced(std::conditional_t<std::is_const_v<T>, const void*, void*> array, in
   return array == nullptr ? nullptr : static_cast<T*>(array) + offset;
 }
 
+/// A product cut into tiles, which sum in `T`.
 template <class T, class Operand = T>
-void multiply_tiles(const Gemm& args) {
-  const Shape size = choose_tile(args);
-  const Shape counts = {ceil_div(args.m, size.m), ceil_div(args.n, size.n),
-                        ceil_div(args.k, size.k)};
-  const int64_t area = args.m * args.n;
-  // Each piece of the inner dim gives a term of the output, and one of the rows' sums.
-  const bool has_terms = counts.k > 1;
-  const runtime::Scratch<T> terms(allocator(), has_terms ? args.batches * counts.k * area : 0);
-  const runtime::Scratch<T> sum_terms(
-      allocator(), has_terms && args.row_sums != nullptr ? counts.k * args.m : 0);
+class TiledProduct {
+ public:
+  explicit TiledProduct(const Gemm& args)
+      : args_(args),
+        size_(choose_tile(args)),
+        counts_{ceil_div(args.m, size_.m), ceil_div(args.n, size_.n), ceil_div(args.k, size_.k)},
+        terms_(allocator(), has_terms() ? args.batches * counts_.k * args.m * args.n : 0),
+        row_sum_terms_(allocator(),
+                       has_terms() && args.row_sums != nullptr ? counts_.k * args.m : 0) {}
 
-  const auto tile_at = [&](int64_t index) {
-    const int64_t j = index % counts.n * size.n;
-    const int64_t i = index / counts.n % counts.m * size.m;
-    const int64_t term = index / (counts.n * counts.m);
-    const int64_t l = term % counts.k * size.k;
-    const int64_t batch = term / counts.k;
-    const int64_t into_a = batch * args.a.batch_stride + offset_of(args.a, i, l);
-    const int64_t into_b = batch * args.b.batch_stride + offset_of(args.b, l, j);
-    Gemm tile = args;
-    tile.batches = 1;
-    tile.m = std::min(size.m, args.m - i);
-    tile.n = std::min(size.n, args.n - j);
-    tile.k = std::min(size.k, args.k - l);
-    tile.a.data = advanced<const Operand>(args.a.data, into_a);
-    tile.b.data = advanced<const Operand>(args.b.data, into_b);
-    tile.output = advanced<T>(has_terms ? terms.data() : args.output, term * area + i * args.n + j);
-    tile.bias = l == 0 ? advanced<const T>(args.bias, j) : nullptr;
-    tile.rectifies = args.rectifies && !has_terms;
-    tile.gate = advanced<const Operand>(args.gate, into_a);
-    tile.row_sums =
-        j == 0 ? advanced<T>(has_terms ? sum_terms.data() : args.row_sums, term * args.m + i)
-               : nullptr;
-    return tile;
-  };
-  const bool prefers_library = suits_library(args);
-  const auto multiply_range = [&](int64_t begin, int64_t end) {
-    const auto by_library = [&] {
-      std::optional<BlasSlot> slot;
-      if (args.dtype == kFloat64) slot.emplace();
-      for (int64_t index = begin; index < end; ++index)
-        multiply_by_library<T, Operand>(tile_at(index), args.n);
-    };
-    if (prefers_library && call_unless_exiting(by_library)) return;
-    for (int64_t index = begin; index < end; ++index) packed_gemm(tile_at(index), args.n);
-  };
-  const int64_t tiles_per_task = 32 * kTaskElements / size.k / (size.m * size.n + 1024);
-  for_each_range(args.batches * counts.k * counts.m * counts.n, tiles_per_task, multiply_range);
-  if (!has_terms) return;
-
-  segment_sum(args.dtype, {args.batches, args.batches * counts.k, nullptr, counts.k}, area,
-              terms.data(), args.output);
-  if (args.row_sums != nullptr)
-    segment_sum(args.dtype, {1, counts.k, nullptr, counts.k}, args.m, sum_terms.data(),
-                args.row_sums);
-  if (args.rectifies) {
-    const RowInput sums = {args.output, false};
-    row_function(kernels::Function::relu, args.dtype)(args.output, &sums, args.batches * area);
+  void run() const {
+    const bool prefers_library = suits_library(args_);
+    const int64_t tiles = args_.batches * counts_.k * counts_.m * counts_.n;
+    const int64_t tiles_per_task = 32 * kTaskElements / size_.k / (size_.m * size_.n + 1024);
+    for_each_range(tiles, tiles_per_task, [&](int64_t begin, int64_t end) {
+      const auto by_library = [&] {
+        std::optional<BlasSlot> slot;
+        if (args_.dtype == kFloat64) slot.emplace();
+        multiply_tiles(begin, end, multiply_by_library<T, Operand>);
+      };
+      if (!prefers_library || !call_unless_exiting(by_library))
+        multiply_tiles(begin, end, packed_gemm);
+    });
+    if (has_terms()) add_terms();
   }
-}
+
+ private:
+  static constexpr bool kNarrows = !std::is_same_v<T, Operand>;
+
+  /// Each piece of a cut inner dim gives a term of the output, and one of the rows' sums.
+  bool has_terms() const { return counts_.k > 1; }
+
+  Gemm tile_at(int64_t index) const {
+    const int64_t j = index % counts_.n * size_.n;
+    const int64_t i = index / counts_.n % counts_.m * size_.m;
+    const int64_t term = index / (counts_.n * counts_.m);
+    const int64_t l = term % counts_.k * size_.k;
+    const int64_t batch = term / counts_.k;
+    const int64_t into_a = batch * args_.a.batch_stride + offset_of(args_.a, i, l);
+    const int64_t into_b = batch * args_.b.batch_stride + offset_of(args_.b, l, j);
+    const int64_t row = term * args_.m + i;
+    Gemm tile = args_;
+    tile.batches = 1;
+    tile.m = std::min(size_.m, args_.m - i);
+    tile.n = std::min(size_.n, args_.n - j);
+    tile.k = std::min(size_.k, args_.k - l);
+    tile.a.data = advanced<const Operand>(args_.a.data, into_a);
+    tile.b.data = advanced<const Operand>(args_.b.data, into_b);
+    tile.gate = advanced<const Operand>(args_.gate, into_a);
+    tile.bias = l == 0 ? advanced<const T>(args_.bias, j) : nullptr;
+    tile.row_sums =
+        j == 0 ? advanced<T>(has_terms() ? row_sum_terms_.data() : args_.row_sums, row) : nullptr;
+    if (has_terms()) {
+      tile.output = terms_.data() + row * args_.n + j;
+      tile.rectifies = false;
+    } else {
+      tile.output = advanced<Operand>(args_.output, row * args_.n + j);
+    }
+    return tile;
+  }
+
+  void multiply_tiles(int64_t begin, int64_t end, void (*kernel)(const Gemm&, int64_t)) const {
+    const bool rounds = kNarrows && !has_terms();
+    const runtime::Scratch<T> sums(allocator(), rounds ? size_.m * size_.n : 0);
+    for (int64_t index = begin; index < end; ++index) {
+      Gemm tile = tile_at(index);
+      void* const output = tile.output;
+      if (rounds) tile.output = sums.data();
+      kernel(tile, rounds ? tile.n : args_.n);
+      if (rounds) round_rows(output, sums.data(), tile.m, tile.n);
+    }
+  }
+
+  void round_rows(void* output, T* sums, int64_t rows, int64_t columns) const {
+    if (columns == args_.n) columns *= std::exchange(rows, 1);
+    for (int64_t row = 0; row < rows; ++row) {
+      copy_tile(
+          {reinterpret_cast<char*>(advanced<Operand>(output, row * args_.n)), args_.storage, 0, 1},
+          {reinterpret_cast<char*>(sums + row * columns), args_.dtype, 0, 1}, 1, columns);
+    }
+  }
+
+  void add_terms() const {
+    const int64_t rows = args_.batches * args_.m;
+    const runtime::Scratch<T> wide(allocator(), kNarrows ? rows * args_.n : 0);
+    T* const sums = kNarrows ? wide.data() : static_cast<T*>(args_.output);
+    segment_sum(args_.dtype, {args_.batches, args_.batches * counts_.k, nullptr, counts_.k},
+                args_.m * args_.n, terms_.data(), sums);
+    if (args_.rectifies) {
+      const RowInput input = {sums, false};
+      row_function(kernels::Function::relu, args_.dtype)(sums, &input, rows * args_.n);
+    }
+    if (kNarrows) round_rows(args_.output, sums, rows, args_.n);
+    if (args_.row_sums != nullptr) {
+      segment_sum(args_.dtype, {1, counts_.k, nullptr, counts_.k}, args_.m, row_sum_terms_.data(),
+                  args_.row_sums);
+    }
+  }
+
+  const Gemm& args_;
+  Shape size_;
+  Shape counts_;
+  runtime::Scratch<T> terms_;
+  runtime::Scratch<T> row_sum_terms_;
+};
 
 }  // namespace
 
 void gemm(const Gemm& args) {
-  if (args.storage == kBFloat16) return multiply_tiles<float, BFloat16>(args);
-  kernels::visit_floating(args.dtype, [&]<class T>(T) { multiply_tiles<T>(args); });
+  if (args.storage == kBFloat16) return TiledProduct<float, BFloat16>(args).run();
+  kernels::visit_floating(args.dtype, [&]<class T>(T) { TiledProduct<T>(args).run(); });
 }
 
 bool gemm_takes_storage(const kernels::GemmShape& args) {

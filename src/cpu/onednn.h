@@ -1,6 +1,9 @@
 #pragma once
 
 #include <dnnl.hpp>
+#include <map>
+#include <memory>
+#include <mutex>
 #include <tuple>
 
 #include "support/check.h"
@@ -34,6 +37,19 @@ typename Primitive::primitive_desc describe(const std::tuple<Hint...>& hint,
 #else
   return {typename Primitive::desc(description...), attributes, engine(), std::get<Hint>(hint)...};
 #endif
+}
+
+/// The plan under `key`, which is made from `args` if there is none.
+template <class Plan, class Key, class... Args>
+std::shared_ptr<const Plan> cached_plan(const Key& key, const Args&... args) {
+  // Inputs of ever new sizes must not fill the memory with code.
+  constexpr size_t kMaxPlans = 1024;
+  static std::mutex mutex;
+  static auto& plans = *new std::map<Key, std::shared_ptr<const Plan>>();
+  const std::lock_guard lock(mutex);
+  if (const auto found = plans.find(key); found != plans.end()) return found->second;
+  if (plans.size() == kMaxPlans) plans.clear();
+  return plans.emplace(key, std::make_shared<Plan>(args...)).first->second;
 }
 
 }  // namespace lacuna::cpu

@@ -1,12 +1,12 @@
-// A block of `b` is packed into the second-level cache, and then rows of `a`, a few at a
+// A block of `b` is packed into the second-level cache, and the rows of `a` pass by it a few at a
 // time. Packing also transposes, widens and gates. While one block is multiplied the next is
-// fetched, so a tall product runs at the speed of the multipliers or of the memory, and not at
-// their sum.
+// fetched, so that waiting for memory and multiplying overlap.
 
 #include "cpu/packed_gemm.h"
 
 #include <algorithm>
 #include <array>
+#include <utility>
 
 #include "cpu/memory.h"
 #include "kernels/gemm.h"
@@ -53,14 +53,15 @@ Window<Operand> window_of(const Gemm::Matrix& matrix, Range rows, Range columns)
 class LineList {
  public:
   template <class Operand>
-  HWY_INLINE void add(const Window<Operand>& window) {
+  HWY_INLINE void add(Window<Operand> window) {
+    if (window.columns == window.stride) window.columns *= std::exchange(window.rows, 1);
     const int64_t per_row = ceil_div(window.columns * int64_t{sizeof(Operand)}, kLineBytes);
-    int64_t count = count_;
-    for (int64_t row = 0; row < window.rows && count + per_row <= std::ssize(lines_); ++row) {
+    for (int64_t row = 0; row < window.rows; ++row) {
       const auto* line = reinterpret_cast<const char*>(window.data + row * window.stride);
-      for (int64_t i = 0; i < per_row; ++i) lines_[count++] = line + i * kLineBytes;
+      const int64_t end = std::min(count_ + per_row, std::ssize(lines_));
+      for (int64_t i = count_; i < end; ++i, line += kLineBytes) lines_[i] = line;
+      count_ = end;
     }
-    count_ = count;
   }
 
   Lines lines() const { return Lines(lines_).first(count_); }
@@ -75,8 +76,9 @@ void sum_rows(T* sums, Window<T> from, bool accumulates) {
   using P = Pack<T>;
   for (int64_t row = 0; row < from.rows; ++row) {
     P sum(0);
-    for (int64_t j = 0; j < from.columns; j += P::kLanes)
-      sum = sum + P::load(from.data + row * from.stride + j);
+    for_each_pack<T>(from.columns, [&](int64_t j, auto lanes) HWY_ATTR {
+      sum = sum + P::load(from.data + row * from.stride + j, lanes);
+    });
     sums[row] =
         (accumulates ? sums[row] : 0) + hn::GetLane(hn::SumOfLanes(typename P::Tag(), sum.raw));
   }
@@ -105,14 +107,17 @@ class PackedProduct {
         packed_b_(packed_a_ + first_.rows.count * a_stride_) {}
 
   void run() const {
+    Panels<T> b = {};
     // What is yet to be fetched of the block of `b` after the packed one.
     Window<Operand> next_b = {};
     for (Block block = first_; block.columns.count > 0; block = after(block)) {
       if (block.rows.first == 0) {
-        pack_b(block);
+        b = panels_of_b(block);
         next_b = b_at(after({{0, args_.m}, block.columns, block.inner}));
       }
-      pack_a(block);
+      const Window<T> a = rows_of_a(block);
+      if (args_.row_sums != nullptr && block.columns.first == 0)
+        sum_rows(static_cast<T*>(args_.row_sums) + block.rows.first, a, block.inner.first > 0);
 
       LineList ahead;
       if (const Block next = after(block); next.columns.count > 0) {
@@ -121,7 +126,7 @@ class PackedProduct {
         ahead.add(next_b.take(next_b.rows * block.rows.count / (args_.m - block.rows.first)));
         if (next.rows.first != block.rows.first) ahead.add(output_at(next));
       }
-      multiply_block(product_at(block), ahead.lines());
+      multiply_block(product_at(block, a, b), ahead.lines());
     }
   }
 
@@ -134,7 +139,10 @@ class PackedProduct {
     if (args.a.transposed)
       return {first_piece(args.m, 24 * kBlockRows, 8 * kBlockRows), columns,
               first_piece(args.k, 128, 16)};
-    return {first_piece(args.m, 2 * kBlockRows, kBlockRows), columns, first_piece(args.k, 256, 16)};
+    const Range inner = first_piece(args.k, 256, 16);
+    // The shorter the rows, the more it takes to repay the cost of starting a block.
+    const int64_t rows = kBlockRows * std::min<int64_t>(768 / inner.count, 24);
+    return {first_piece(args.m, rows, kBlockRows), columns, inner};
   }
 
   /// The rows vary fastest, and the columns slowest. After the last block there are no columns.
@@ -155,33 +163,43 @@ class PackedProduct {
     return window_of<T>(output_, block.rows, block.columns);
   }
 
-  void pack_a(const Block& block) const {
+  /// Packed, unless they can be read where they lie.
+  Window<T> rows_of_a(const Block& block) const {
+    if constexpr (std::is_same_v<T, Operand>) {
+      if (!args_.a.transposed && args_.gate == nullptr) return a_at(block);
+    }
     const Operand* const gate =
         args_.gate != nullptr ? window_of<Operand>(gate_, block.rows, block.inner).data : nullptr;
     pack<T>(a_at(block), gate, args_.a.transposed,
             [to = packed_a_, stride = a_stride_](Pack<T> value, int64_t i, int64_t l)
                 HWY_ATTR { value.store(to + i * stride + l); });
-    if (args_.row_sums == nullptr || block.columns.first > 0) return;
-    sum_rows(static_cast<T*>(args_.row_sums) + block.rows.first,
-             {packed_a_, a_stride_, block.rows.count, block.inner.count}, block.inner.first > 0);
+    return {packed_a_, a_stride_, block.rows.count, block.inner.count};
   }
 
-  /// Into panels, one after the other.
-  void pack_b(const Block& block) const {
+  /// Packed one after the other, unless too few rows of `a` would repay that.
+  Panels<T> panels_of_b(const Block& block) const {
+    if constexpr (std::is_same_v<T, Operand>) {
+      // Such rows would all compete for a few sets of the cache.
+      const bool collides = args_.b.row_stride % (16 * kLine) == 0;
+      if (!args_.b.transposed && !collides && args_.m <= 128 &&
+          block.columns.count % Pack<T>::kLanes == 0)
+        return {b_at(block).data, args_.b.row_stride};
+    }
     constexpr uint64_t kWidth = kPanelWidth<T>;
     pack<T, Operand>(
         b_at(block), nullptr, args_.b.transposed,
         [to = packed_b_, depth = block.inner.count](Pack<T> value, int64_t l, int64_t j)
             HWY_ATTR { value.store(to + (j / kWidth * depth + l) * kWidth + j % kWidth); });
+    return {packed_b_, kPanelWidth<T>, block.inner.count * kPanelWidth<T>};
   }
 
-  BlockProduct<T> product_at(const Block& block) const {
+  BlockProduct<T> product_at(const Block& block, Window<T> a, Panels<T> b) const {
     T* const output = const_cast<T*>(output_at(block).data);
     BlockProduct<T> product = {.m = block.rows.count,
                                .n = block.columns.count,
                                .k = block.inner.count,
-                               .a = {packed_a_, a_stride_, 1},
-                               .b = {packed_b_, kPanelWidth<T>, block.inner.count * kPanelWidth<T>},
+                               .a = {a.data, a.stride, 1},
+                               .b = b,
                                .output = {output, output_.row_stride},
                                .rectifies = args_.rectifies && block.inner.end() == args_.k};
     if (block.inner.first > 0) {

@@ -18,8 +18,8 @@ struct Gemm {
     int64_t batch_stride;
   };
 
-  ScalarType dtype;  ///< of the sums, the output and the bias: float32 or float64
-  /// Of `a` and `b`. It differs from `dtype` only where `gemm_takes_storage`.
+  ScalarType dtype;  ///< of the sums and the bias: float32 or float64
+  /// Of `a`, `b` and the output. It differs from `dtype` only where `gemm_takes_storage`.
   ScalarType storage;
   int64_t batches;
   int64_t m;
@@ -41,8 +41,7 @@ struct Gemm {
   void* row_sums = nullptr;
 };
 
-/// Whether a product with such an output uses the elements of an operand too few times to repay
-/// packing them.
+/// Whether a product with two such sides does too little with each element to repay packing it.
 constexpr bool is_thin(int64_t m, int64_t n) { return m <= 16 || n <= 16; }
 
 /// Asks whether a `Gemm` of these sizes is faster on operands in a 16-bit `storage` than on float32

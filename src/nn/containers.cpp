@@ -16,9 +16,11 @@ void check_index(const char* container, size_t index, size_t size) {
                        index, size);
 }
 
-/// Whether one call of `linear` does the work of both. A derived class may have its own `forward`.
+/// Whether one call of `linear` does the work of both. A derived class may have its own `forward`,
+/// and the result of a `ReLU` in place may be written again, since backward does not read it.
 bool fuses(const Module& first, const Module& second) {
-  return typeid(first) == typeid(LinearImpl) && typeid(second) == typeid(ReLUImpl);
+  return typeid(first) == typeid(LinearImpl) && typeid(second) == typeid(ReLUImpl) &&
+         !static_cast<const ReLUImpl&>(second).options.inplace();
 }
 
 }  // namespace

@@ -65,10 +65,10 @@ Tensor run_gemm(const Tensor& a, const Tensor& b, const Extras& extras = {}) {
   const auto data_of = [](const Tensor& tensor) {
     return tensor.defined() ? raw::data(tensor) : nullptr;
   };
-  const Tensor output = raw::empty(joined(a.sizes().slice(0, a.dim() - 1), b.size(-1)),
-                                   kernels::compute_type(a.dtype()), a.device());
+  Tensor output =
+      raw::empty(joined(a.sizes().slice(0, a.dim() - 1), b.size(-1)), a.dtype(), a.device());
   Backend(a.device())
-      ->gemm({.dtype = output.dtype(),
+      ->gemm({.dtype = kernels::compute_type(a.dtype()),
               .storage = a.dtype(),
               .batches = a.dim() == 3 ? a.size(0) : 1,
               .m = a.size(-2),
@@ -81,7 +81,7 @@ Tensor run_gemm(const Tensor& a, const Tensor& b, const Extras& extras = {}) {
               .rectifies = extras.rectifies,
               .gate = data_of(extras.gate),
               .row_sums = data_of(extras.row_sums)});
-  return output.to(a.dtype());
+  return output;
 }
 
 Tensor dense_product(const Tensor& a, const Tensor& b);

@@ -164,7 +164,7 @@ TEST_P(DenseKernels, SoftmaxAndItsGradientMatchAlongEachDim) {
 TEST_P(DenseKernels, GemmCoversTilesLongInnerDimsAndTransposes) {
   const std::vector<Shape> problems = {
       {1, 1, 1},     {7, 17, 3},   {129, 100, 67}, {530, 33, 270}, {3, 20'001, 5}, {40, 2100, 17},
-      {2001, 16, 1}, {1, 7, 2001}, {1030, 19, 37}, {20, 270, 300}, {151, 17, 56}};
+      {2001, 16, 1}, {1, 7, 2001}, {1030, 19, 37}, {20, 270, 300}, {151, 17, 56},  {21, 300, 48}};
   for (const Shape& mkn : problems) {
     const Array a = whole({mkn[0], mkn[1]}, 1);
     const Array b = whole({mkn[1], mkn[2]}, 2);
@@ -203,6 +203,17 @@ TEST_P(DenseKernels, LargeBfloat16ProductsAreSummedInFloat32AndRoundedOnce) {
   EXPECT_TRUE(equal(output, narrow(a.mm(b.t()) + bias)));
   EXPECT_TRUE(equal(input.grad(), narrow(incoming.mm(b))));
   EXPECT_TRUE(equal(weight.grad(), narrow(incoming.t().mm(a))));
+}
+
+TEST_P(DenseKernels, Bfloat16ProductsAreRoundedOnceWithBatchesOddSizesAndACutInnerDim) {
+  for (const Shape& bmkn :
+       {Shape{3, 19, 21, 23}, Shape{40, 33, 99, 35}, Shape{1, 17, 15'000, 18}}) {
+    const Array a = whole({bmkn[0], bmkn[1], bmkn[2]}, 1);
+    const Array b = whole({bmkn[0], bmkn[2], bmkn[3]}, 2);
+    EXPECT_TRUE(
+        equal(bmm(dense(a, kBFloat16), dense(b, kBFloat16)), dense(ref::matmul(a, b), kBFloat16)))
+        << trace(bmkn, kBFloat16);
+  }
 }
 
 TEST_P(DenseKernels, LinearRectifiesAndGatesAcrossBlocksAndTiles) {

@@ -53,6 +53,12 @@ TEST(Sequential, RectifiesALinearLayerButNotOneWithItsOwnForward) {
   EXPECT_TRUE(allclose(model->forward(x.to_sparse()), expected, 1e-5, 1e-6));
 }
 
+TEST(Sequential, LetsTheResultOfAReluInPlaceBeWrittenAgain) {
+  const nn::Sequential model(nn::Linear(3, 4), nn::ReLU(true));
+
+  EXPECT_NO_THROW(model->forward(randn({6, 3})).mul_(2).sum().backward());
+}
+
 TEST(Sequential, ChainsItsMembersAndNamesThemByPosition) {
   const nn::Sequential net(nn::Linear(2, 1), nn::ReLU(), ScaleImpl(),
                            nn::Functional(leaky_relu, 3));
