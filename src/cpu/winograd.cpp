@@ -20,7 +20,7 @@
 #define HWY_TARGET_INCLUDE "cpu/winograd.cpp"
 #include <hwy/foreach_target.h>
 
-#include "cpu/pack-inl.h"
+#include "cpu/block_product-inl.h"
 
 HWY_BEFORE_NAMESPACE();
 namespace lacuna::cpu::HWY_NAMESPACE {
@@ -32,8 +32,7 @@ using P = Pack<float>;
 using Floats = runtime::Scratch<float>;
 
 constexpr int64_t kPoints = 16;
-/// The block of a product that stays in registers, of which AVX2 has half as many.
-constexpr int64_t kRows = HWY_TARGET == HWY_AVX2 ? 4 : 8;
+/// How many channels are written at once.
 constexpr int64_t kColumns = 2 * P::kLanes;
 /// How many tiles are at their points at once. They stay in the second-level cache.
 constexpr int64_t kTilesAtOnce = 32;
@@ -156,39 +155,6 @@ void to_points(Images images, kernels::Span tiles, int64_t first_channel, float*
   }
 }
 
-/// A matrix whose element (i, j) is at `data[i * down + j * across]`.
-struct Strided {
-  float* data;
-  int64_t down;
-  int64_t across = 1;
-};
-
-/// result [rows, kColumns] = a [rows, depth] times b [depth, kColumns], or +=. It rounds `rows` up
-/// to a multiple of `kRows`.
-template <bool kAdds>
-HWY_NOINLINE void multiply(int64_t rows, int64_t depth, Strided a, Strided b, Strided result) {
-  for (int64_t first = 0; first < rows; first += kRows) {
-    std::array<std::array<P, 2>, kRows> sums;
-    for (auto& row : sums) row = {P(0), P(0)};
-    const float* left = a.data + first * a.down;
-    const float* right = b.data;
-    for (int64_t k = 0; k < depth; ++k, left += a.across, right += b.down) {
-      const std::array<P, 2> factors = {P::load(right), P::load(right + P::kLanes)};
-      for (int64_t i = 0; i < kRows; ++i) {
-        const P value(left[i * a.down]);
-        for (int64_t j = 0; j < 2; ++j) sums[i][j] = value.times_plus(factors[j], sums[i][j]);
-      }
-    }
-    HWY_UNROLL(8)
-    for (int64_t i = 0; i < kRows; ++i) {
-      for (int64_t j = 0; j < 2; ++j) {
-        float* to = result.data + (first + i) * result.down + j * P::kLanes;
-        (kAdds ? sums[i][j] + P::load(to) : sums[i][j]).store(to);
-      }
-    }
-  }
-}
-
 /// An array of three dims.
 struct Block {
   float* data;
@@ -272,9 +238,6 @@ bool correlate_tiles(Images from, const Points& weights, const float* bias, Imag
   std::vector<float> zeros(depth);
   std::vector<float> discarded(to.channels);
   to_points<4, from_cells>(from, tiles, 0, zeros.data(), cells);
-  // `multiply` reads a few rows past the last tile.
-  for (int64_t point = 0; point < kPoints; ++point)
-    std::fill_n(cells.at(count, 0)(point), (kTilesAtOnce - count) * depth, 0);
   std::array<std::array<float*, 4>, kTilesAtOnce> windows;
   for (int64_t i = 0; i < count; ++i) windows[i] = to.pixels<2>(tiles.begin + i, discarded.data());
 
@@ -282,8 +245,12 @@ bool correlate_tiles(Images from, const Points& weights, const float* bias, Imag
   for (int64_t first = 0; first < to.channels; first += kColumns) {
     const auto panel = weights.at(first / kColumns * depth, 0);
     for (int64_t point = 0; point < kPoints; ++point) {
-      multiply<false>(count, depth, {cells.matrix(point), depth}, {panel(point), kColumns},
-                      {products.matrix(point), kColumns});
+      multiply_block<float>({.m = count,
+                             .n = kColumns,
+                             .k = depth,
+                             .a = {cells.matrix(point), depth, 1},
+                             .b = {panel(point), kColumns},
+                             .output = {products.matrix(point), kColumns}});
     }
     for (int64_t tile = 0; tile < count; ++tile) {
       for (int64_t j = 0; j < kColumns; j += P::kLanes) {
@@ -328,10 +295,13 @@ bool sum_tiles(const Images& input, kernels::Span in, const Images& output, kern
     to_points<4, from_cells>(input, some, in.begin, zeros.data(), cells);
     to_points<2, from_windows>(output, some, out.begin, zeros.data(), windows);
     for (int64_t point = 0; point < kPoints; ++point) {
-      for (int64_t j = 0; j < written; j += kColumns) {
-        multiply<true>(read, some.end - first, {cells.matrix(point), 1, read},
-                       {windows.matrix(point) + j, written}, {sums.matrix(point) + j, written});
-      }
+      multiply_block<float>({.m = read,
+                             .n = written,
+                             .k = some.end - first,
+                             .a = {cells.matrix(point), 1, read},
+                             .b = {windows.matrix(point), written},
+                             .output = {sums.matrix(point), written},
+                             .addend = {sums.matrix(point), written}});
     }
   }
   return weight_from_points(sums, read, weight.from(in.begin, out.begin));
