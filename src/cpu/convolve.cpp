@@ -2,9 +2,7 @@
 // oneDNN. A tile rearranges its own operands, so they are in its core's cache when it needs them.
 
 #include <atomic>
-#include <map>
 #include <memory>
-#include <mutex>
 
 #include "cpu/exit_gate.h"
 #include "cpu/memory.h"
@@ -12,6 +10,8 @@
 #include "cpu/parallel.h"
 #include "cpu/segment_sum.h"
 #include "cpu/winograd.h"
+#include "kernels/elementwise.h"
+#include "kernels/gemm.h"
 #include "kernels/layers.h"
 #include "support/check.h"
 
@@ -47,9 +47,12 @@ Tile choose_tile(const Convolve& args) {
   constexpr int64_t kMinWork = 1 << 22;
   constexpr int64_t kMaxWeights = 1 << 17;
   constexpr int64_t kMinChannels = 64;
-  constexpr int64_t kEnoughTiles = 8;
+  constexpr int64_t kEnoughTiles = 16;
+  // Moving an element takes about as long as this many products, which counts if groups are small.
+  constexpr int64_t kMoveWork = 32;
   const int64_t pixels = args.height.output * args.width.output;
-  const int64_t work = pixels * weight_elements(args);
+  const int64_t work =
+      pixels * std::max(weight_elements(args), kMoveWork * (args.in_channels + args.out_channels));
   const int64_t images = std::max(ceil_div(kPixels, pixels), kMinWork / work);
   int64_t chunks = ceil_div(args.batch, images);
   int64_t slices = 1;
@@ -191,19 +194,9 @@ class Plan {
 };
 
 std::shared_ptr<const Plan> plan_for(const Convolve& args, Tile tile) {
-  // Inputs of ever new sizes must not fill the memory with code.
-  constexpr size_t kMaxPlans = 1024;
-  static std::mutex mutex;
-  static auto& plans =
-      *new std::map<std::pair<Convolve::Key, int64_t>, std::shared_ptr<const Plan>>();
-
   Convolve shape = args;
   shape.batch = tile.images;
-  const auto key = std::pair(shape.key(), tile.channels);
-  const std::lock_guard lock(mutex);
-  if (const auto found = plans.find(key); found != plans.end()) return found->second;
-  if (plans.size() == kMaxPlans) plans.clear();
-  return plans.emplace(key, std::make_shared<Plan>(args, tile)).first->second;
+  return cached_plan<Plan>(std::pair(shape.key(), tile.channels), args, tile);
 }
 
 /// False if the program has begun to exit.
@@ -250,10 +243,56 @@ bool convolve_tiles(const Convolve& args) {
   return complete;
 }
 
+/// A 1x1 convolution multiplies the weight with each image as a matrix [channels, pixels], which
+/// oneDNN would rearrange first. Each image gives a term of the weight's gradient, so it must be
+/// much larger than that.
+bool suits_gemm(const Convolve& args) {
+  const auto is_pointwise = [](const kernels::Axis& axis) {
+    return axis.kernel == 1 && axis.stride == 1 && axis.padding == 0;
+  };
+  const int64_t pixels = args.height.output * args.width.output;
+  return is_pointwise(args.height) && is_pointwise(args.width) && args.groups == 1 &&
+         !args.channels_last && !kernels::is_thin(args.in_channels, args.out_channels) &&
+         pixels * (args.in_channels + args.out_channels) >= 4 * weight_elements(args);
+}
+
+void convolve_by_gemm(const Convolve& args) {
+  using Matrix = kernels::Gemm::Matrix;
+  const int64_t in = args.in_channels;
+  const int64_t out = args.out_channels;
+  const int64_t pixels = args.height.output * args.width.output;
+  const Matrix input = {args.input, args.wanted == kWeight, pixels, in * pixels};
+  const Matrix weight = {args.weight, args.wanted == kInput, in, 0};
+  const Matrix output = {args.output, false, pixels, out * pixels};
+  if (args.wanted == kInput)
+    return gemm({kFloat32, kFloat32, args.batch, in, pixels, out, weight, output, args.input});
+  if (args.wanted == kWeight) {
+    const runtime::Scratch<float> terms(allocator(), args.batch * out * in);
+    gemm({kFloat32, kFloat32, args.batch, out, in, pixels, output, input, terms.data()});
+    return segment_sum(kFloat32, {1, args.batch, nullptr, args.batch}, out * in, terms.data(),
+                       args.weight);
+  }
+  gemm({kFloat32, kFloat32, args.batch, out, pixels, in, weight, input, args.output});
+  if (args.bias == nullptr) return;
+  const kernels::Map::Array images = {args.output, kFloat32, false, {1, pixels, out * pixels}};
+  const kernels::Map::Array bias = {const_cast<void*>(args.bias), kFloat32, false, {0, 1, 0}};
+  map({.function = kernels::Function::add,
+       .compute = kFloat32,
+       .rank = 3,
+       .input_count = 2,
+       .sizes = {pixels, out, args.batch},
+       .output = images,
+       .inputs = {images, bias}});
+}
+
 }  // namespace
 
 bool convolve(const Convolve& args) {
   if (args.dtype != kFloat32) return false;
+  if (suits_gemm(args)) {
+    convolve_by_gemm(args);
+    return true;
+  }
   try {
     return (suits_winograd(args) && winograd(args)) || convolve_tiles(args);
   } catch (const dnnl::error& error) {

@@ -306,15 +306,17 @@ TEST_P(ConvolutionTiles, AgreeWithProductsOfPatches) {
     int64_t stride;
     int64_t groups;
   };
-  // Several chunks of images with a short last one; slices of channels; groups; one image.
+  // Several chunks of images with a short last one; slices of channels; groups; one image; a
+  // 1x1 kernel, which is a matrix product.
   const std::vector<Case> cases = {{{7, 19, 30, 31}, {21, 19, 3, 2}, 1, 1},
                                    {{3, 128, 9, 8}, {256, 128, 3, 3}, 2, 1},
                                    {{5, 32, 40, 40}, {32, 8, 3, 3}, 1, 4},
-                                   {{1, 64, 17, 17}, {64, 64, 3, 3}, 1, 1}};
+                                   {{1, 64, 17, 17}, {64, 64, 3, 3}, 1, 1},
+                                   {{3, 19, 9, 11}, {35, 19, 1, 1}, 1, 1}};
   manual_seed(0);
   for (const Case& c : cases) {
     const Function convolve = [&](const Tensors& x) {
-      return conv2d(x[0], x[1], x[2], c.stride, 1, 1, c.groups);
+      return conv2d(x[0], x[1], x[2], c.stride, c.weight[2] / 2, 1, c.groups);
     };
     for (const auto& [images, weight] :
          {std::pair(kFormats[0], kFormats[0]), {kLast, kFormats[0]}, {kLast, kLast}}) {
