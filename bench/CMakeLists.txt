@@ -8,7 +8,7 @@ target_link_libraries(lacuna_bench PRIVATE lacuna::lacuna benchmark::benchmark C
 lacuna_warnings(lacuna_bench)
 
 add_executable(lacuna_bench_ops ops/main.cpp)
-target_link_libraries(lacuna_bench_ops PRIVATE lacuna::lacuna)
+target_link_libraries(lacuna_bench_ops PRIVATE lacuna::lacuna hwy::hwy)
 lacuna_warnings(lacuna_bench_ops)
 
 # The scripts in files/ load this, and so meet SciPy and NumPy in one process.

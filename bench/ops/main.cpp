@@ -1,12 +1,15 @@
-// Times the dense ops, modules and optimisers on a small and a large input. The same source builds
-// against libtorch with -DPEER.
-// usage: lacuna_bench_ops [PART_OF_NAME...]. Prints TSV: workload, library, median milliseconds.
+// Times the dense ops, modules and optimisers. The same source builds against libtorch with -DPEER,
+// and compare.py runs both.
+// usage: lacuna_bench_ops [--dtype float32|float64|float16|bfloat16] [--size N] [--no-avx512]
+//                         [REGEX]
+// N is even and at least 32. Prints TSV: workload, library, median milliseconds.
 
 #ifdef PEER
 #include <torch/torch.h>
 namespace lib = torch;
 constexpr const char* kLibrary = "libtorch";
 #else
+#include <hwy/targets.h>
 #include <lacuna/lacuna.h>
 namespace lib = lacuna;
 constexpr const char* kLibrary = "lacuna";
@@ -15,8 +18,10 @@ constexpr const char* kLibrary = "lacuna";
 #include <algorithm>
 #include <chrono>
 #include <cstdio>
+#include <exception>
 #include <functional>
-#include <span>
+#include <map>
+#include <regex>
 #include <string>
 #include <vector>
 
@@ -29,20 +34,24 @@ using lib::Tensor;
 
 /// Matrices are n by n, and vectors have n elements.
 struct Inputs {
-  std::string size;
   int64_t n;
-  Tensor x = lib::randn({n, n});
-  Tensor y = lib::randn({n, n});
+  lib::ScalarType dtype;
+  /// Four heads share them.
+  int64_t features = n / 32 * 4;
+  Tensor x = lib::randn({n, n}, dtype);
+  Tensor y = lib::randn({n, n}, dtype);
   /// Between 0 and 1.
-  Tensor unit = lib::rand({n, n}) * 0.98 + 0.01;
-  Tensor row = lib::randn({n});
-  Tensor column = lib::randn({n, 1});
+  Tensor unit = (lib::rand({n, n}) * 0.98 + 0.01).to(dtype);
+  Tensor row = lib::randn({n}, dtype);
+  Tensor column = lib::randn({n, 1}, dtype);
   /// As many elements as a matrix, in rows of four.
-  Tensor thin = lib::randn({n * n / 4, 4});
-  Tensor thin_row = lib::randn({4});
-  Tensor thin_column = lib::randn({n * n / 4, 1});
-  Tensor batch = lib::randn({n / 8, 64, n / 8});
-  Tensor images = lib::randn({n / 32, 32, n / 64 + 16, n / 64 + 16});
+  Tensor thin = lib::randn({n * n / 4, 4}, dtype);
+  Tensor thin_row = lib::randn({4}, dtype);
+  Tensor thin_column = lib::randn({n * n / 4, 1}, dtype);
+  Tensor batch = lib::randn({n / 8, 64, features}, dtype);
+  Tensor images = lib::randn({n / 32, 32, n / 64 + 16, n / 64 + 16}, dtype);
+  Tensor logits = lib::randn({n * n / 40, 40}, dtype);
+  Tensor labels = lib::randint(40, {n * n / 40}, lib::kInt64);
   Tensor mask = x > 0;
   Tensor other_mask = y > 0;
   Tensor signs = y.sign();
@@ -52,7 +61,7 @@ struct Inputs {
   Tensor half = x.to(lib::kFloat16);
   Tensor bfloat = x.to(lib::kBFloat16);
   Tensor wide = x.to(lib::kFloat64);
-  Tensor target = lib::zeros({n, n});
+  Tensor target = lib::zeros({n, n}, dtype);
 };
 
 struct Op {
@@ -154,12 +163,12 @@ const std::vector<Op> kForwardOps = {
     OP("one_hot", lib::one_hot(in.ids, in.n)),
     OP("mm float64", in.wide.mm(in.wide)),
     OP("mm bfloat16", in.bfloat.mm(in.bfloat)),
-    OP("zeros", lib::zeros({in.n, in.n})),
-    OP("eye", lib::eye(in.n)),
+    OP("zeros", lib::zeros({in.n, in.n}, in.dtype)),
+    OP("eye", lib::eye(in.n, in.dtype)),
     OP("arange", lib::arange(in.n* in.n)),
     OP("linspace", lib::linspace(0, 1, in.n* in.n)),
-    OP("rand", lib::rand({in.n, in.n})),
-    OP("randn", lib::randn({in.n, in.n})),
+    OP("rand", lib::rand({in.n, in.n}, in.dtype)),
+    OP("randn", lib::randn({in.n, in.n}, in.dtype)),
     OP("randint", lib::randint(100, {in.n, in.n})),
     OP("randperm", lib::randperm(in.n* in.n)),
     UNARY(bernoulli, unit),
@@ -258,6 +267,7 @@ const std::vector<Op> kDifferentiableOps = {
     OP("l1_loss", fn::l1_loss(in.x, in.target)),
     OP("huber_loss", fn::huber_loss(in.x, in.target)),
     OP("cross_entropy", fn::cross_entropy(in.x, in.ids)),
+    OP("cross_entropy short rows", fn::cross_entropy(in.logits, in.labels)),
     OP("nll_loss", fn::nll_loss(in.x, in.ids)),
     OP("bce", fn::binary_cross_entropy(in.unit, in.unit.detach())),
     OP("bce_with_logits", fn::binary_cross_entropy_with_logits(in.x, in.unit.detach())),
@@ -268,7 +278,7 @@ const std::vector<Op> kDifferentiableOps = {
     OP("cosine_similarity", fn::cosine_similarity(in.x, in.y)),
 };
 
-std::span<char*> name_filters;
+std::regex name_filter("");
 
 double milliseconds_of(const std::function<void()>& step, int repeats) {
   const auto start = std::chrono::steady_clock::now();
@@ -277,14 +287,17 @@ double milliseconds_of(const std::function<void()>& step, int repeats) {
   return taken.count() / repeats;
 }
 
-void report(const Inputs& in, const std::string& what, const std::function<void()>& step) {
+void report(const std::string& name, const std::function<void()>& step) {
   constexpr double kBudget = 15;
   constexpr double kShortestSample = 0.2;
-  const std::string name = in.size + " " + what;
-  const auto selects = [&](const char* part) { return name.find(part) != std::string::npos; };
-  if (!name_filters.empty() && std::ranges::none_of(name_filters, selects)) return;
+  if (!std::regex_search(name, name_filter)) return;
 
-  step();
+  try {
+    step();
+  } catch (const std::exception& error) {
+    std::fprintf(stderr, "%s cannot run %s: %.100s\n", kLibrary, name.c_str(), error.what());
+    return;
+  }
   std::vector<double> times = {milliseconds_of(step, 1)};
   const int repeats = 1 + static_cast<int>(kShortestSample / times[0]);
   double spent = times[0];
@@ -296,11 +309,10 @@ void report(const Inputs& in, const std::string& what, const std::function<void(
   std::printf("%s\t%s\t%.4g\n", name.c_str(), kLibrary, times[times.size() / 2]);
 }
 
-void report_with_backward(const Inputs& in, const std::string& what,
-                          const std::vector<Tensor>& leaves,
+void report_with_backward(const std::string& what, const std::vector<Tensor>& leaves,
                           const std::function<Tensor()>& forward) {
   Tensor grad;
-  report(in, what + " fwd+bwd", [&] {
+  report(what + " fwd+bwd", [&] {
     const Tensor result = forward();
     if (!grad.defined()) grad = lib::randn_like(result);
     result.backward(grad);
@@ -310,27 +322,29 @@ void report_with_backward(const Inputs& in, const std::string& what,
 
 void time_ops(const Inputs& in) {
   for (const auto* ops : {&kForwardOps, &kDifferentiableOps}) {
-    for (const Op& op : *ops) report(in, op.name, [&] { op.run(in); });
+    for (const Op& op : *ops) report(op.name, [&] { op.run(in); });
   }
-  const std::vector<Tensor> leaves = {in.x,    in.y,        in.unit,        in.row,   in.column,
-                                      in.thin, in.thin_row, in.thin_column, in.batch, in.images};
+  const std::vector<Tensor> leaves = {in.x,      in.y,      in.unit,     in.row,
+                                      in.column, in.thin,   in.thin_row, in.thin_column,
+                                      in.batch,  in.images, in.logits};
   for (const Tensor& leaf : leaves) leaf.requires_grad_();
   for (const Op& op : kDifferentiableOps)
-    report_with_backward(in, op.name, leaves, [&] { return op.run(in); });
+    report_with_backward(op.name, leaves, [&] { return op.run(in); });
 }
 
 template <class Module>
 void time_module(const Inputs& in, const char* name, Module module, const Tensor& input) {
+  module->to(in.dtype);
   std::vector<Tensor> leaves = module->parameters();
   if (input.requires_grad()) leaves.push_back(input);
-  report_with_backward(in, name, leaves, [&] { return module->forward(input); });
+  report_with_backward(name, leaves, [&] { return module->forward(input); });
 }
 
 /// The modules that do more than call one of the ops above.
 void time_modules(const Inputs& in) {
   const Tensor lines = in.images.detach().flatten(2).requires_grad_();
   time_module(in, "Linear", nn::Linear(in.n, in.n), in.x);
-  time_module(in, "Linear tall", nn::Linear(in.n / 8, 40), in.batch);
+  time_module(in, "Linear tall", nn::Linear(in.features, 40), in.batch);
   time_module(in, "Conv1d", nn::Conv1d(32, 32, 3), lines);
   time_module(in, "Conv2d", nn::Conv2d(32, 32, 3), in.images);
   time_module(in, "Conv2d 1x1", nn::Conv2d(32, 32, 1), in.images);
@@ -346,10 +360,11 @@ void time_modules(const Inputs& in) {
   time_module(in, "LayerNorm", nn::LayerNorm(nn::LayerNormOptions({in.n})), in.x);
   time_module(in, "EmbeddingBag", nn::EmbeddingBag(in.n, 16), in.indices);
 
-  nn::MultiheadAttention attention(in.n / 8, 4);
+  nn::MultiheadAttention attention(in.features, 4);
+  attention->to(in.dtype);
   std::vector<Tensor> leaves = attention->parameters();
   leaves.push_back(in.batch);
-  report_with_backward(in, "MultiheadAttention", leaves, [&] {
+  report_with_backward("MultiheadAttention", leaves, [&] {
     return std::get<0>(attention->forward(in.batch, in.batch, in.batch));
   });
 }
@@ -360,7 +375,7 @@ void time_optimizer(const Inputs& in, const char* name, const Options& options) 
   for (const Tensor& parameter : parameters)
     parameter.requires_grad_().mutable_grad() = lib::randn_like(parameter);
   Optimizer optimizer(parameters, options);
-  report(in, name, [&] { optimizer.step(); });
+  report(name, [&] { optimizer.step(); });
 }
 
 void time_optimizers(const Inputs& in) {
@@ -375,10 +390,28 @@ void time_optimizers(const Inputs& in) {
 }  // namespace
 
 int main(int argc, char** argv) {
-  name_filters = std::span(argv, argc).subspan(1);
-  for (const Inputs& in : {Inputs{"small", 32}, Inputs{"large", 1024}}) {
-    time_ops(in);
-    time_modules(in);
-    time_optimizers(in);
+  const std::map<std::string, lib::ScalarType> dtypes = {{"float32", lib::kFloat32},
+                                                         {"float64", lib::kFloat64},
+                                                         {"float16", lib::kFloat16},
+                                                         {"bfloat16", lib::kBFloat16}};
+  lib::ScalarType dtype = lib::kFloat32;
+  int64_t size = 1024;
+  for (int i = 1; i < argc; ++i) {
+    const std::string argument = argv[i];
+    if (argument == "--dtype" && i + 1 < argc) {
+      dtype = dtypes.at(argv[++i]);
+    } else if (argument == "--size" && i + 1 < argc) {
+      size = std::stoll(argv[++i]);
+    } else if (argument == "--no-avx512") {
+#ifndef PEER  // libtorch takes this from the environment.
+      hwy::DisableTargets(HWY_AVX3 | HWY_AVX3_DL);
+#endif
+    } else {
+      name_filter = argument;
+    }
   }
+  const Inputs in = {size, dtype};
+  time_ops(in);
+  time_modules(in);
+  time_optimizers(in);
 }
