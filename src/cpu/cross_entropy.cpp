@@ -28,17 +28,21 @@ HWY_FLATTEN void find_losses(kernels::CrossEntropy args, int64_t begin, int64_t 
   };
   const auto smoothing = static_cast<T>(args.smoothing);
 
-  // In loops of their own, the long chains of neighbouring rows overlap.
-  for (int64_t row = begin; row < end; ++row)
-    maxima[row] = strip(row).template reduce<FastMax<T>>(load).first();
-  for (int64_t row = begin; row < end; ++row) {
-    const P largest(maxima[row]);
-    totals[row] = strip(row)
-                      .template reduce<Sum<T>>([=](int64_t i, auto lanes) HWY_ATTR {
-                        return exp_nonpositive(load(i, lanes) - largest);
-                      })
-                      .first();
-  }
+  // A pack of rows shares the work of reducing lanes.
+  const auto reduce_rows = [&]<class Reducer>(Reducer, T* results, const auto& terms_of) HWY_ATTR {
+    PackArray<T> partial{};
+    for (int64_t first = begin; first < end; first += P::kLanes) {
+      const typename P::Part part(std::min(P::kLanes, end - first));
+      for (int64_t i = 0; i < part.count; ++i)
+        partial[i] = strip(first + i).template reduce_packs<Reducer>(terms_of(first + i));
+      reduce_each<Reducer, T>(partial).store(results + first, part);
+    }
+  };
+  reduce_rows(FastMax<T>(), maxima, [&](int64_t) { return load; });
+  reduce_rows(Sum<T>(), totals, [&](int64_t row) {
+    return [load, largest = maxima[row]](int64_t i, auto lanes)
+               HWY_ATTR { return exp_nonpositive(load(i, lanes) - P(largest)); };
+  });
   for_each_pack<T>(end - begin, [&](int64_t i, auto lanes) HWY_ATTR {
     math::log(P::load(totals + begin + i, lanes)).store(losses + begin + i, lanes);
   });

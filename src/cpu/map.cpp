@@ -27,14 +27,28 @@ constexpr int64_t kTransposedRows = 16;
 /// With fewer elements than this, finding a tile costs more than working on it.
 constexpr int64_t kSmallTile = 128;
 
+std::span<const Map::Array> inputs_of(const Map& args) {
+  return {args.inputs.data(), static_cast<size_t>(args.input_count)};
+}
+
+/// The dtype of the rows that the function is given: bfloat16 if that loses nothing. A number
+/// beside other inputs stays in float32.
+ScalarType row_type(const Map& args) {
+  if (args.compute != kFloat32 || args.output.dtype != kBFloat16) return args.compute;
+  const bool fits = std::ranges::all_of(inputs_of(args), [&](const Map::Array& input) {
+    return input.dtype == kBFloat16 || input.dtype == kBool ||
+           (input.on_host && args.input_count > 1);
+  });
+  return fits ? kBFloat16 : kFloat32;
+}
+
 class TileWalk {
  public:
   explicit TileWalk(const Map& args)
       : args_(args),
-        function_(args.function == Function::copy ? nullptr
-                                                  : row_function(args.function, args.compute)),
-        compute_size_(elementSize(args.compute)) {
-    size_t widest = std::max<size_t>(compute_size_, elementSize(args.output.dtype));
+        dtype_(row_type(args)),
+        function_(args.function == Function::copy ? nullptr : row_function(args.function, dtype_)) {
+    size_t widest = std::max(elementSize(dtype_), elementSize(args.output.dtype));
     bool transposed = false;
     for (int i = 0; i < args.input_count; ++i) {
       const Map::Array& input = args.inputs[i];
@@ -48,7 +62,8 @@ class TileWalk {
     if (!transposed && args.rank > 2 && args.sizes[0] * args.sizes[1] < kSmallTile &&
         args.sizes[2] > 4 * args.sizes[1])
       row_dim_ = 2;
-    const int64_t capacity = kTileBytes / widest;
+    const bool long_rows = has_long_ready_rows();
+    const int64_t capacity = long_rows ? kTaskElements / 2 : kTileBytes / widest;
     rows_ = args.rank > 1 ? args.sizes[row_dim_] : 1;
     tile_columns_ = std::min(args.sizes[0],
                              transposed ? capacity / std::min(rows_, kTransposedRows) : capacity);
@@ -58,6 +73,7 @@ class TileWalk {
       return;
     }
     tile_rows_ = std::min(rows_, capacity / tile_columns_);
+    if (long_rows) tile_rows_ = std::min(tile_rows_, kTileBytes / kRepeatedBytes);
     column_tiles_ = ceil_div(args.sizes[0], tile_columns_);
     row_tiles_ = ceil_div(rows_, tile_rows_);
     tile_count_ = column_tiles_ * row_tiles_;
@@ -79,6 +95,7 @@ class TileWalk {
   struct Stage {
     alignas(64) std::array<char, kTileBytes> bytes;
     Tile source = {};
+    ScalarType held_dtype = {};
     int64_t rows = 0;
     int64_t columns = 0;
 
@@ -86,15 +103,29 @@ class TileWalk {
     Tile hold(const Tile& tile, ScalarType dtype, int64_t tile_rows, int64_t tile_columns) {
       const Tile copy = {bytes.data(), dtype, tile_rows > 1 ? tile_columns : 0, 1};
       // A broadcast operand is the same in one tile after another.
-      if (source != tile || rows < tile_rows || columns != tile_columns) {
+      if (source != tile || held_dtype != dtype || rows < tile_rows || columns != tile_columns) {
         copy_tile(copy, tile, tile_rows, tile_columns);
         source = tile;
+        held_dtype = dtype;
         rows = tile_rows;
         columns = tile_columns;
       }
       return copy;
     }
   };
+
+  /// Whether nothing is staged but one number for each row, so that tiles may be larger.
+  bool has_long_ready_rows() const {
+    const ScalarType dtype = function_ != nullptr ? dtype_ : args_.output.dtype;
+    const auto is_ready = [dtype](const Map::Array& array) {
+      return array.dtype == dtype && array.strides[0] == 1;
+    };
+    return args_.sizes[0] >= kShortRow && is_ready(args_.output) &&
+           std::ranges::all_of(inputs_of(args_), [&](const Map::Array& input) {
+             return is_ready(input) || input.on_host ||
+                    (input.dtype == dtype && input.strides[0] == 0);
+           });
+  }
 
   Position position_of(int64_t tile) const {
     Position position;
@@ -147,7 +178,7 @@ class TileWalk {
                     std::array<Stage, kMaxInputs + 1>& stages) const {
     const bool joined = columns < kShortRow;
     const auto is_ready = [&](const Tile& tile) {
-      return tile.dtype == args_.compute && tile.is_flat(joined ? rows : 1, columns);
+      return tile.dtype == dtype_ && tile.is_flat(joined ? rows : 1, columns);
     };
 
     std::array<RowInput, kMaxInputs> inputs;
@@ -156,19 +187,20 @@ class TileWalk {
       Tile input = tile_of(args_.inputs[i], position);
       const bool repeats = input.column_stride == 0 && (!joined || input.row_stride == 0);
       if (!is_ready(input)) {
+        const ScalarType dtype = repeats ? args_.compute : dtype_;
         const bool one_row_serves = input.row_stride == 0 && (repeats || !joined);
-        input = stages[i].hold(input, args_.compute, one_row_serves ? 1 : rows,
-                               repeats ? kRepeatedBytes / compute_size_ : columns);
+        input = stages[i].hold(input, dtype, one_row_serves ? 1 : rows,
+                               repeats ? kRepeatedBytes / elementSize(dtype) : columns);
       }
       inputs[i] = {input.data, repeats};
-      row_bytes[i] = input.row_stride * compute_size_;
+      row_bytes[i] = input.row_stride * elementSize(input.dtype);
     }
 
     const Tile target = tile_of(args_.output, position);
     const Tile output =
-        is_ready(target) ? target : Tile{stages.back().bytes.data(), args_.compute, columns, 1};
+        is_ready(target) ? target : Tile{stages.back().bytes.data(), dtype_, columns, 1};
     for (int64_t row = 0; row < (joined ? 1 : rows); ++row) {
-      function_(output.data + row * output.row_stride * compute_size_, inputs.data(),
+      function_(output.data + row * output.row_stride * elementSize(dtype_), inputs.data(),
                 joined ? rows * columns : columns);
       for (int i = 0; i < args_.input_count; ++i)
         inputs[i].data = static_cast<const char*>(inputs[i].data) + row_bytes[i];
@@ -177,8 +209,8 @@ class TileWalk {
   }
 
   const Map& args_;
+  ScalarType dtype_;
   RowFunction function_;
-  int64_t compute_size_;
   /// The dim along a tile's rows: the one in which a transposed operand is contiguous, if any.
   int row_dim_ = 1;
   int64_t rows_;
@@ -189,15 +221,11 @@ class TileWalk {
   int64_t tile_count_;
 };
 
-std::span<const Map::Array> inputs_of(const Map& args) {
-  return {args.inputs.data(), static_cast<size_t>(args.input_count)};
-}
-
 /// Whether each operand is a single number, or one row that needs no staging.
 bool is_flat(const Map& args) {
+  const ScalarType dtype = row_type(args);
   const auto is_ready = [&](const Map::Array& array) {
-    return array.strides[0] == 1 &&
-           (array.dtype == args.compute || args.function == Function::copy);
+    return array.strides[0] == 1 && (array.dtype == dtype || args.function == Function::copy);
   };
   return args.rank == 1 && is_ready(args.output) &&
          std::ranges::all_of(inputs_of(args), [&](const Map::Array& input) {
@@ -217,7 +245,7 @@ void copy_flat(const Map& args) {
 }
 
 void compute_flat(const Map& args) {
-  const RowFunction function = row_function(args.function, args.compute);
+  const RowFunction function = row_function(args.function, row_type(args));
   alignas(kRepeatedBytes) std::array<std::array<char, kRepeatedBytes>, kMaxInputs> numbers;
   for (int i = 0; i < args.input_count; ++i) {
     if (args.inputs[i].strides[0] == 0)

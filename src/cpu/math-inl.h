@@ -322,14 +322,25 @@ HWY_INLINE Pack<float> in_float64(const Function& function, Packs... arguments) 
 #endif
 }
 
-/// It is expected to be exact at powers of 10, which takes more digits than the result has.
+/// It is expected to be exact at powers of 10. So the large terms are kept exact, and added last.
 template <class T>
 HWY_INLINE Pack<T> log10(Pack<T> x) {
   if constexpr (sizeof(T) == 4) {
-    return in_float64(
-        [](Pack<double> a)
-            HWY_ATTR { return log2(a) * Pack<double>(std::numbers::ln2 / std::numbers::ln10); },
-        x);
+    using P = Pack<T>;
+    constexpr double kLog2 = std::numbers::ln2 / std::numbers::ln10;
+    constexpr double kLog2Leading = 0x1.344p-2;
+    constexpr double kSlopeLeading = static_cast<float>(std::numbers::log10e);
+    const auto [near_one, whole] = near_one_and_exponent(x);
+    const P gap = near_one - P(1);
+    const P ratio = gap / (near_one + P(1));
+    const P square = ratio * ratio;
+    // log(near_one) = 2 * atanh(ratio) = gap + rest.
+    const P rest = ratio * (square * polynomial(square, 2.0 / 3, 2.0 / 5, 2.0 / 7, 2.0 / 9) - gap);
+    const P small = rest.times_plus(
+        P(std::numbers::log10e),
+        gap.times_plus(P(std::numbers::log10e - kSlopeLeading), whole * P(kLog2 - kLog2Leading)));
+    return complete_log(x,
+                        whole.times_plus(P(kLog2Leading), gap.times_plus(P(kSlopeLeading), small)));
   } else {
     return by_lane(x, x, [](T a, T) { return std::log10(a); });
   }

@@ -41,10 +41,17 @@ void scatter_panels(MoveAlongDim args, int64_t begin, int64_t end) {
   }
 }
 
+/// A narrow float only moves, so a word stands for it.
+template <class Visitor>
+auto visit_element(ScalarType dtype, const Visitor& visitor) {
+  return isReducedFloatingType(dtype) ? visitor(uint16_t())
+                                      : kernels::visit_compute(dtype, visitor);
+}
+
 }  // namespace
 
 void gather_along_dim(const MoveAlongDim& args) {
-  const auto gather = kernels::visit_compute(args.dtype, [&]<class T>(T) {
+  const auto gather = visit_element(args.dtype, [&]<class T>(T) {
     return args.width == 1 ? gather_rows<T, true> : gather_rows<T, false>;
   });
   for_each_range(args.groups * args.length, kTaskElements / 2 / args.width,
@@ -52,7 +59,7 @@ void gather_along_dim(const MoveAlongDim& args) {
 }
 
 void scatter_along_dim(const MoveAlongDim& args) {
-  const auto scatter = kernels::visit_compute(args.dtype, [&]<class T>(T) {
+  const auto scatter = visit_element(args.dtype, [&]<class T>(T) {
     if (args.width == 1)
       return args.accumulate ? scatter_panels<T, true, true> : scatter_panels<T, true, false>;
     return args.accumulate ? scatter_panels<T, false, true> : scatter_panels<T, false, false>;

@@ -29,8 +29,11 @@ using kernels::NormalizeBackward;
 /// stretch of one channel.
 enum class Walk : uint8_t { Row, Channels, Stretch };
 
-template <class T, Walk kWalk, class Lanes>
+// `S` is the type that elements are stored in, and `T` the one that they are computed in.
+
+template <class S, Walk kWalk, class Lanes>
 struct Place {
+  using T = Computed<S>;
   using P = Pack<T>;
 
   int64_t row;
@@ -39,7 +42,7 @@ struct Place {
   Lanes lanes;
 
   HWY_INLINE P element(const void* array) const {
-    return P::load(static_cast<const T*>(array) + index, lanes);
+    return P::load(static_cast<const S*>(array) + index, lanes);
   }
   HWY_INLINE P channel(const void* array) const {
     const T* first = static_cast<const T*>(array) + first_channel;
@@ -51,8 +54,9 @@ struct Place {
 };
 
 /// Consecutive elements: a row or, for `Walk::Stretch`, one channel of a row.
-template <class T, Walk kWalk>
+template <class S, Walk kWalk>
 struct Line {
+  using T = Computed<S>;
   using P = Pack<T>;
 
   HWY_INLINE Line(const Normalize& args, int64_t line_row, int64_t line_channel = 0)
@@ -62,14 +66,14 @@ struct Line {
         count(kWalk == Walk::Stretch ? args.length : args.channels) {}
 
   template <class Lanes>
-  HWY_INLINE Place<T, kWalk, Lanes> at(int64_t i, Lanes lanes) const {
+  HWY_INLINE Place<S, kWalk, Lanes> at(int64_t i, Lanes lanes) const {
     return {row, kWalk == Walk::Stretch ? channel : i, first + i, lanes};
   }
 
   template <class Value>
   HWY_INLINE void write(void* output, const Value& value) const {
     for_each_pack<T>(count, [&](int64_t i, auto lanes) HWY_ATTR {
-      value(at(i, lanes)).store(static_cast<T*>(output) + first + i, lanes);
+      value(at(i, lanes)).store(static_cast<S*>(output) + first + i, lanes);
     });
   }
 
@@ -130,24 +134,25 @@ struct Tiles {
 
 // The functions on tiles take copies, which stay in registers across stores.
 
-template <class T, Walk kWalk, class Value>
+template <class S, Walk kWalk, class Value>
 void write_tile(Normalize args, Tile tile, Value value) {
   const int64_t end = kWalk == Walk::Stretch ? tile.channels.end : 1;
   for (int64_t row = tile.rows.begin; row < tile.rows.end; ++row) {
     for (int64_t channel = tile.channels.begin; channel < end; ++channel)
-      Line<T, kWalk>(args, row, channel).write(args.output, value);
+      Line<S, kWalk>(args, row, channel).write(args.output, value);
   }
 }
 
 /// Writes the tile's channels of `sums` [terms, channels].
-template <class T, Walk kWalk, size_t kTerms, class Terms>
-void sum_tile(Normalize args, Tile tile, Terms terms, T* sums) {
+template <class S, Walk kWalk, size_t kTerms, class Terms>
+void sum_tile(Normalize args, Tile tile, Terms terms, Computed<S>* sums) {
+  using T = Computed<S>;
   using P = Pack<T>;
   if constexpr (kWalk == Walk::Stretch) {
     for (int64_t channel = tile.channels.begin; channel < tile.channels.end; ++channel) {
       std::array<double, kTerms> totals{};
       for (int64_t row = tile.rows.begin; row < tile.rows.end; ++row) {
-        const auto next = Line<T, kWalk>(args, row, channel).template sum<kTerms>(terms);
+        const auto next = Line<S, kWalk>(args, row, channel).template sum<kTerms>(terms);
         for (size_t k = 0; k < kTerms; ++k) totals[k] += next[k];
       }
       for (size_t k = 0; k < kTerms; ++k) sums[k * args.channels + channel] = totals[k];
@@ -161,7 +166,7 @@ void sum_tile(Normalize args, Tile tile, Terms terms, T* sums) {
         std::array<P, kTerms> totals;
         totals.fill(P(0));
         for (int64_t row = first; row < last; ++row) {
-          const std::array<P, kTerms> next = terms(Line<T, kWalk>(args, row).at(channel, lanes));
+          const std::array<P, kTerms> next = terms(Line<S, kWalk>(args, row).at(channel, lanes));
           for (size_t k = 0; k < kTerms; ++k) totals[k] = totals[k] + next[k];
         }
         for (size_t k = 0; k < kTerms; ++k) {
@@ -175,15 +180,16 @@ void sum_tile(Normalize args, Tile tile, Terms terms, T* sums) {
 
 /// Sets each of `results` to its term's sums over the channels, over `divisor`. `also` runs on each
 /// tile while it is in the cache.
-template <class T, Walk kWalk, size_t kTerms, class Terms>
+template <class S, Walk kWalk, size_t kTerms, class Terms>
 void sum_channels(const Normalize& args, const Terms& terms, std::array<void*, kTerms> results,
                   int64_t divisor, FunctionRef<void(const Tile&)> also) {
+  using T = Computed<S>;
   const Tiles tiles(args);
   const int64_t width = kTerms * args.channels;
   const runtime::Scratch<T> sums(allocator(), (tiles.bands + 1) * width);
   tiles.for_each([&](const Tile& tile) HWY_ATTR {
     also(tile);
-    sum_tile<T, kWalk, kTerms>(args, tile, terms, sums.data() + tile.band * width);
+    sum_tile<S, kWalk, kTerms>(args, tile, terms, sums.data() + tile.band * width);
   });
   T* totals = sums.data() + tiles.bands * width;
   segment_sum(args.dtype, {1, tiles.bands, nullptr, tiles.bands}, width, sums.data(), totals);
@@ -195,8 +201,9 @@ void sum_channels(const Normalize& args, const Terms& terms, std::array<void*, k
 
 constexpr auto kNothingMore = [](const Tile&) {};
 
-template <class T, Walk kWalk>
+template <class S, Walk kWalk>
 void forward(const Normalize& args) {
+  using T = Computed<S>;
   const auto value = [args](const auto& at) HWY_ATTR { return std::array{at.element(args.input)}; };
   const auto square = [args](const auto& at) HWY_ATTR {
     const Pack<T> deviation = formulas::deviation(args, at);
@@ -207,8 +214,8 @@ void forward(const Normalize& args) {
   if constexpr (kWalk == Walk::Channels || kWalk == Walk::Stretch) {
     if (args.statistics == Normalize::Statistics::OfChannels) {
       const int64_t count = args.rows * args.length;
-      sum_channels<T, kWalk, 1>(args, value, {args.mean}, count, kNothingMore);
-      sum_channels<T, kWalk, 1>(args, square, {args.variance}, count, kNothingMore);
+      sum_channels<S, kWalk, 1>(args, value, {args.mean}, count, kNothingMore);
+      sum_channels<S, kWalk, 1>(args, square, {args.variance}, count, kNothingMore);
     }
     for (int64_t channel = 0; channel < args.channels; ++channel)
       formulas::set_scale<T>(args, channel);
@@ -219,7 +226,7 @@ void forward(const Normalize& args) {
       const auto set_means = [&](void* means, const auto& terms) HWY_ATTR {
         for (int64_t row = tile.rows.begin; row < tile.rows.end; ++row) {
           static_cast<T*>(means)[row] =
-              Line<T, kWalk>(args, row).template sum<1>(terms)[0] / args.channels;
+              Line<S, kWalk>(args, row).template sum<1>(terms)[0] / args.channels;
         }
       };
       set_means(args.mean, value);
@@ -227,15 +234,16 @@ void forward(const Normalize& args) {
       for (int64_t row = tile.rows.begin; row < tile.rows.end; ++row)
         formulas::set_scale<T>(args, row);
     }
-    write_tile<T, kWalk>(args, tile, output);
+    write_tile<S, kWalk>(args, tile, output);
   });
 }
 
-template <class T>
+template <class S>
 void write_row_gradients(NormalizeBackward args, kernels::Span rows) {
+  using T = Computed<S>;
   const double share = 1.0 / args.forward.channels;
   for (int64_t row = rows.begin; row < rows.end; ++row) {
-    const Line<T, Walk::Row> line(args.forward, row);
+    const Line<S, Walk::Row> line(args.forward, row);
     const auto sums = line.template sum<2>(
         [&](const auto& at) HWY_ATTR { return formulas::weighted_terms(args, at); });
     const std::array means = {Pack<T>(sums[0] * share), Pack<T>(sums[1] * share)};
@@ -244,34 +252,35 @@ void write_row_gradients(NormalizeBackward args, kernels::Span rows) {
   }
 }
 
-template <class T, Walk kWalk>
+template <class S, Walk kWalk>
 void backward(const NormalizeBackward& args) {
-  sum_channels<T, kWalk, 2>(
+  sum_channels<S, kWalk, 2>(
       args.forward, [args](const auto& at) HWY_ATTR { return formulas::parameter_terms(args, at); },
       {args.bias_grad, args.weight_grad}, 1,
       [&](const Tile& tile) HWY_ATTR {
-        if constexpr (kWalk == Walk::Row) write_row_gradients<T>(args, tile.rows);
+        if constexpr (kWalk == Walk::Row) write_row_gradients<S>(args, tile.rows);
       });
   if constexpr (kWalk != Walk::Row) {
+    using T = Computed<S>;
     const T share = T(1) / (args.forward.rows * args.forward.length);
     Tiles(args.forward).for_each([&](const Tile& tile) HWY_ATTR {
-      write_tile<T, kWalk>(args.forward, tile, [args, share](const auto& at) HWY_ATTR {
+      write_tile<S, kWalk>(args.forward, tile, [args, share](const auto& at) HWY_ATTR {
         return formulas::input_gradient_by_channel(args, at, Pack<T>(share));
       });
     });
   }
 }
 
-/// Calls `run.operator()<T, kWalk>()`.
+/// Calls `run.operator()<S, kWalk>()`.
 template <class Run>
 void choose_walk(const Normalize& args, const Run& run) {
-  kernels::visit_floating(args.dtype, [&]<class T>(T) {
+  kernels::visit_any_floating(args.storage, [&]<class S>(S) {
     if (args.statistics == Normalize::Statistics::OfRows) {
-      run.template operator()<T, Walk::Row>();
+      run.template operator()<S, Walk::Row>();
     } else if (args.length == 1) {
-      run.template operator()<T, Walk::Channels>();
+      run.template operator()<S, Walk::Channels>();
     } else {
-      run.template operator()<T, Walk::Stretch>();
+      run.template operator()<S, Walk::Stretch>();
     }
   });
 }
@@ -279,11 +288,11 @@ void choose_walk(const Normalize& args, const Run& run) {
 }  // namespace
 
 void run_normalize(const Normalize& args) {
-  choose_walk(args, [&]<class T, Walk kWalk>() { forward<T, kWalk>(args); });
+  choose_walk(args, [&]<class S, Walk kWalk>() { forward<S, kWalk>(args); });
 }
 
 void run_normalize_backward(const NormalizeBackward& args) {
-  choose_walk(args.forward, [&]<class T, Walk kWalk>() { backward<T, kWalk>(args); });
+  choose_walk(args.forward, [&]<class S, Walk kWalk>() { backward<S, kWalk>(args); });
 }
 
 }  // namespace lacuna::cpu::HWY_NAMESPACE

@@ -108,6 +108,26 @@ struct Pack {
     store_words(narrowed<Narrow>(), reinterpret_cast<uint16_t*>(to), lanes);
   }
 
+  /// The floats that storing as `Narrow` and loading again would give.
+  template <NarrowFloat Narrow>
+  HWY_INLINE Pack rounded_as() const {
+    if constexpr (std::is_same_v<Narrow, BFloat16>) {
+      return hn::BitCast(Tag(), hn::And(rounded_to_upper_half(), hn::Set(Bits(), 0xffff0000U)));
+    } else {
+      std::array<Narrow, kLanes> lanes;
+      store(lanes.data());
+      return load(lanes.data());
+    }
+  }
+
+  /// Words whose upper halves are the nearest bfloat16s. Their lower halves mean nothing.
+  HWY_INLINE auto rounded_to_upper_half() const {
+    const auto bits = hn::BitCast(Bits(), raw);
+    const auto odd = hn::And(hn::ShiftRight<16>(bits), hn::Set(Bits(), 1));
+    return hn::IfThenElse(hn::RebindMask(Bits(), hn::IsNaN(raw)), hn::Set(Bits(), 0x7fc00000),
+                          hn::Add(hn::Add(bits, hn::Set(Bits(), 0x7fff)), odd));
+  }
+
   /// This pack in the given lanes, and `other` in the rest.
   HWY_INLINE Pack only(Whole, Pack /*other*/) const { return *this; }
   HWY_INLINE Pack only(const Part& part, Pack other) const {
@@ -144,11 +164,7 @@ struct Pack {
   template <NarrowFloat Narrow>
   HWY_INLINE auto narrowed() const {
     if constexpr (std::is_same_v<Narrow, BFloat16>) {
-      const auto bits = hn::BitCast(Bits(), raw);
-      const auto odd = hn::And(hn::ShiftRight<16>(bits), hn::Set(Bits(), 1));
-      const auto rounded = hn::ShiftRight<16>(hn::Add(hn::Add(bits, hn::Set(Bits(), 0x7fff)), odd));
-      const auto is_nan = hn::RebindMask(Bits(), hn::IsNaN(raw));
-      return hn::TruncateTo(Words(), hn::IfThenElse(is_nan, hn::Set(Bits(), 0x7fc0), rounded));
+      return hn::TruncateTo(Words(), hn::ShiftRight<16>(rounded_to_upper_half()));
     } else if constexpr (kConvertsHalves) {
       return hn::BitCast(Words(), hn::DemoteTo(hn::Rebind<hwy::float16_t, Tag>(), raw));
     } else {
@@ -179,7 +195,7 @@ struct Pack {
                             hn::Set(Words(), last), words);
     } else {
       std::array<uint16_t, kLanes> words{};
-      std::memcpy(words.data(), from, part.count * sizeof(uint16_t));
+      std::memcpy(words.data(), from, std::min<size_t>(part.count, kLanes) * sizeof(uint16_t));
       return load_words(words.data(), Whole());
     }
   }
@@ -200,7 +216,7 @@ struct Pack {
       std::memcpy(to + part.count - 1, &lanes[part.count - 1], sizeof(uint16_t));
     } else {
       store_words(words, lanes.data(), Whole());
-      std::memcpy(to, lanes.data(), part.count * sizeof(uint16_t));
+      std::memcpy(to, lanes.data(), std::min<size_t>(part.count, kLanes) * sizeof(uint16_t));
     }
   }
 };

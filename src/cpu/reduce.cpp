@@ -1,5 +1,8 @@
 // Sums and extremes over segments, and the positions of the extremes.
 
+#include <functional>
+#include <numeric>
+
 #include "cpu/parallel.h"
 #include "kernels/reductions.h"
 
@@ -21,39 +24,48 @@ constexpr int64_t kRowsAtOnce = 8;
 
 // What is reduced. Each of these moves like a pointer, and loads a pack of terms.
 
-template <class T>
+template <class Storage>
 struct Stored {
   HWY_INLINE Stored operator+(int64_t count) const { return {data + count}; }
-  HWY_INLINE Pack<T> operator()(int64_t i, auto lanes) const {
-    return Pack<T>::load(data + i, lanes);
+  HWY_INLINE auto operator()(int64_t i, auto lanes) const {
+    return Pack<Computed<Storage>>::load(data + i, lanes);
   }
-  const T* data;
+  const Storage* data;
 };
 
-template <class T>
+template <class Storage>
 struct Products {
   HWY_INLINE Products operator+(int64_t count) const { return {a + count, b + count}; }
-  HWY_INLINE Pack<T> operator()(int64_t i, auto lanes) const { return a(i, lanes) * b(i, lanes); }
-  Stored<T> a;
-  Stored<T> b;
+  HWY_INLINE auto operator()(int64_t i, auto lanes) const { return a(i, lanes) * b(i, lanes); }
+  Stored<Storage> a;
+  Stored<Storage> b;
 };
 
-/// A bfloat16 is the upper half of a float32.
-struct Widened {
-  using P = Pack<float>;
+/// Narrower floats, as float64.
+template <class Storage>
+struct Doubled {
+  using Wide = Pack<double>;
+  using Floats = Pack<float, 1>;
 
-  HWY_INLINE Widened operator+(int64_t count) const { return {data + count}; }
-  HWY_INLINE P operator()(int64_t i, P::Whole) const {
-    const auto halves = hn::LoadU(hn::Rebind<uint16_t, P::Tag>(), data + i);
-    return hn::BitCast(P::Tag(),
-                       hn::ShiftLeft<16>(hn::PromoteTo(hn::RebindToUnsigned<P::Tag>(), halves)));
+  HWY_INLINE Doubled operator+(int64_t count) const { return {data + count}; }
+  HWY_INLINE Wide operator()(int64_t i, Wide::Whole) const {
+    return hn::PromoteTo(Wide::Tag(), Floats::load(data + i).raw);
   }
-  HWY_INLINE P operator()(int64_t i, const P::Part& part) const {
-    std::array<uint16_t, P::kLanes> lanes{};
-    std::copy_n(data + i, part.count, lanes.data());
-    return Widened{lanes.data()}(0, P::Whole());
+  HWY_INLINE Wide operator()(int64_t i, const Wide::Part& part) const {
+    return hn::PromoteTo(Wide::Tag(), Floats::load(data + i, Floats::Part(part.count)).raw);
   }
-  const uint16_t* data;
+  const Storage* data;
+};
+
+struct Product {
+  using P = Pack<double>;
+
+  static HWY_INLINE P identity() { return P(1); }
+  static HWY_INLINE P join(P a, P b) { return a * b; }
+  static HWY_INLINE P join_lanes(P a) {
+    const auto lanes = lanes_of(a);
+    return P(std::reduce(lanes.begin(), lanes.end(), 1.0, std::multiplies()));
+  }
 };
 
 template <class T, class Reducer, class Terms>
@@ -169,9 +181,10 @@ void reduce_segments(const SegmentedOutput& args, Terms terms) {
   });
 }
 
-template <class T>
-void reduce_type(const kernels::SegmentReduce& args) {
-  const Stored<T> terms = {static_cast<const T*>(args.input)};
+template <class Storage, class Args>
+void reduce_type(const Args& args) {
+  using T = Computed<Storage>;
+  const Stored<Storage> terms = {static_cast<const Storage*>(args.input)};
   switch (args.reduction) {
     case kernels::ReduceKind::Sum:
       return reduce_segments<T, Sum<T>>(args, terms);
@@ -180,6 +193,13 @@ void reduce_type(const kernels::SegmentReduce& args) {
     case kernels::ReduceKind::Min:
       return reduce_segments<T, Extreme<T, false>>(args, terms);
   }
+}
+
+template <class Storage>
+void sum_products(const kernels::FusedSegmentReduce& args) {
+  using T = Computed<Storage>;
+  reduce_segments<T, Sum<T>>(args, Products<Storage>{{static_cast<const Storage*>(args.input)},
+                                                     {static_cast<const Storage*>(args.factors)}});
 }
 
 template <class T>
@@ -222,13 +242,16 @@ void run_reduce(const kernels::SegmentReduce& args) {
   kernels::visit_floating(args.dtype, [&]<class T>(T) { reduce_type<T>(args); });
 }
 
-void run_fused_sum(const kernels::FusedSegmentSum& args) {
-  if (args.factors == nullptr)
-    return reduce_segments<float, Sum<float>>(args,
-                                              Widened{static_cast<const uint16_t*>(args.input)});
-  kernels::visit_floating(args.dtype, [&]<class T>(T) {
-    reduce_segments<T, Sum<T>>(args, Products<T>{{static_cast<const T*>(args.input)},
-                                                 {static_cast<const T*>(args.factors)}});
+void run_fused_reduce(const kernels::FusedSegmentReduce& args) {
+  if (args.factors == nullptr) return reduce_type<BFloat16>(args);
+  if (args.storage == kBFloat16) return sum_products<BFloat16>(args);
+  kernels::visit_floating(args.dtype, [&]<class T>(T) { sum_products<T>(args); });
+}
+
+void run_product(const kernels::SegmentProduct& args) {
+  kernels::visit_any_floating(args.storage, [&]<class T>(T) {
+    using Terms = std::conditional_t<std::is_same_v<T, double>, Stored<T>, Doubled<T>>;
+    reduce_segments<double, Product>(args, Terms{static_cast<const T*>(args.input)});
   });
 }
 
@@ -247,20 +270,23 @@ HWY_AFTER_NAMESPACE();
 namespace lacuna::cpu {
 
 HWY_EXPORT(run_reduce);
-HWY_EXPORT(run_fused_sum);
+HWY_EXPORT(run_fused_reduce);
+HWY_EXPORT(run_product);
 HWY_EXPORT(run_arg_reduce);
 
 void segment_reduce(const kernels::SegmentReduce& args) { HWY_DYNAMIC_DISPATCH(run_reduce)(args); }
 void arg_reduce(const kernels::ArgReduce& args) { HWY_DYNAMIC_DISPATCH(run_arg_reduce)(args); }
 
-bool fused_segment_sum(const kernels::FusedSegmentSum& args) {
-  // A part of a pack is slow to widen, so lines must be long.
-  constexpr int64_t kLongLine = 128;
-  const int64_t line = args.width > 1 ? args.width : args.segments.length;
-  const bool suits = args.factors != nullptr
-                         ? args.storage == args.dtype
-                         : args.storage == kBFloat16 && args.dtype == kFloat32 && line >= kLongLine;
-  if (suits) HWY_DYNAMIC_DISPATCH(run_fused_sum)(args);
+void segment_product(const kernels::SegmentProduct& args) {
+  HWY_DYNAMIC_DISPATCH(run_product)(args);
+}
+
+bool fused_segment_reduce(const kernels::FusedSegmentReduce& args) {
+  const bool widens = args.storage == kBFloat16 && args.dtype == kFloat32;
+  const bool suits = args.factors == nullptr ? widens
+                                             : args.reduction == kernels::ReduceKind::Sum &&
+                                                   (widens || args.storage == args.dtype);
+  if (suits) HWY_DYNAMIC_DISPATCH(run_fused_reduce)(args);
   return suits;
 }
 

@@ -16,10 +16,11 @@ struct RowInput {
   bool repeats;
 };
 
-/// Applies an elementwise function to contiguous arrays of its compute type.
+/// Applies an elementwise function to contiguous arrays of one dtype. That is its compute type, or
+/// else bfloat16, which it computes in float32. An input that repeats has the compute type.
 using RowFunction = void (*)(void* output, const RowInput* inputs, int64_t count);
 
-RowFunction row_function(kernels::Function function, ScalarType compute);
+RowFunction row_function(kernels::Function function, ScalarType dtype);
 
 /// Whether the lowest byte of an integer result follows from the lowest bytes of the inputs.
 constexpr bool is_modular(kernels::Function function) {

@@ -16,14 +16,14 @@ namespace {
 
 constexpr int64_t kPanelColumns = 1024;
 
-/// The compiler vectorises across columns. `kColumns` is their number, or 0 for any.
-template <class T, int64_t kColumns>
+template <class T>
+using Total = std::conditional_t<std::is_integral_v<T>, T, double>;
+
+/// The compiler vectorises across columns.
+template <class T>
 void scan_panel(const T* HWY_RESTRICT input, T* HWY_RESTRICT output, int64_t length, int64_t step,
                 int64_t columns) {
-  if (kColumns != 0) columns = kColumns;
-  std::array<std::conditional_t<std::is_integral_v<T>, T, double>,
-             kColumns != 0 ? kColumns : kPanelColumns>
-      totals;
+  std::array<Total<T>, kPanelColumns> totals;
   std::fill_n(totals.begin(), columns, 0);
   for (int64_t i = 0; i < length; ++i) {
     for (int64_t j = 0; j < columns; ++j)
@@ -31,10 +31,39 @@ void scan_panel(const T* HWY_RESTRICT input, T* HWY_RESTRICT output, int64_t len
   }
 }
 
+/// Each addition of a line waits for the one before, so `kLines` of them are summed side by side.
+template <class T, int64_t kLines>
+void scan_lines(const T* input, T* output, int64_t length, int64_t step) {
+  std::array<Total<T>, kLines> totals{};
+  for (int64_t i = 0; i < length; ++i) {
+#pragma GCC unroll 4
+    for (int64_t line = 0; line < kLines; ++line) {
+      const int64_t at = line * length + i * step;
+      output[at] = static_cast<T>(totals[line] += input[at]);
+    }
+  }
+}
+
+template <class T>
+void scan_vectors(const kernels::Scan& args) {
+  constexpr int64_t kAtOnce = 4;
+  const int64_t step = args.reverse ? -1 : 1;
+  for_each_range(args.count, kTaskElements / args.length, [&](int64_t line, int64_t end) {
+    while (line < end) {
+      const int64_t start = line * args.length + (args.reverse ? args.length - 1 : 0);
+      const bool several = line + kAtOnce <= end;
+      (several ? scan_lines<T, kAtOnce>
+               : scan_lines<T, 1>)(static_cast<const T*>(args.input) + start,
+                                   static_cast<T*>(args.output) + start, args.length, step);
+      line += several ? kAtOnce : 1;
+    }
+  });
+}
+
 template <class T>
 void scan_type(const kernels::Scan& args) {
+  if (args.width == 1) return scan_vectors<T>(args);
   const int64_t panels = kernels::ceil_div(args.width, kPanelColumns);
-  const auto scan = args.width == 1 ? scan_panel<T, 1> : scan_panel<T, 0>;
   for_each_range(
       args.count * panels, kTaskElements / (args.length * std::min(args.width, kPanelColumns)),
       [&](int64_t begin, int64_t end) {
@@ -43,9 +72,10 @@ void scan_type(const kernels::Scan& args) {
           const int64_t start =
               (panel / panels * args.length + (args.reverse ? args.length - 1 : 0)) * args.width +
               column;
-          scan(static_cast<const T*>(args.input) + start, static_cast<T*>(args.output) + start,
-               args.length, args.reverse ? -args.width : args.width,
-               std::min(kPanelColumns, args.width - column));
+          scan_panel(static_cast<const T*>(args.input) + start,
+                     static_cast<T*>(args.output) + start, args.length,
+                     args.reverse ? -args.width : args.width,
+                     std::min(kPanelColumns, args.width - column));
         }
       });
 }

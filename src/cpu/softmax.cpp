@@ -3,7 +3,6 @@
 #include "kernels/softmax.h"
 #include "cpu/memory.h"
 #include "cpu/parallel.h"
-#include "cpu/tile.h"
 
 #undef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "cpu/softmax.cpp"
@@ -217,64 +216,106 @@ HWY_FLATTEN void run_on_columns(Pass pass, kernels::SegmentBounds segments, int6
 /// Columns that are copied together.
 constexpr int64_t kPanelColumns = 64;
 
-/// A long walk down a wide array touches a new page at each step, and few sets of the cache.
-/// Walking a narrow copy several times costs less.
+/// The dtypes of a pass's first input and of its output. Any other array has the compute type.
+struct ArrayTypes {
+  ScalarType input;
+  ScalarType output;
+};
+
+template <class To, class From>
+void copy_rows(To* to, int64_t to_stride, const From* from, int64_t from_stride, int64_t rows,
+               int64_t columns) {
+  // The hardware does not foresee rows that lie pages apart.
+  constexpr int64_t kRowsAhead = 8;
+  for (int64_t row = 0; row < rows; ++row, to += to_stride, from += from_stride) {
+    const int64_t ahead = row + kRowsAhead < rows ? kRowsAhead : 0;
+    for_each_pack<Computed<To>>(columns, [=](int64_t i, auto lanes) HWY_ATTR {
+      __builtin_prefetch(from + ahead * from_stride + i);
+      __builtin_prefetch(to + ahead * to_stride + i, 1);
+      Pack<Computed<To>>::load(from + i, lanes).store(to + i, lanes);
+    });
+  }
+}
+
+/// Calls `visit(pointer)` with `array` as the type that it has, which is `T` or narrow.
+template <class T, class Visit>
+void visit_array(const T* array, ScalarType dtype, const Visit& visit) {
+  kernels::visit_any_floating(dtype, [&]<class S>(S) {
+    if constexpr (std::is_same_v<Computed<S>, T>)
+      visit(reinterpret_cast<S*>(const_cast<T*>(array)));
+  });
+}
+
+/// Works on copies in the cache, which have the compute type. They also pay for a long walk down a
+/// wide array, which touches a new page at each step, and few sets of the cache.
 template <class T, class Pass>
-void run_on_copies(Pass pass, kernels::SegmentBounds segments, int64_t width, Block block) {
+void run_on_copies(Pass pass, ArrayTypes types, int64_t length, int64_t width, Block block) {
   const auto arrays = pass.arrays();
-  const int64_t inputs = std::ssize(arrays) - 1;
-  const int64_t rows = segments.length;
-  const int64_t area = rows * kPanelColumns;
-  const runtime::Scratch<T> copies(allocator(), inputs * area);
+  constexpr size_t kInputs = std::tuple_size_v<decltype(arrays)> - 1;
+  const int64_t segments = block.last_segment - block.first_segment;
+  const int64_t rows = segments * length;
+  const int64_t area = rows * std::min(width, kPanelColumns);
+  const runtime::Scratch<T> copies(allocator(), kInputs * area);
   pass.move_to(copies.data(), area);
-  const auto tile = [](const T* data, int64_t stride) -> Tile {
-    return {reinterpret_cast<char*>(const_cast<T*>(data)), sizeof(T) == 4 ? kFloat32 : kFloat64,
-            stride, 1};
-  };
-  for (int64_t segment = block.first_segment; segment < block.last_segment; ++segment) {
-    for (int64_t column = block.first_column; column < block.last_column; column += kPanelColumns) {
-      const int64_t columns = std::min(kPanelColumns, block.last_column - column);
-      const int64_t corner = segment * rows * width + column;
-      for (int64_t i = 0; i < inputs; ++i)
-        copy_tile(tile(copies.data() + i * area, columns), tile(arrays[i] + corner, width), rows,
-                  columns);
-      run_on_columns<T>(pass, {1, rows, nullptr, rows}, columns, {0, 1, 0, columns});
-      copy_tile(tile(arrays.back() + corner, width), tile(copies.data(), columns), rows, columns);
+  for (int64_t column = block.first_column; column < block.last_column; column += kPanelColumns) {
+    const int64_t columns = std::min(kPanelColumns, block.last_column - column);
+    const int64_t corner = block.first_segment * length * width + column;
+    // Whole rows follow each other, and so move as one.
+    const int64_t runs = columns == width ? 1 : rows;
+    const int64_t run = rows * columns / runs;
+    for (size_t i = 0; i < kInputs; ++i) {
+      visit_array(arrays[i], i == 0 ? types.input : kernels::compute_type(types.input),
+                  [&](const auto* input) {
+                    copy_rows(copies.data() + i * area, run, input + corner, width, runs, run);
+                  });
     }
+    (columns == 1 ? run_on_vector<T, Pass>
+                  : run_on_columns<T, Pass>)(pass, {segments, rows, nullptr, length}, columns,
+                                             {0, segments, 0, columns});
+    visit_array(arrays.back(), types.output, [&](auto* output) {
+      copy_rows(output + corner, width, copies.data(), run, runs, run);
+    });
   }
 }
 
 template <class T, class Pass>
-void run_pass(const Pass& pass, const kernels::SegmentBounds& segments, int64_t width) {
+void run_pass(const Pass& pass, ArrayTypes types, const kernels::SegmentBounds& segments,
+              int64_t width) {
   // An exponential costs several times a plain pass over the element.
   constexpr int64_t kGrain = kTaskElements / 4;
-  const bool copies =
-      segments.offsets == nullptr && segments.length >= kPanelColumns && width >= 4 * kPanelColumns;
-  const auto run = width == 1 ? run_on_vector<T, Pass>
-                   : copies   ? run_on_copies<T, Pass>
-                              : run_on_columns<T, Pass>;
+  const bool copies = isReducedFloatingType(types.input) || isReducedFloatingType(types.output) ||
+                      (segments.offsets == nullptr && segments.length >= kPanelColumns &&
+                       width >= 4 * kPanelColumns);
+  const auto run = width == 1 ? run_on_vector<T, Pass> : run_on_columns<T, Pass>;
   const int64_t unit = copies ? kPanelColumns : Pack<T>::kLanes;
   const int64_t units_per_task =
       kernels::ceil_div(kGrain, (segments.rows / segments.count + 1) * unit);
   for_each_range(width, units_per_task * unit, [&](int64_t begin, int64_t end) {
     for_each_segment_run(segments, kGrain / (end - begin), [&](int64_t first, int64_t last) {
-      if (first < last) run(pass, segments, width, {first, last, begin, end});
+      if (first == last) return;
+      const Block block = {first, last, begin, end};
+      if (copies) return run_on_copies<T>(pass, types, segments.length, width, block);
+      run(pass, segments, width, block);
     });
   });
 }
 
 template <template <class, bool> class Pass, class Args>
-void dispatch(const Args& args) {
+void dispatch(const Args& args, ArrayTypes types) {
   kernels::visit_floating(args.dtype, [&]<class T>(T) {
-    if (args.log) return run_pass<T>(Pass<T, true>(args), args.segments, args.width);
-    run_pass<T>(Pass<T, false>(args), args.segments, args.width);
+    if (args.log) return run_pass<T>(Pass<T, true>(args), types, args.segments, args.width);
+    run_pass<T>(Pass<T, false>(args), types, args.segments, args.width);
   });
 }
 
 }  // namespace
 
-void run_softmax(const kernels::SegmentSoftmax& args) { dispatch<Forward>(args); }
-void run_softmax_backward(const kernels::SegmentSoftmaxBackward& args) { dispatch<Backward>(args); }
+void run_softmax(const kernels::SegmentSoftmax& args) {
+  dispatch<Forward>(args, {args.input_dtype, args.output_dtype});
+}
+void run_softmax_backward(const kernels::SegmentSoftmaxBackward& args) {
+  dispatch<Backward>(args, {args.dtype, args.output_dtype});
+}
 
 }  // namespace lacuna::cpu::HWY_NAMESPACE
 HWY_AFTER_NAMESPACE();

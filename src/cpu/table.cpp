@@ -9,6 +9,7 @@ const Table& cpu_table() {
   static constexpr Table kTable = {
       .allocator = [](int) -> runtime::Allocator& { return cpu::allocator(); },
       .asynchronous = false,
+      .takes_narrow_floats = true,
       .mixes_memory_formats = true,
       .fuses_gemm = true,
       LACUNA_KERNELS(LACUNA_ENTRY, LACUNA_ENTRY)};

@@ -120,22 +120,14 @@ void move(const Tile& to, const Tile& from, int64_t rows, int64_t columns) {
 template <class To, class From>
 HWY_NOINLINE void cast_array(void* to, const void* from, int64_t count) {
   To* out = static_cast<To*>(to);
-  int64_t i = 0;
-#if HWY_ARCH_X86 && HWY_TARGET <= HWY_AVX2
-  // Elsewhere Highway emulates these instructions, and does not round to nearest.
-  using P = Pack<float>;
-  const hn::Rebind<hwy::float16_t, P::Tag> halves;
-  if constexpr (std::is_same_v<To, Half> && std::is_same_v<From, float>) {
-    for (; i + P::kLanes <= count; i += P::kLanes)
-      hn::StoreU(hn::DemoteTo(halves, P::load(static_cast<const float*>(from) + i).raw), halves,
-                 static_cast<hwy::float16_t*>(to) + i);
-  } else if constexpr (std::is_same_v<To, float> && std::is_same_v<From, Half>) {
-    for (; i + P::kLanes <= count; i += P::kLanes)
-      P(hn::PromoteTo(P::Tag(), hn::LoadU(halves, static_cast<const hwy::float16_t*>(from) + i)))
-          .store(out + i);
+  if constexpr (std::is_same_v<Computed<To>, float> && std::is_same_v<Computed<From>, float>) {
+    for_each_pack<float>(count, [=](int64_t i, auto lanes) HWY_ATTR {
+      Pack<float>::load(static_cast<const From*>(from) + i, lanes).store(out + i, lanes);
+    });
+  } else {
+    for (int64_t i = 0; i < count; ++i)
+      out[i] = kernels::convert<To>(kernels::element_at<From>(from, i));
   }
-#endif
-  for (; i < count; ++i) out[i] = kernels::convert<To>(kernels::element_at<From>(from, i));
 }
 
 void cast(const Tile& to, const Tile& from, int64_t count) {

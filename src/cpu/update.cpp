@@ -39,9 +39,6 @@ namespace {
 /// The hardware follows a longer row by itself.
 constexpr int64_t kPrefetchedBytes = 256;
 
-/// Few enough elements to stay in the first-level cache for three passes.
-constexpr int64_t kMixedPrecisionTile = 512;
-
 /// How many state arrays a rule has under any options, and so need no test in the loop.
 template <class Coefficients>
 constexpr size_t kAlwaysUsed = 0;
@@ -50,77 +47,82 @@ constexpr size_t kAlwaysUsed<kernels::RmsCoefficients> = 1;
 template <>
 constexpr size_t kAlwaysUsed<kernels::AdamCoefficients> = 2;
 
+/// And how many it has at most.
+template <class Coefficients>
+constexpr size_t kEverUsed = kernels::Update::kMaxState;
+template <>
+constexpr size_t kEverUsed<kernels::SgdCoefficients> = 1;
+
+/// Steps elements from `i` on, of which `parameter` and `grad` hold `count`.
 template <class T, class Coefficients>
-[[gnu::cold]] HWY_NOINLINE void update_one_by_one(const kernels::Update& args, int64_t first,
-                                                  int64_t count, const T* grads) {
-  for (int64_t i = 0; i < count; ++i) {
-    formulas::step_element(*std::get_if<Coefficients>(&args.coefficients),
-                           static_cast<T*>(args.parameter)[first + i],
-                           grads != nullptr ? grads[i] : T(0), args.state, first + i);
+[[gnu::cold]] HWY_NOINLINE Pack<T> step_one_by_one(const kernels::Update& args, int64_t i,
+                                                   int64_t count, Pack<T> parameter, Pack<T> grad) {
+  auto parameters = lanes_of(parameter);
+  const auto grads = lanes_of(grad);
+  for (int64_t lane = 0; lane < count; ++lane) {
+    formulas::step_element(*std::get_if<Coefficients>(&args.coefficients), parameters[lane],
+                           grads[lane], args.state, i + lane);
   }
+  return Pack<T>::load(parameters.data());
 }
 
-/// Steps `count` elements from `first` on. Null `grads` stand for zeros.
-template <class T, class Coefficients>
-HWY_NOINLINE void update_range(const kernels::Update& args, int64_t first, int64_t count,
-                               const void* grads) {
+/// Steps `count` elements from `first` on. Null `grads` stand for zeros. A parameter that is stored
+/// in a narrow `S` has a master.
+template <class S, class Coefficients>
+HWY_NOINLINE HWY_FLATTEN void update_range(const kernels::Update& args, int64_t first,
+                                           int64_t count, const void* grads) {
+  using T = Computed<S>;
   using P = Pack<T>;
   // Copies that the stores below cannot alias, so that they stay in registers.
   const Coefficients coefficients = *std::get_if<Coefficients>(&args.coefficients);
   const auto states = args.state;
+  const bool has_narrow_grads = args.grad_dtype != args.dtype;
   T* const parameters = static_cast<T*>(args.parameter);
+  S* const reduced = static_cast<S*>(args.reduced);
   for_each_pack<T>(count, [&](int64_t step, auto lanes) HWY_ATTR {
     const int64_t i = first + step;
     P parameter = P::load(parameters + i, lanes);
-    const P grad = grads != nullptr ? P::load(static_cast<const T*>(grads) + step, lanes) : P(0);
-    formulas::UpdateState<P> state{};
-#pragma GCC unroll 3
-    for (size_t k = 0; k < state.size(); ++k) {
-      if (k < kAlwaysUsed<Coefficients> || states[k] != nullptr)
-        state[k] = P::load(static_cast<T*>(states[k]) + i, lanes);
+    if constexpr (NarrowFloat<S>) {
+      // As `formulas::synced_master`.
+      const P stored = P::load(reduced + i, lanes);
+      parameter = math::select(parameter.template rounded_as<S>() == stored, parameter, stored);
     }
-    [[maybe_unused]] const formulas::UpdateState<P> before = state;
-    formulas::step<T>(coefficients, parameter, grad, state);
-    if constexpr (formulas::kMayOverflow<T, Coefficients>) {
-      if (!hn::AllTrue(typename P::Tag(), formulas::is_in_range(coefficients, before, state))) {
-        return update_one_by_one<T, Coefficients>(
-            args, i, std::min(P::kLanes, count - step),
-            grads != nullptr ? static_cast<const T*>(grads) + step : nullptr);
+    const P grad = grads == nullptr   ? P(0)
+                   : has_narrow_grads ? P::load(static_cast<const S*>(grads) + step, lanes)
+                                      : P::load(static_cast<const T*>(grads) + step, lanes);
+    const auto for_each_state = [&](const auto& visit) HWY_ATTR {
+#pragma GCC unroll 3
+      for (size_t k = 0; k < kEverUsed<Coefficients>; ++k) {
+        if (k < kAlwaysUsed<Coefficients> || states[k] != nullptr)
+          visit(k, static_cast<T*>(states[k]) + i);
       }
+    };
+    formulas::UpdateState<P> before{};
+    for_each_state([&](size_t k, T* array) HWY_ATTR { before[k] = P::load(array, lanes); });
+    formulas::UpdateState<P> state = before;
+    P result = parameter;
+    formulas::step<T>(coefficients, result, grad, state);
+    bool holds = true;
+    if constexpr (formulas::kMayOverflow<T, Coefficients>)
+      holds = hn::AllTrue(typename P::Tag(), formulas::is_in_range(coefficients, before, state));
+    if (holds) [[likely]] {
+      for_each_state([&](size_t k, T* array) HWY_ATTR { state[k].store(array, lanes); });
+    } else {
+      result = step_one_by_one<T, Coefficients>(args, i, std::min(P::kLanes, count - step),
+                                                parameter, grad);
     }
-    parameter.store(parameters + i, lanes);
-#pragma GCC unroll 3
-    for (size_t k = 0; k < state.size(); ++k) {
-      if (k < kAlwaysUsed<Coefficients> || states[k] != nullptr)
-        state[k].store(static_cast<T*>(states[k]) + i, lanes);
-    }
+    result.store(parameters + i, lanes);
+    if constexpr (NarrowFloat<S>) result.store(reduced + i, lanes);
   });
-}
-
-/// The same for a 16-bit parameter and its master.
-template <class Reduced, class Coefficients>
-HWY_NOINLINE void update_mixed_precision_run(const kernels::Update& args, int64_t first,
-                                             int64_t count, const void* grads) {
-  for (int64_t done = 0; done < count; done += kMixedPrecisionTile) {
-    const int64_t length = std::min(kMixedPrecisionTile, count - done);
-    float* const master = static_cast<float*>(args.parameter) + first + done;
-    Reduced* const reduced = static_cast<Reduced*>(args.reduced) + first + done;
-    for (int64_t i = 0; i < length; ++i) master[i] = formulas::synced_master(master[i], reduced[i]);
-    update_range<float, Coefficients>(
-        args, first + done, length,
-        grads != nullptr ? static_cast<const float*>(grads) + done : nullptr);
-    for (int64_t i = 0; i < length; ++i) reduced[i] = master[i];
-  }
 }
 
 /// Cuts a step into runs of elements, in each of which the gradient is all stored or all absent.
 struct RangeUpdater {
   const kernels::Update& args;
   void (*update)(const kernels::Update&, int64_t, int64_t, const void*);
-  int64_t element_bytes;
 
   const void* grad_at(int64_t element) const {
-    return static_cast<const char*>(args.grad) + element * element_bytes;
+    return static_cast<const char*>(args.grad) + element * elementSize(args.grad_dtype);
   }
 
   void elements(int64_t begin, int64_t end) const {
@@ -129,7 +131,7 @@ struct RangeUpdater {
 
   void stored_rows(int64_t begin, int64_t end) const {
     const auto [count, width, rows, lazy] = *args.sparse;
-    const int64_t row_bytes = width * element_bytes;
+    const int64_t row_bytes = width * elementSize(args.dtype);
     const int64_t all = args.count / width;
     const auto prefetcher = [&](const void* array) {
       return RowPrefetcher(array, array != nullptr ? all : 0, row_bytes, args.sparse->rows,
@@ -159,16 +161,12 @@ struct RangeUpdater {
 void run_update(const kernels::Update& args) {
   const auto update = std::visit(
       [&]<class Coefficients>(const Coefficients&) {
-        if (args.reduced != nullptr) {
-          return kernels::visit_reduced_floating(args.reduced_dtype, []<class T>(T) {
-            return &update_mixed_precision_run<T, Coefficients>;
-          });
-        }
-        return kernels::visit_floating(args.dtype,
-                                       []<class T>(T) { return &update_range<T, Coefficients>; });
+        return kernels::visit_any_floating(
+            args.reduced != nullptr ? args.reduced_dtype : args.dtype,
+            []<class S>(S) { return &update_range<S, Coefficients>; });
       },
       args.coefficients);
-  const RangeUpdater runs = {args, update, static_cast<int64_t>(elementSize(args.dtype))};
+  const RangeUpdater runs = {args, update};
   if (args.sparse == nullptr) {
     for_each_range(args.count, kTaskElements,
                    [&](int64_t begin, int64_t end) { runs.elements(begin, end); });

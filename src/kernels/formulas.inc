@@ -96,6 +96,11 @@ LACUNA_PORTABLE V cube(V x) {
 }
 
 template <class V>
+LACUNA_PORTABLE V cube_backward(V grad, V x) {
+  return V(3) * grad * (x * x);
+}
+
+template <class V>
 LACUNA_PORTABLE V frac(V x) {
   return x - math::trunc(x);
 }
@@ -140,6 +145,12 @@ LACUNA_PORTABLE V div(V a, V b) {
   return a / b;
 }
 
+/// The quotient is known to fit, but over the divisor once more it may not, until `grad` is in.
+template <class V>
+LACUNA_PORTABLE V divisor_backward(V grad, V a, V b) {
+  return -(grad * (a / b)) / b;
+}
+
 /// For `exponent` >= 0.
 template <class V>
 LACUNA_PORTABLE V integer_pow(V base, V exponent) {
@@ -169,6 +180,16 @@ LACUNA_PORTABLE V fmod(V a, V b) {
   } else {
     return math::fmod(a, b);
   }
+}
+
+/// `a % b` without a division, for a >= 0 and b > 0. `inverse` is (2^64 - 1) / b, as unsigned.
+template <class V>
+LACUNA_PORTABLE V mod_by_inverse(V a, V b, V inverse) {
+  const __uint128_t product =
+      __uint128_t{static_cast<uint64_t>(a)} * static_cast<uint64_t>(inverse);
+  // This quotient falls short by at most 1.
+  const V rest = a - static_cast<V>(product >> 64U) * b;
+  return rest < b ? rest : rest - b;
 }
 
 /// The remainder with the sign of `b`.
@@ -385,6 +406,16 @@ LACUNA_PORTABLE V logistic_loss(V x, V target) {
 template <class V>
 LACUNA_PORTABLE V logistic_loss_backward(V grad, V x, V target) {
   return grad * (sigmoid(x) - target);
+}
+
+template <class V>
+LACUNA_PORTABLE V distance(V x, V target) {
+  return math::abs(x - target);
+}
+
+template <class V>
+LACUNA_PORTABLE V distance_backward(V grad, V x, V target) {
+  return grad * sign(x - target);
 }
 
 template <class V>

@@ -70,6 +70,8 @@
   X(mish_backward, 2, Floating)          \
   X(hardsigmoid_backward, 2, Floating)   \
   X(hardswish_backward, 2, Floating)     \
+  X(cube_backward, 2, Floating)          \
+  X(distance, 2, Floating)               \
   X(logistic_loss, 2, Floating)          \
   X(gated, 2, Floating)                  \
   X(floor_divide, 2, Any)                \
@@ -88,6 +90,9 @@
   X(elu_backward, 3, Floating)           \
   X(gated_backward, 3, Floating)         \
   X(huber, 3, Floating)                  \
+  X(distance_backward, 3, Floating)      \
+  X(divisor_backward, 3, Floating)       \
+  X(mod_by_inverse, 3, Integer)          \
   X(logistic_loss_backward, 3, Floating) \
   X(huber_backward, 4, Floating)         \
   X(softplus_backward, 4, Floating)      \

@@ -28,7 +28,8 @@ struct MoveRows {
 /// [groups, range, width]. Gather: listed[g, i, j] = indexed[g, index[g, i, j], j]. Scatter: the
 /// reverse, in the order of i, and other elements stay as they are.
 struct MoveAlongDim {
-  ScalarType dtype;  ///< one of the four compute types
+  /// One of the four compute types. Without `accumulate` it may be narrow.
+  ScalarType dtype;
   int64_t groups;
   int64_t length;
   int64_t range;

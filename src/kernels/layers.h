@@ -35,6 +35,8 @@ struct Normalize {
   /// Receives 1 / sqrt(variance + eps).
   void* scale;
   void* output;
+  /// Of the input, the output and their gradients, which may be narrow.
+  ScalarType storage = dtype;
 };
 
 /// The gradients of an earlier `Normalize`. That of the input goes to `forward.output`.

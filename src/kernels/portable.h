@@ -62,6 +62,13 @@ decltype(auto) visit_reduced_floating(ScalarType dtype, const Visitor& visitor) 
   lacuna::detail::raise_unsupported_dtype(dtype, "float16 or bfloat16");
 }
 
+/// Calls `visitor(T())` with any of those four.
+template <class Visitor>
+decltype(auto) visit_any_floating(ScalarType dtype, const Visitor& visitor) {
+  return isReducedFloatingType(dtype) ? visit_reduced_floating(dtype, visitor)
+                                      : visit_floating(dtype, visitor);
+}
+
 /// Calls `visitor(T())` with `int32_t` or `int64_t`.
 template <class Visitor>
 decltype(auto) visit_index(ScalarType dtype, const Visitor& visitor) {

@@ -23,10 +23,11 @@ struct SegmentReduce {
   void* output;
 };
 
-/// As a `SegmentReduce` that sums, but it computes each term as it reads it, from a narrower
-/// `storage` or with `factors`.
-struct FusedSegmentSum {
-  ScalarType dtype;    ///< of the sums: float32 or float64
+/// As a `SegmentReduce`, but it computes each term as it reads it, from a narrower `storage` or
+/// with `factors`.
+struct FusedSegmentReduce {
+  ReduceKind reduction;
+  ScalarType dtype;    ///< of the results: float32 or float64
   ScalarType storage;  ///< of `input` and `factors`
   SegmentBounds segments;
   int64_t width;
@@ -34,6 +35,15 @@ struct FusedSegmentSum {
   /// Null, or an array like `input` that multiplies it.
   const void* factors;
   void* output;
+};
+
+/// Multiplies the rows of each segment of input [rows, width] in float64.
+struct SegmentProduct {
+  ScalarType storage;  ///< of `input`: any floating type
+  SegmentBounds segments;
+  int64_t width;
+  const void* input;
+  double* output;
 };
 
 /// output[s] = the sum of the input[i] in segment s. It needs no sort, but each thread sums into
@@ -70,10 +80,11 @@ struct Scan {
 
 }  // namespace lacuna::kernels
 
-#define LACUNA_REDUCTION_KERNELS(ALL, CPU)      \
-  ALL(void, segment_reduce, SegmentReduce)      \
-  CPU(bool, fused_segment_sum, FusedSegmentSum) \
-  CPU(void, scatter_sum, ScatterSum)            \
-  ALL(void, arg_reduce, ArgReduce)              \
+#define LACUNA_REDUCTION_KERNELS(ALL, CPU)            \
+  ALL(void, segment_reduce, SegmentReduce)            \
+  CPU(bool, fused_segment_reduce, FusedSegmentReduce) \
+  CPU(void, segment_product, SegmentProduct)          \
+  CPU(void, scatter_sum, ScatterSum)                  \
+  ALL(void, arg_reduce, ArgReduce)                    \
   ALL(void, scan, Scan)
 LACUNA_DECLARE_KERNELS(LACUNA_REDUCTION_KERNELS)

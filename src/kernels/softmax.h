@@ -18,6 +18,9 @@ struct SegmentSoftmax {
   int64_t width;
   const void* input;
   void* output;
+  /// These may be narrow if the segments have no offsets.
+  ScalarType input_dtype = dtype;
+  ScalarType output_dtype = dtype;
 };
 
 /// output = y * (grad - sum(grad * y)), or with `log` grad - exp(y) * sum(grad), where y is the
@@ -30,6 +33,8 @@ struct SegmentSoftmaxBackward {
   const void* y;
   const void* grad;
   void* output;
+  /// It may be narrow if the segments have no offsets.
+  ScalarType output_dtype = dtype;
 };
 
 /// As a masked `SegmentSoftmax`, for a vector whose segments are not sorted. Like `ScatterSum`, it

@@ -36,6 +36,8 @@ struct Table {
   /// Whether entries return before their work is done. Later entries see the result, but the host
   /// must wait to read it, so callers avoid sizes and branches that depend on data.
   bool asynchronous = false;
+  /// Whether the arrays that are marked "may be narrow" can hold float16 or bfloat16.
+  bool takes_narrow_floats = false;
   /// Whether `convolve` takes a weight whose memory format is not the input's.
   bool mixes_memory_formats = false;
   /// Whether `gemm` takes an activation, a gate and sums of rows.

@@ -92,6 +92,8 @@ struct Update {
   /// rounded. Where a master does not round to it beforehand, the step starts from its value.
   void* reduced = nullptr;
   ScalarType reduced_dtype = kBFloat16;
+  /// The gradient may be narrow, as `reduced_dtype`, if there is a `reduced` parameter.
+  ScalarType grad_dtype = dtype;
 };
 
 }  // namespace lacuna::kernels

@@ -59,6 +59,16 @@ Tensor loss_of(const Tensor& input, const Tensor& target, Reduction reduction, c
   });
 }
 
+/// The same from `total(wide)`, the sum of the terms, for any reduction but `kNone`.
+template <class Total>
+Tensor loss_of_total(const Tensor& input, const Tensor& target, Reduction reduction,
+                     const Total& total) {
+  return without_overflow(promote_types(input.dtype(), target.dtype()), [&](ScalarType wide) {
+    if (reduction == kSum || input.dim() == 0) return total(wide);
+    return total(wide) / (reduction == kMean ? input.numel() : input.size(0));
+  });
+}
+
 /// Whether float32 holds the products of vectors with these lengths.
 bool are_safe_factors(const Tensor& a, const Tensor& b) {
   const Tensor areas = a.detach() * b.detach();
@@ -112,8 +122,8 @@ class Scores {
 
   /// A tensor with the sizes of the scores, as [samples, classes].
   Tensor as_rows(const Tensor& tensor) const {
-    if (tensor.dim() == 2) return widened(tensor);
-    return widened(tensor).movedim(class_dim(), -1).unsqueeze(0).flatten(0, -2);
+    if (tensor.dim() == 2) return tensor;
+    return tensor.movedim(class_dim(), -1).unsqueeze(0).flatten(0, -2);
   }
 
   /// The integer classes, as [samples].
@@ -161,9 +171,9 @@ Tensor nll_loss(const Tensor& input, const Tensor& target, const NLLLossFuncOpti
   const Scores scores("nll_loss", input, target, options.weight());
   const Tensor column = scores.as_column(target);
   const Tensor counts = counted(column, options.ignore_index());
-  const Tensor terms = where_counted(
-      counts,
-      -loss_terms::at_targets("nll_loss", scores.as_rows(input), where_counted(counts, column)));
+  const Tensor picked =
+      loss_terms::at_targets("nll_loss", scores.as_rows(input), where_counted(counts, column));
+  const Tensor terms = where_counted(counts, -widened(picked));
   const Tensor shares = scores.shares(column, counts);
   return scores.finish(scores.weight().defined() ? terms * shares : terms, shares,
                        options.reduction());
@@ -177,10 +187,10 @@ Tensor cross_entropy(const Tensor& input, const Tensor& target,
   LACUNA_REQUIRE(smoothing >= 0 && smoothing <= 1,
                  "{}: label_smoothing is {}, but must be from 0 to 1.", op, smoothing);
   const double even_share = smoothing / static_cast<double>(scores.classes());
-  const Tensor logits = scores.as_rows(input);
+  const Tensor logits = scores.as_rows(widened(input));
 
   if (target.is_floating_point() && target.sizes() == input.sizes()) {
-    Tensor wanted = scores.as_rows(target);
+    Tensor wanted = scores.as_rows(widened(target));
     if (smoothing > 0) wanted = wanted * (1 - smoothing) + even_share;
     // A class that is masked with -inf and not wanted adds nothing.
     const Tensor logs = hardtanh(logits.log_softmax(1), std::numeric_limits<float>::lowest(), 1);
@@ -205,15 +215,17 @@ Tensor cross_entropy(const Tensor& input, const Tensor& target,
 Tensor mse_loss(const Tensor& input, const Tensor& target, const MSELossFuncOptions& options) {
   check_alike("mse_loss", input, target);
   if (options.reduction() == kNone) return (input - target).square();
-  return without_overflow(promote_types(input.dtype(), target.dtype()), [&](ScalarType wide) {
-    return 2 * reduced(loss_terms::half_squared_error(input.to(wide), target), options.reduction());
+  return loss_of_total(input, target, options.reduction(), [&](ScalarType wide) {
+    return 2 * loss_terms::total_huber("mse_loss", input, target, INFINITY, wide);
   });
 }
 
 Tensor l1_loss(const Tensor& input, const Tensor& target, const L1LossFuncOptions& options) {
   check_alike("l1_loss", input, target);
-  return loss_of(input, target, options.reduction(),
-                 [](const Tensor& x, const Tensor& y) { return (x - y).abs(); });
+  if (options.reduction() == kNone) return (input - target).abs();
+  return loss_of_total(input, target, options.reduction(), [&](ScalarType wide) {
+    return loss_terms::total_distance("l1_loss", input, target, wide);
+  });
 }
 
 Tensor smooth_l1_loss(const Tensor& input, const Tensor& target,
@@ -222,16 +234,22 @@ Tensor smooth_l1_loss(const Tensor& input, const Tensor& target,
   LACUNA_REQUIRE(options.beta() >= 0, "smooth_l1_loss: beta is {}, but must not be negative.",
                  options.beta());
   if (options.beta() == 0) return l1_loss(input, target, options.reduction());
-  return without_overflow(promote_types(input.dtype(), target.dtype()), [&](ScalarType wide) {
-    return reduced(loss_terms::huber(input.to(wide), target, options.beta()), options.reduction()) /
+  if (options.reduction() == kNone) {
+    return loss_of(input, target, kNone, [&](const Tensor& x, const Tensor& y) {
+      return loss_terms::huber(x, y, options.beta()) / options.beta();
+    });
+  }
+  return loss_of_total(input, target, options.reduction(), [&](ScalarType wide) {
+    return loss_terms::total_huber("smooth_l1_loss", input, target, options.beta(), wide) /
            options.beta();
   });
 }
 
 Tensor huber_loss(const Tensor& input, const Tensor& target, const HuberLossFuncOptions& options) {
   check_alike("huber_loss", input, target);
-  return loss_of(input, target, options.reduction(), [&](const Tensor& x, const Tensor& y) {
-    return loss_terms::huber(x, y, options.delta());
+  if (options.reduction() == kNone) return loss_terms::huber(input, target, options.delta());
+  return loss_of_total(input, target, options.reduction(), [&](ScalarType wide) {
+    return loss_terms::total_huber("huber_loss", input, target, options.delta(), wide);
   });
 }
 

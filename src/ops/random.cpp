@@ -111,7 +111,9 @@ const Tensor& fill_integers(const char* op, const Tensor& self, int64_t low, int
                  high);
   check_holds(op, self.dtype(), low, high - 1);
   const Tensor draws = draws_for(op, self, kInt64);
-  raw::map_into(draws, Function::fmod, kInt64, {draws, raw::number(range)});
+  const auto inverse = static_cast<int64_t>(UINT64_MAX / static_cast<uint64_t>(range));
+  raw::map_into(draws, Function::mod_by_inverse, kInt64,
+                {draws, raw::number(range), raw::number(inverse)});
   if (low != 0) raw::map_into(draws, Function::add, kInt64, {draws, raw::number(low)});
   return deliver(op, self, draws);
 }

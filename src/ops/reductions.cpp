@@ -4,6 +4,7 @@
 #include "ops/indexing/positions.h"
 #include "ops/sums.h"
 #include "ops/write.h"
+#include "support/widened.h"
 #include "tensor/backend.h"
 #include "tensor/raw.h"
 
@@ -35,6 +36,16 @@ Tensor sum_over(const Tensor& input, DimSet dims, bool keepdim, ScalarType dtype
   return autograd::apply(Sum{input.sizes(), dims, keepdim, dtype}, input);
 }
 
+/// The dims of `input` that broadcasting `sizes` adds or stretches.
+DimSet stretched_dims(const Tensor& input, IntArrayRef sizes) {
+  const int64_t leading = input.dim() - std::ssize(sizes);
+  DimSet dims = first_dims(leading);
+  for (int64_t i = leading; i < input.dim(); ++i) {
+    if (sizes[i - leading] != input.size(i)) dims |= only_dim(i);
+  }
+  return dims;
+}
+
 struct SumOfProducts {
   static constexpr const char* name = "dot";
   static constexpr ForwardRule forward_rule = ForwardRule::Multilinear;
@@ -56,7 +67,8 @@ struct SumOfSquares : SavesInput {
   bool keepdim;
 
   Tensor forward(const Tensor& x) const {
-    return raw::reduce_mapped(ReduceKind::Sum, Function::square, {x}, dims, keepdim, x.dtype());
+    return raw::reduce_mapped(ReduceKind::Sum, Function::square, {x}, dims, keepdim,
+                              kernels::compute_type(x.dtype()));
   }
 
   Tensor backward(const Saved& saved, const Tensor& grad, size_t) const {
@@ -65,7 +77,7 @@ struct SumOfSquares : SavesInput {
   }
 
   Tensor tangent(const Saved& saved, Inputs tangents) const {
-    const Tensor& x = saved.input(0);
+    const Tensor x = widened(saved.input(0));
     return 2 * sum_over(x * static_cast<const Tensor&>(tangents[0]), dims, keepdim, x.dtype());
   }
 };
@@ -191,8 +203,15 @@ Tensor sum_of_products(const Tensor& a, const Tensor& b) {
   return is_dense(a) && is_dense(b) ? autograd::apply(SumOfProducts(), a, b) : (a * b).sum();
 }
 
+Tensor sum_of_products_to_size(const Tensor& a, const Tensor& b, IntArrayRef sizes) {
+  return raw::reshaped(
+      raw::reduce_mapped(ReduceKind::Sum, Function::mul, {a, b}, stretched_dims(a, sizes), true,
+                         kernels::compute_type(a.dtype())),
+      sizes);
+}
+
 Tensor sum_of_squares(const char* op, const Tensor& x, IntArrayRef dims, bool keepdim) {
-  if (!is_dense(x)) return x.square().sum(dims, keepdim);
+  if (!is_dense(x)) return widened(x).square().sum(dims, keepdim);
   return autograd::apply(SumOfSquares{{}, op, reduced_dims(op, dims, x.dim()), keepdim}, x);
 }
 
@@ -204,6 +223,9 @@ Tensor sum(const Tensor& input, IntArrayRef dims, bool keepdim, std::optional<Sc
   check_defined("sum", "input", input);
   if (!is_dense(input)) return sparse::sum(input, dims, keepdim, dtype);
   const DimSet set = reduced_dims("sum", dims, input.dim());
+  // The kernels widen narrow floats as they read them.
+  if (dtype == kFloat32 && isReducedFloatingType(input.dtype()))
+    return sum_over(input, set, keepdim, kFloat32);
   if (dtype) return sum_over(input.to(*dtype), set, keepdim, *dtype);
   return sum_over(input, set, keepdim, input.is_floating_point() ? input.dtype() : kInt64);
 }
@@ -213,12 +235,8 @@ Tensor Tensor::sum_to_size(IntArrayRef sizes) const {
   if (sizes == this->sizes()) return *this;
   LACUNA_REQUIRE(broadcasts_to(sizes, this->sizes()),
                  "sum_to_size: sizes {} do not broadcast to self's {}.", sizes, this->sizes());
-  const int64_t leading = dim() - std::ssize(sizes);
-  DimSet dims = first_dims(leading);
-  for (int64_t i = leading; i < dim(); ++i) {
-    if (sizes[i - leading] != size(i)) dims |= only_dim(i);
-  }
-  const Tensor total = sum_over(*this, dims, leading == 0, is_floating_point() ? dtype() : kInt64);
+  const Tensor total = sum_over(*this, stretched_dims(*this, sizes), dim() == std::ssize(sizes),
+                                is_floating_point() ? dtype() : kInt64);
   return total.sizes() == sizes ? total : total.view(sizes);
 }
 

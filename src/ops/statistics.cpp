@@ -6,6 +6,7 @@
 #include <cmath>
 #include <functional>
 #include <limits>
+#include <span>
 
 #include "kernels/portable.h"
 #include "ops/sums.h"
@@ -46,11 +47,11 @@ bool held_squares(const char* op, const Tensor& totals, const Tensor& terms, Int
   const Tensor magnitudes =
       is_dense(terms) ? raw::reduce_mapped(kernels::ReduceKind::Sum, Function::abs, {terms},
                                            reduced_dims(op, dims, terms.dim()), keepdim, kFloat32)
-                      : terms.abs().sum(dims, keepdim);
+                      : terms.abs().sum(dims, keepdim, kFloat32);
   return are_safe_squares(where(raw::elements(magnitudes) == 0, 1, raw::elements(totals)));
 }
 
-/// The sums of the squares of `terms_of(x)`, in a dtype that holds them. `x` was widened from
+/// The sums of the squares of `terms_of(x)`, in a dtype that holds them. The elements of `x` fit
 /// `source`.
 template <class Terms>
 Tensor safe_sum_of_squares(const char* op, const Tensor& x, ScalarType source, IntArrayRef dims,
@@ -106,6 +107,42 @@ Tensor product_along(const Tensor& input, int64_t dim) {
   const Tensor pairs =
       product_along(input.narrow(dim, 0, half) * input.narrow(dim, half, half), dim);
   return length % 2 == 0 ? pairs : pairs * input.narrow(dim, length - 1, 1);
+}
+
+/// The product along `dim` as `totals` already has it. Every total is a normal number, so no factor
+/// is 0 or infinite, and dividing by one gives the product of the rest.
+struct KnownProduct {
+  static constexpr const char* name = "prod";
+  int64_t dim;
+
+  static Tensor forward(const Tensor&, const Tensor& totals) { return totals.clone(); }
+  static Saves saves(size_t) { return Saves::input(0) | Saves::output(); }
+  static Tensor backward(const Saved& saved, const Tensor& grad, size_t) {
+    return grad * (saved.output() / saved.input(0));
+  }
+  Tensor tangent(const Saved& saved, Inputs tangents) const {
+    return backward(saved, tangents[0], 0).sum(dim, true);
+  }
+};
+
+/// The same as `product_along` in float64, or undefined if no kernel serves.
+Tensor product_by_kernel(const Tensor& input, int64_t dim) {
+  if (!input.is_floating_point() || input.numel() == 0 ||
+      table_of(input.device()).segment_product == nullptr)
+    return {};
+  Tensor totals =
+      raw::empty(reduced_sizes(input.sizes(), only_dim(dim), true), kFloat64, input.device());
+  const auto [segments, width] = raw::SegmentedRows::along(input.sizes(), dim);
+  Backend(input.device())
+      ->segment_product({.storage = input.dtype(),
+                         .segments = segments,
+                         .width = width,
+                         .input = raw::data(raw::contiguous(input)),
+                         .output = raw::data<double>(totals)});
+  if (!autograd::tracking_of({input})) return totals;
+  const std::span values(raw::data<double>(totals), totals.numel());
+  if (!std::ranges::all_of(values, [](double total) { return std::isnormal(total); })) return {};
+  return autograd::apply(KnownProduct{dim}, input, totals);
 }
 
 Tensor sparse_product(const Tensor& input, IntArrayRef dims, bool keepdim,
@@ -173,8 +210,10 @@ Tensor logsumexp(const Tensor& input, IntArrayRef dims, bool keepdim) {
 }
 
 Tensor norm(const Tensor& input, Scalar p, IntArrayRef dims, bool keepdim) {
-  const Tensor x = widened("norm", input);
+  check_floating("norm", "input", input);
   const double power = p.toDouble();
+  // A sum of squares widens its terms by itself.
+  const Tensor x = power == 2 ? input : widened("norm", input);
   LACUNA_REQUIRE(!std::isnan(power), "norm: p is NaN. Pass a number, or an infinity.");
   LACUNA_REQUIRE(
       is_dense(x) || power >= 0,
@@ -224,9 +263,10 @@ Tensor prod(const Tensor& input, int64_t dim, bool keepdim, std::optional<Scalar
   if (needs_sparse_route("prod", input, dim)) return sparse_product(input, dim, keepdim, dtype);
   if (input.dim() == 0) return prod(input, dtype);
   const ScalarType result_type = dtype.value_or(input.is_floating_point() ? input.dtype() : kInt64);
-  const Tensor result =
-      product_along(input.to_dense().to(result_type).to(sparse::product_type(result_type)), dim)
-          .to(result_type);
+  const Tensor factors = input.to_dense().to(result_type);
+  Tensor result = product_by_kernel(factors, dim);
+  if (!result.defined()) result = product_along(factors.to(sparse::product_type(result_type)), dim);
+  result = result.to(result_type);
   return (keepdim ? result : result.squeeze(dim)).contiguous();
 }
 

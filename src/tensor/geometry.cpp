@@ -48,7 +48,8 @@ Geometry Geometry::packed(const char* op, IntArrayRef sizes, MemoryFormat format
   LACUNA_REQUIRE(sizes.size() <= kMaxDims,
                  "{}: sizes has {} dims, but at most {} are supported. Merge some.", op,
                  sizes.size(), kMaxDims);
-  Geometry geometry = {sizes, sizes};
+  // Given no offset, GCC would first clear the whole struct.
+  Geometry geometry = {sizes, sizes, 0};
   int64_t stride = 1;
   for (size_t step = 0; step < sizes.size(); ++step) {
     const size_t dim = dim_at(step, sizes.size(), format);

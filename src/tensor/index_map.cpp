@@ -215,7 +215,7 @@ IndexMapPtr IndexMap::compacted() const {
 
 bool IndexMap::moves_along_dim(const Tensor& input, int64_t dims) const {
   return along_ && indices_.dtype() == kInt32 && input.dim() == dims &&
-         input.dtype() == kernels::compute_type(input.dtype());
+         input.dtype() == raw::storage_type(input);
 }
 
 bool IndexMap::scatters_along_dim(const Tensor& input) const {
@@ -226,7 +226,8 @@ bool IndexMap::scatters_along_dim(const Tensor& input) const {
 
 bool IndexMap::adds_along_dim(const Tensor& output, const Tensor& input) const {
   // A vector often keeps totals over many calls, which would round away terms that came one by one.
-  return output.dtype() == input.dtype() && scatters_along_dim(input) &&
+  return output.dtype() == input.dtype() && !isReducedFloatingType(input.dtype()) &&
+         scatters_along_dim(input) &&
          (along_->range < range_ || distinct_ || !input.is_floating_point());
 }
 
@@ -291,9 +292,10 @@ Tensor IndexMap::segment_reduce(ReduceKind reduction, const Tensor& input, int64
 
 Tensor IndexMap::reduce_by_scatter(ReduceKind reduction, const Tensor& input, int64_t dim) const {
   if (reduction == ReduceKind::Sum && scatters_along_dim(input)) {
-    Tensor sums = raw::full(range_, 0, input.dtype(), input.device());
-    scatter_along_dim(sums, input, !distinct_);
-    return sums;
+    const ScalarType dtype = distinct_ ? input.dtype() : kernels::compute_type(input.dtype());
+    const Tensor sums = raw::full(range_, 0, dtype, input.device());
+    scatter_along_dim(sums, raw::contiguous(input, dtype), !distinct_);
+    return raw::contiguous(sums, input.dtype());
   }
   if (distinct_ && !grouped_) return raw::scatter(input, targets(), range_, dim);
   // Groups that are known make reordering cheap. Others would first cost a sort.
@@ -355,8 +357,8 @@ void IndexMap::add_into(const Tensor& output, const Tensor& input, int64_t dim,
 
 Tensor IndexMap::added_to(const Tensor& base, const Tensor& input, int64_t dim) const {
   // Where most slices change, adding zeros to the rest costs less than picking those out.
-  const bool adds_to_all =
-      2 * count_ > range_ || (never_waits_ && !distinct_) || scatters_along_dim(input);
+  const bool adds_to_all = 2 * count_ > range_ || (never_waits_ && !distinct_) ||
+                           (scatters_along_dim(input) && !isReducedFloatingType(input.dtype()));
   if (!adds_to_all || adds_along_dim(base, input)) {
     Tensor sums = raw::copy_of(base, base.dtype(), base.device());
     add_into(sums, input, dim);

@@ -59,6 +59,8 @@ Tensor copy_of(const Tensor& tensor, ScalarType dtype, Device device);
 /// `tensor` if it is contiguous and has `dtype`, else such a copy.
 Tensor contiguous(const Tensor& tensor, ScalarType dtype);
 inline Tensor contiguous(const Tensor& tensor) { return contiguous(tensor, tensor.dtype()); }
+/// The dtype in which to give `tensor` to a kernel whose arrays may be narrow.
+ScalarType storage_type(const Tensor& tensor);
 
 /// Calls `work(output, input)`, for work of several passes. If it is `separable` along dim 0, a
 /// back end with `run_tasks` does so on matching tiles of the two, each of which stays in one
@@ -93,7 +95,8 @@ void reduce_into(const Tensor& output, kernels::ReduceKind reduction, const Tens
 /// Reduces `dims` of a strided tensor. If they hold no element, the result is 0.
 Tensor reduce(kernels::ReduceKind reduction, const Tensor& input, DimSet dims, bool keepdim,
               ScalarType dtype);
-/// The same for `function` of inputs with equal sizes, computed in the type that is reduced.
+/// The same for `function` of inputs with equal sizes, and then perhaps host numbers. It is
+/// computed in the type that is reduced.
 Tensor reduce_mapped(kernels::ReduceKind reduction, Function function, Inputs inputs, DimSet dims,
                      bool keepdim, ScalarType dtype);
 

@@ -135,6 +135,11 @@ Tensor contiguous(const Tensor& tensor, ScalarType dtype) {
   return copy_of(tensor, dtype, tensor.device());
 }
 
+ScalarType storage_type(const Tensor& tensor) {
+  const bool as_it_is = tensor.is_floating_point() && table_of(tensor.device()).takes_narrow_floats;
+  return as_it_is ? tensor.dtype() : kernels::compute_type(tensor.dtype());
+}
+
 void in_tiles(const Tensor& output, const Tensor& input, bool separable,
               FunctionRef<void(const Tensor&, const Tensor&)> work) {
   constexpr int64_t kTileElements = 1 << 16;

@@ -68,7 +68,11 @@ void make_terms(const Backend& backend, Function function, Inputs inputs, int64_
                        .inputs = {}};
   for (size_t i = 0; i < inputs.size(); ++i) {
     const Tensor& input = inputs[i];
-    args.inputs[i] = {data<char>(input) + first * input.element_size(), input.dtype(), false, {1}};
+    const int64_t stride = is_host_number(input) ? 0 : 1;
+    args.inputs[i] = {data<char>(input) + first * stride * input.element_size(),
+                      input.dtype(),
+                      stride == 0,
+                      {stride}};
   }
   backend->map(args);
 }
@@ -112,26 +116,27 @@ Tensor reduce_in_blocks(ReduceKind reduction, Function function, Inputs inputs,
   return reduce(reduction, partial, SegmentedRows::along({count, tiles, width}, 1), sizes, dtype);
 }
 
-/// The sums of `function` of contiguous `inputs`, or undefined if no kernel fuses the two.
-Tensor fused_sum(Function function, Inputs inputs, const SegmentedRows& rows, IntArrayRef sizes,
-                 ScalarType type) {
+/// Reduces `function` of contiguous `inputs`, or gives undefined if no kernel fuses the two.
+Tensor fused_reduce(ReduceKind reduction, Function function, Inputs inputs,
+                    const SegmentedRows& rows, IntArrayRef sizes, ScalarType type) {
   const Tensor& first = inputs[0];
   const Tensor& last = inputs[inputs.size() - 1];
   const bool multiplies = function == Function::mul || function == Function::square;
   const bool widens = function == Function::copy && first.dtype() != type;
   if (!(multiplies || widens) || !first.is_floating_point() || !isFloatingType(type) ||
-      first.dtype() != last.dtype() || table_of(first.device()).fused_segment_sum == nullptr)
+      first.dtype() != last.dtype() || table_of(first.device()).fused_segment_reduce == nullptr)
     return {};
-  const Tensor sums = empty(sizes, type, first.device());
+  const Tensor totals = empty(sizes, type, first.device());
   const bool done = Backend(first.device())
-                        ->fused_segment_sum({.dtype = type,
-                                             .storage = first.dtype(),
-                                             .segments = rows.segments,
-                                             .width = rows.width,
-                                             .input = data(first),
-                                             .factors = multiplies ? data(last) : nullptr,
-                                             .output = data(sums)});
-  return done ? sums : Tensor();
+                        ->fused_segment_reduce({.reduction = reduction,
+                                                .dtype = type,
+                                                .storage = first.dtype(),
+                                                .segments = rows.segments,
+                                                .width = rows.width,
+                                                .input = data(first),
+                                                .factors = multiplies ? data(last) : nullptr,
+                                                .output = data(totals)});
+  return done ? totals : Tensor();
 }
 
 }  // namespace
@@ -177,13 +182,12 @@ Tensor reduce_mapped(ReduceKind reduction, Function function, Inputs inputs, Dim
   const bool is_copy = function == Function::copy;
   if ((!is_copy || input.dtype() != type) && std::ranges::all_of(inputs, is_in_place)) {
     const kernels::Table& table = table_of(input.device());
-    if (reduction == ReduceKind::Sum) {
-      if (is_copy && input.dtype() == kBool && product(sizes) == 1 && !table.asynchronous)
-        return full(sizes, count_flags(input), dtype, input.device());
-      if (const Tensor sums = fused_sum(function, inputs, arranged.rows, sizes, type);
-          sums.defined())
-        return contiguous(sums, dtype);
-    }
+    if (reduction == ReduceKind::Sum && is_copy && input.dtype() == kBool && product(sizes) == 1 &&
+        !table.asynchronous)
+      return full(sizes, count_flags(input), dtype, input.device());
+    if (const Tensor totals = fused_reduce(reduction, function, inputs, arranged.rows, sizes, type);
+        totals.defined())
+      return contiguous(totals, dtype);
     if (table.run_tasks != nullptr && geometry.numel() > block_terms(type) &&
         arranged.rows.width <= block_terms(type) / kFewestRows)
       return reduce_in_blocks(reduction, function, inputs, arranged.rows, sizes, dtype);
@@ -202,13 +206,15 @@ Tensor reduce_mapped(ReduceKind reduction, Function function, Inputs inputs, Dim
 void segment_softmax_into(const Tensor& output, const Tensor& input, const SegmentedRows& rows,
                           bool log, bool masked) {
   Backend(input.device())
-      ->segment_softmax({.dtype = input.dtype(),
+      ->segment_softmax({.dtype = kernels::compute_type(input.dtype()),
                          .log = log,
                          .masked = masked,
                          .segments = rows.segments,
                          .width = rows.width,
                          .input = data(input),
-                         .output = data(output)});
+                         .output = data(output),
+                         .input_dtype = input.dtype(),
+                         .output_dtype = output.dtype()});
 }
 
 void scatter_softmax_into(const Tensor& output, const Tensor& input, const Tensor& segment_ids,
@@ -232,7 +238,8 @@ void segment_softmax_backward_into(const Tensor& output, const Tensor& y, const 
                                   .width = rows.width,
                                   .y = data(y),
                                   .grad = data(grad),
-                                  .output = data(output)});
+                                  .output = data(output),
+                                  .output_dtype = output.dtype()});
 }
 
 }  // namespace lacuna::raw

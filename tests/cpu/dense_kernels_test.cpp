@@ -393,6 +393,34 @@ TEST_P(DenseKernels, NonzeroKeepsOrderAcrossTasks) {
   EXPECT_DENSE(dense(x, kBool).nonzero().t(), entries_of(ref::to_sparse(x, 2)).indices);
 }
 
+TEST_P(DenseKernels, RandomIntegersAreRemaindersOfTheDraws) {
+  const auto draw = [&](int64_t high) {
+    manual_seed(3);
+    return randint(high, {1001}, device());
+  };
+  for (const int64_t high : {int64_t{1}, int64_t{2}, int64_t{7}, int64_t{1} << 40, INT64_MAX / 3})
+    EXPECT_TRUE(equal(draw(high), draw(INT64_MAX).fmod(high))) << high;
+}
+
+TEST_P(DenseKernels, TotalErrorsHaveDerivativesInBothModes) {
+  const autograd::TensorFunction total = [](const Tensors& x) {
+    return loss_terms::total_huber("test", x[0], x[1], 0.6, kFloat64) *
+           loss_terms::total_distance("test", x[0], x[1], kFloat64);
+  };
+  const Tensors point = {dense(Array::of({4}, {0.1, 2, -3, 0.7}), kFloat64).requires_grad_(),
+                         dense(Array::of({4}, {0.4, 0.5, 1, 0.5}), kFloat64).requires_grad_()};
+  const Tensor along = dense(Array::of({4}, {1, 2, 3, 4}), kFloat64);
+  // The totals are 3.005 and 6, and each slope is one's derivative times the other.
+  const Array slopes = Array::of({4}, {-4.805, 6.605, -6.605, 4.205});
+
+  const Tensors gradients = std::get<1>(autograd::vjp(total, point));
+  const Tensor tangent = std::get<1>(autograd::jvp(total, point, {along, -along}));
+
+  EXPECT_DENSE(gradients[0], slopes);
+  EXPECT_DENSE(-gradients[1], slopes);
+  EXPECT_NEAR(tangent.item<double>(), 2 * 5.41, 1e-12);
+}
+
 TEST_P(DenseKernels, OptimizerStepsCoverEveryElement) {
   for (const int64_t length : {1, 17, 70'001}) {
     const Array x = whole({length}, 1);

@@ -5,7 +5,7 @@
 #include "lacuna/core/tensor.h"
 
 // The fused terms that the losses of `nn::functional` are made of. Inputs are dense and floating,
-// and nothing is reduced.
+// and only those named `total_` are reduced.
 
 namespace lacuna::loss_terms {
 
@@ -23,6 +23,13 @@ Tensor binary_cross_entropy(const Tensor& input, const Tensor& target);
 Tensor half_squared_error(const Tensor& input, const Tensor& target);
 /// The same up to `delta`, and linear beyond.
 Tensor huber(const Tensor& input, const Tensor& target, double delta);
+
+/// The sum of `huber` in `dtype`, which is float32 or float64. The terms are never stored. `delta`
+/// may be infinite, and errors name `op`.
+Tensor total_huber(const char* op, const Tensor& input, const Tensor& target, double delta,
+                   ScalarType dtype);
+/// The same for `abs(input - target)`.
+Tensor total_distance(const char* op, const Tensor& input, const Tensor& target, ScalarType dtype);
 
 /// The element of each row of `scores` [rows, classes] at its int64 `target` [rows]. Errors name
 /// `op`.

@@ -1,6 +1,7 @@
 // The four operations and their relatives, on dense and sparse operands.
 
 #include "ops/indexing/put.h"
+#include "ops/sums.h"
 #include "ops/write.h"
 #include "sparse/pattern/align.h"
 
@@ -36,14 +37,28 @@ struct Mul {
 };
 
 /// The gradient of a factor that is broadcast is a sum, whose terms need not fit a narrow float.
-struct BroadcastMul : Mul, WideGradient {};
+struct BroadcastMul : Pointwise<WithWideGradient<Mul>> {
+  std::array<DimVector, 2> sizes;
+
+  /// Where only one factor is broadcast, those terms are never stored.
+  void fused_backward(const Saved& saved, const Tensor& grad, Requests requests) const {
+    for (size_t i = 0; i < 2; ++i) {
+      if (!requests[i].wanted) continue;
+      const Tensor& other = saved.input(1 - i);
+      if (grad.sizes() == sizes[i]) {
+        requests[i].gradient = grad * other;
+      } else if (grad.sizes() == other.sizes() && grad.device() == other.device()) {
+        requests[i].gradient = sum_of_products_to_size(grad, other, sizes[i]);
+      } else {
+        requests[i].gradient = backward(saved, grad, i);
+      }
+    }
+  }
+};
 
 Tensor mul_dense(Call call, ScalarType dtype, const Tensor& a, const Tensor& b) {
-  const auto sums_gradient = [](const Tensor& own, const Tensor& other) {
-    return own.requires_grad() && !broadcasts_to(other.sizes(), own.sizes());
-  };
-  if (kernels::compute_type(dtype) != dtype && (sums_gradient(a, b) || sums_gradient(b, a)))
-    return pointwise<BroadcastMul>(call, dtype, a, b);
+  if (call.into == nullptr && a.sizes() != b.sizes() && sums_a_gradient({a, b}))
+    return autograd::apply(BroadcastMul{{{}, call.op, dtype}, {a.sizes(), b.sizes()}}, a, b);
   return pointwise<Mul>(call, dtype, a, b);
 }
 
@@ -52,10 +67,19 @@ struct Div {
   static Saves saves(size_t input) { return input == 0 ? Saves::input(1) : Saves::inputs(2); }
   static Tensor backward(const Saved& saved, const Tensor& grad, size_t input) {
     if (input == 0) return grad / saved.input(1);
-    // The quotient is known to fit, but over the divisor once more it may not, until `grad` is in.
     const Tensor wide = with_wide_floats(grad);
     const Tensor& divisor = saved.input(1);
     return -(wide * (saved.input(0).to(wide.dtype()) / divisor)) / divisor;
+  }
+  static void fused_backward(const Saved& saved, const Tensor& grad, Requests requests) {
+    const Tensor& divisor = saved.input(1);
+    if (requests[0].wanted) requests[0].gradient = grad / divisor;
+    if (!requests[1].wanted) return;
+    // The terms of a sum need not fit a narrow float.
+    const ScalarType wide = kernels::compute_type(grad.dtype());
+    requests[1].gradient = evaluate("backward", Function::divisor_backward,
+                                    divisor.sizes() == grad.sizes() ? grad.dtype() : wide, wide,
+                                    {grad, saved.input(0), divisor});
   }
 };
 

@@ -1,6 +1,7 @@
 // Elementwise ops that choose among their operands or mix them.
 
 #include <limits>
+#include <tuple>
 
 #include "ops/write.h"
 
@@ -49,23 +50,26 @@ struct NanToNum : SavesInput {
   }
 };
 
-struct Lerp : WideGradient {
+struct Lerp {
   static constexpr Function function = Function::lerp;
   static Saves saves(size_t input) { return input == 2 ? Saves::inputs(2) : Saves::input(2); }
   static Tensor backward(const Saved& saved, const Tensor& grad, size_t input) {
-    if (input == 2) return grad * (saved.input(1) - saved.input(0));
+    if (input == 2)
+      return with_wide_floats(grad) *
+             (with_wide_floats(saved.input(1)) - with_wide_floats(saved.input(0)));
     return input == 1 ? grad * saved.input(2) : addcmul(grad, grad, saved.input(2), -1);
   }
 };
 
 /// Takes x, the two factors and a constant scale, as does `Addcdiv`.
-struct Addcmul : WideGradient {
+struct Addcmul {
   static constexpr Function function = Function::addcmul;
   static Saves saves(size_t input) {
     return input == 0 ? Saves() : Saves::input(3 - input) | Saves::input(3);
   }
   static Tensor backward(const Saved& saved, const Tensor& grad, size_t input) {
-    return input == 0 ? grad : grad * saved.input(3 - input) * saved.input(3);
+    if (input == 0) return grad;
+    return scaled_product(saved.input(3).item<double>(), grad, saved.input(3 - input));
   }
 };
 
@@ -152,15 +156,20 @@ std::vector<Operand> with_bounds(const Tensor& input, const std::optional<Operan
 }
 
 Tensor interpolate(Call call, Operands in) {
-  return pointwise<Lerp>(call, floating_type(result_type(call.op, in)), in[0].tensor(),
-                         in[1].tensor(), in[2].tensor());
+  return pointwise_in_one_step<Lerp>(call, floating_type(result_type(call.op, in)), in[0].tensor(),
+                                     in[1].tensor(), in[2].tensor());
 }
 
 template <class Rule>
 Tensor add_scaled_pair(Call call, Operands in) {
   const ScalarType dtype = result_type(call.op, in);
-  return pointwise<Rule>(call, Rule::function == Function::addcdiv ? floating_type(dtype) : dtype,
-                         in[0].tensor(), in[1].tensor(), in[2].tensor(), in[3].tensor());
+  const auto& [x, a, b, scale] =
+      std::tie(in[0].tensor(), in[1].tensor(), in[2].tensor(), in[3].tensor());
+  if constexpr (std::is_same_v<Rule, Addcdiv>) {
+    return pointwise<Rule>(call, floating_type(dtype), x, a, b, scale);
+  } else {
+    return pointwise_in_one_step<Rule>(call, dtype, x, a, b, scale);
+  }
 }
 
 }  // namespace

@@ -7,11 +7,6 @@
 namespace lacuna {
 namespace {
 
-/// In one pass, where a product of three would take two.
-Tensor scaled_product(double scale, const Tensor& a, const Tensor& b) {
-  return addcmul(a.new_zeros({}), a, b, scale);
-}
-
 struct Neg {
   static constexpr Function function = Function::neg;
   static Tensor backward(const Saved&, const Tensor& grad, size_t) { return -grad; }
@@ -31,7 +26,7 @@ struct Square : SavesInput {
   }
 };
 
-struct Cube : SavesInput, WideGradient {
+struct Cube : GradientKernel<Function::cube_backward> {
   static constexpr Function function = Function::cube;
   static Tensor backward(const Saved& saved, const Tensor& grad, size_t) {
     return scaled_product(3, grad, saved.input(0).square());

@@ -103,6 +103,18 @@ Tensor evaluate_gradient(Function function, const Tensor& grad, const Saved& sav
                   Inputs(operands).slice(0, 1 + count));
 }
 
+bool sums_a_gradient(Inputs inputs) {
+  return std::ranges::any_of(inputs, [&](const Tensor& own) {
+    return own.requires_grad() && std::ranges::any_of(inputs, [&](const Tensor& other) {
+             return !broadcasts_to(other.sizes(), own.sizes());
+           });
+  });
+}
+
+Tensor scaled_product(double scale, const Tensor& a, const Tensor& b) {
+  return addcmul(a.new_zeros({}), a, b, scale);
+}
+
 Tensor on_stored(const char* op, const Operand& a, const Operand& b,
                  FunctionRef<Tensor(const Operand&, const Operand&)> on_dense) {
   const bool a_sparse = !is_dense(a.tensor());

@@ -120,6 +120,23 @@ Tensor pointwise(Call call, ScalarType dtype, const Tensors&... inputs) {
   return autograd::apply(Pointwise<Rule>{{}, call.op, dtype}, inputs...);
 }
 
+/// Whether the gradient of one of `inputs` is a sum, because the others broadcast it.
+bool sums_a_gradient(Inputs inputs);
+
+template <class Rule>
+struct WithWideGradient : Rule, WideGradient {};
+
+/// Applies a rule whose `backward` is one step, and so needs float32 only for the terms of a sum.
+template <class Rule, class... Tensors>
+Tensor pointwise_in_one_step(Call call, ScalarType dtype, const Tensors&... inputs) {
+  if (isReducedFloatingType(dtype) && sums_a_gradient({TensorRef(inputs)...}))
+    return pointwise<WithWideGradient<Rule>>(call, dtype, inputs...);
+  return pointwise<Rule>(call, dtype, inputs...);
+}
+
+/// In one pass, where a product of three would take two.
+Tensor scaled_product(double scale, const Tensor& a, const Tensor& b);
+
 /// Applies a function with f(0) = 0 to a dense tensor, or to the coalesced values of a sparse one.
 template <class OnDense>
 Tensor zero_preserving(const char* op, const Tensor& input, const OnDense& on_dense) {

@@ -1,5 +1,6 @@
 #include "lacuna/ops/losses.h"
 
+#include <algorithm>
 #include <array>
 #include <cfloat>
 #include <cmath>
@@ -108,12 +109,56 @@ struct Huber : WideGradient {
   }
 };
 
-/// Huber's function with a delta that nothing reaches.
+/// An infinite delta suits the gradient, but would make NaN of an infinite loss. This one does not.
+double largest_delta(ScalarType dtype) { return dtype == kFloat64 ? DBL_MAX : FLT_MAX; }
+
+/// Huber's function with an infinite delta.
 struct HalfSquaredError : Pointwise<Huber> {
-  /// The third input is an infinite delta, which suits the gradient but would make NaN of an
-  /// infinite loss.
   Tensor forward(const Tensor& input, const Tensor& target, const Tensor&) const {
-    return Pointwise::forward(input, target, raw::number(dtype == kFloat64 ? DBL_MAX : FLT_MAX));
+    return Pointwise::forward(input, target, raw::number(largest_delta(dtype)));
+  }
+};
+
+/// The sum of `function` of the input less the target, and of `delta` if that is defined.
+struct TotalError {
+  const char* name;
+  Function function;
+  Function gradient;
+  Tensor delta;
+  ScalarType dtype;
+
+  Tensor forward(const Tensor& input, const Tensor& target) const {
+    const auto total = [&](Inputs inputs) {
+      return raw::reduce_mapped(kernels::ReduceKind::Sum, function, inputs, first_dims(input.dim()),
+                                false, dtype);
+    };
+    if (!delta.defined()) return total({input, target});
+    return total(
+        {input, target, raw::number(std::min(delta.item<double>(), largest_delta(dtype)))});
+  }
+
+  static Saves saves(size_t) { return Saves::inputs(2); }
+
+  Tensor backward(const Saved& saved, const Tensor& grad, size_t input) const {
+    return (input == 0 ? grad : -grad) * slopes(saved);
+  }
+
+  void fused_backward(const Saved& saved, const Tensor& grad, Requests requests) const {
+    const std::array<TensorRef, 4> operands = {grad, saved.input(0), saved.input(1), delta};
+    requests[0].gradient =
+        evaluate(name, gradient, promote_types(saved.input(0).dtype(), saved.input(1).dtype()),
+                 dtype, Inputs(operands).slice(0, delta.defined() ? 4 : 3));
+    if (requests[1].wanted) requests[1].gradient = -requests[0].gradient;
+  }
+
+  Tensor tangent(const Saved& saved, Inputs tangents) const {
+    return (slopes(saved) * (tangents[0]->to(dtype) - tangents[1]->to(dtype))).sum();
+  }
+
+  Tensor slopes(const Saved& saved) const {
+    const Tensor error = saved.input(0).to(dtype) - saved.input(1).to(dtype);
+    return delta.defined() ? error.clamp(-delta.item<double>(), delta.item<double>())
+                           : error.sign();
   }
 };
 
@@ -145,6 +190,17 @@ ScalarType common_type(const char* op, const Tensor& input, const Tensor& target
                  "{}: input has sizes {}, but target has {}. Reshape or expand one.", op,
                  input.sizes(), target.sizes());
   return promote_types(input.dtype(), target.dtype());
+}
+
+void check_delta(const char* op, double delta) {
+  LACUNA_REQUIRE(delta > 0, "{}: delta is {}, but must be above 0.", op, delta);
+}
+
+Tensor total_error(const TotalError& op, const Tensor& input, const Tensor& target) {
+  common_type(op.name, input, target);
+  LACUNA_REQUIRE_TYPE(op.dtype == kFloat32 || op.dtype == kFloat64,
+                      "{}: dtype is {}, but must be float32 or float64.", op.name, op.dtype);
+  return autograd::apply(op, input, target);
 }
 
 ErrorFormat bad_target(const char* op) {
@@ -210,9 +266,21 @@ Tensor half_squared_error(const Tensor& input, const Tensor& target) {
 }
 
 Tensor huber(const Tensor& input, const Tensor& target, double delta) {
-  LACUNA_REQUIRE(delta > 0, "huber_loss: delta is {}, but must be above 0.", delta);
+  check_delta("huber_loss", delta);
   return pointwise<Huber>("huber_loss", common_type("huber_loss", input, target), input, target,
                           raw::number(delta));
+}
+
+Tensor total_huber(const char* op, const Tensor& input, const Tensor& target, double delta,
+                   ScalarType dtype) {
+  check_delta(op, delta);
+  return total_error({op, Function::huber, Function::huber_backward, raw::number(delta), dtype},
+                     input, target);
+}
+
+Tensor total_distance(const char* op, const Tensor& input, const Tensor& target, ScalarType dtype) {
+  return total_error({op, Function::distance, Function::distance_backward, {}, dtype}, input,
+                     target);
 }
 
 }  // namespace lacuna::loss_terms

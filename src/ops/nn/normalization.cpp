@@ -6,6 +6,7 @@
 #include "ops/nn/images.h"
 #include "support/float_range.h"
 #include "support/recomputation.h"
+#include "support/widened.h"
 #include "tensor/backend.h"
 #include "tensor/raw.h"
 
@@ -34,11 +35,12 @@ struct Normalize {
   DimVector parameter_sizes;
   double eps;
 
-  /// `mean` and `variance` are undefined unless the statistics are given.
+  /// `mean` and `variance` are undefined unless the statistics are given. Only `input` may be
+  /// narrow.
   std::array<Tensor, 2> forward(const Tensor& input, const Tensor& weight, const Tensor& bias,
                                 const Tensor& mean, const Tensor& variance) const {
     const int64_t groups = shape[statistics == Statistics::OfRows ? 0 : 1];
-    const Tensor moments = raw::empty({3, groups}, input.dtype(), input.device());
+    const Tensor moments = raw::empty({3, groups}, weight.dtype(), input.device());
     if (statistics == Statistics::Given) {
       raw::copy(moments[0], mean);
       raw::copy(moments[1], variance);
@@ -53,7 +55,8 @@ struct Normalize {
 
   static Saves saves(size_t) { return Saves::inputs(2) | Saves::output(1); }
 
-  Tensor backward(const Saved& saved, const Tensor& grad, size_t input) const {
+  Tensor backward(const Saved& saved, const Tensor& incoming, size_t input) const {
+    const Tensor grad = widened(incoming);
     const Tensor& weight = saved.input(1);
     if (input == 0) return along(standardize(saved), grad * weight.reshape(parameter_sizes));
     const Tensor terms = input == 1 ? grad * standardize(saved).values : grad;
@@ -67,8 +70,8 @@ struct Normalize {
     const bool is_empty = input.numel() == 0;
     requests[0].gradient = empty_like_input(input);
     for (autograd::Node::Request& request : requests.subspan(1, 2)) {
-      request.gradient = is_empty ? raw::full(weight.sizes(), 0, input.dtype(), input.device())
-                                  : raw::empty(weight.sizes(), input.dtype(), input.device());
+      request.gradient = is_empty ? raw::full(weight.sizes(), 0, weight.dtype(), input.device())
+                                  : raw::empty(weight.sizes(), weight.dtype(), input.device());
     }
     if (is_empty) return;
     Backend(input.device())
@@ -81,12 +84,12 @@ struct Normalize {
 
   Tensor tangent(const Saved& saved, Inputs tangents) const {
     const Standardized x = standardize(saved);
-    return along(x, tangents[0]) * saved.input(1).reshape(parameter_sizes) +
+    return along(x, widened(tangents[0])) * saved.input(1).reshape(parameter_sizes) +
            x.values * tangents[1]->reshape(parameter_sizes) + tangents[2]->reshape(parameter_sizes);
   }
 
   Standardized standardize(const Saved& saved) const {
-    const Tensor& input = saved.input(0);
+    const Tensor input = widened(saved.input(0));
     if (statistics == Statistics::Given) {
       const Tensor& moments = saved.output(1);
       const Tensor scale = moments[2].reshape(parameter_sizes);
@@ -117,7 +120,7 @@ struct Normalize {
     const auto moment = [&](int64_t row) {
       return raw::data<std::byte>(moments) + row * moments.size(1) * elementSize(moments.dtype());
     };
-    return {.dtype = input.dtype(),
+    return {.dtype = weight.dtype(),
             .statistics = statistics,
             .rows = shape[0],
             .channels = shape[1],
@@ -129,7 +132,8 @@ struct Normalize {
             .mean = moment(0),
             .variance = moment(1),
             .scale = moment(2),
-            .output = raw::data(output)};
+            .output = raw::data(output),
+            .storage = input.dtype()};
   }
 };
 
@@ -170,8 +174,9 @@ std::array<Tensor, 2> normalize(const Normalize& op, const Tensor& input, const 
       return parameter.defined() ? parameter.to(dtype).contiguous()
                                  : raw::full(sizes, neutral, dtype, input.device());
     };
+    const ScalarType storage = dtype == kFloat32 ? raw::storage_type(input) : dtype;
     std::array<Tensor, 2> results =
-        autograd::apply(op, input.to(dtype).contiguous(op.format), given_or(weight, 1),
+        autograd::apply(op, input.to(storage).contiguous(op.format), given_or(weight, 1),
                         given_or(bias, 0), mean, variance);
     results[0] = results[0].to(input.dtype());
     return results;

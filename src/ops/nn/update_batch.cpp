@@ -104,7 +104,10 @@ struct UpdateBatch::Launch {
   Device device() const { return operands[kParameter].device(); }
   ScalarType compute_type() const { return kernels::compute_type(operands[kParameter].dtype()); }
   ScalarType kernel_dtype(size_t i) const {
-    return i == kHasMaster ? operands[i].dtype() : compute_type();
+    const Tensor& reduced = operands[kHasMaster];
+    if (i == kGrad && reduced.defined() && operands[kGrad].dtype() == reduced.dtype())
+      return raw::storage_type(reduced);
+    return i == kHasMaster ? reduced.dtype() : compute_type();
   }
 
   /// Calls `visit(operand, offset)` for each operand to stage, and returns the bytes that all take.
@@ -148,7 +151,8 @@ struct UpdateBatch::Launch {
          .device_rule = device_rule,
          .reduced = data(kHasMaster),
          .reduced_dtype =
-             operands[kHasMaster].defined() ? kernel_dtype(kHasMaster) : compute_type()});
+             operands[kHasMaster].defined() ? kernel_dtype(kHasMaster) : compute_type(),
+         .grad_dtype = kernel_dtype(kGrad)});
     for (size_t i = 0; i < kGrad; ++i) {
       if (staged[i].defined()) raw::copy(operands[i], staged[i]);
       if (operands[i].defined()) operands[i].impl().version_counter().bump();

@@ -35,9 +35,11 @@ struct SoftmaxBase {
   SoftmaxSegments segments;
   bool log;
   bool masked;
+  ScalarType input_dtype;
+  ScalarType output_dtype;
 
   Tensor forward(const Tensor& input) const {
-    Tensor output = raw::empty(input.sizes(), input.dtype(), input.device());
+    Tensor output = raw::empty(input.sizes(), output_dtype, input.device());
     if (output.numel() == 0) return output;
     const Tensor values = raw::contiguous(input);
     if (segments.sorted) {
@@ -70,7 +72,7 @@ struct SoftmaxBase {
       result = backward(saved, grad, 0);
       return;
     }
-    result = raw::empty(y.sizes(), y.dtype(), y.device());
+    result = raw::empty(y.sizes(), input_dtype, y.device());
     if (result.numel() > 0)
       raw::segment_softmax_backward_into(result, y, raw::contiguous(grad), segments.rows(y.sizes()),
                                          log);
@@ -86,7 +88,7 @@ struct LogSoftmax : SoftmaxBase {
   static constexpr const char* name = "log_softmax";
 
   Tensor tangent(const Saved& saved, Inputs tangents) const {
-    const Tensor& direction = tangents[0];
+    const Tensor direction = tangents[0]->to(output_dtype);
     const Tensor weights = saved.output().exp();
     return unless_masked(weights, direction - segments.sum(weights * direction));
   }
@@ -94,8 +96,11 @@ struct LogSoftmax : SoftmaxBase {
 
 Tensor softmax_over(const Tensor& input, const SoftmaxSegments& segments, bool log,
                     bool masked = true) {
-  const SoftmaxBase op = {segments, log, masked};
-  const Tensor x = input.to(kernels::compute_type(input.dtype()));
+  const ScalarType wide = kernels::compute_type(input.dtype());
+  const Tensor x = input.to(segments.map ? wide : raw::storage_type(input));
+  // The gradient needs the result before it is rounded.
+  const SoftmaxBase op = {segments, log, masked, x.dtype(),
+                          autograd::tracking_of({x}) ? wide : x.dtype()};
   return (log ? autograd::apply(LogSoftmax{op}, x) : autograd::apply(Softmax{op}, x))
       .to(input.dtype());
 }
