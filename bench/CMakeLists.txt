@@ -6,6 +6,7 @@ add_executable(lacuna_bench ${sources})
 target_link_libraries(lacuna_bench PRIVATE lacuna::lacuna benchmark::benchmark CLI11::CLI11 fmt::fmt
   hwy::hwy)
 lacuna_warnings(lacuna_bench)
+set_source_files_properties(scaling.cpp PROPERTIES INCLUDE_DIRECTORIES ${PROJECT_SOURCE_DIR}/src)
 
 add_executable(lacuna_bench_ops ops/main.cpp)
 target_link_libraries(lacuna_bench_ops PRIVATE lacuna::lacuna hwy::hwy)

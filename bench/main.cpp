@@ -11,6 +11,7 @@
 #include <memory>
 
 #include "research.h"
+#include "scaling.h"
 #include "sweep.h"
 #include "workload.h"
 
@@ -19,6 +20,8 @@ namespace {
 
 lacuna::Device chosen_device = lacuna::kCPU;
 bool replays = false;
+/// For how many cores to estimate the time, or 0 to measure it.
+int imagined_cores = 0;
 
 double now() {
   if (chosen_device.is_cuda()) lacuna::cuda::synchronize(chosen_device.index());
@@ -57,15 +60,32 @@ void measure(benchmark::State& state, const Step& step, int repeats) {
       static_cast<double>(lacuna::memory_stats(chosen_device).peak) / (1 << 20);
 }
 
+/// Reports the step of the median estimate.
+void estimate(benchmark::State& state, const Step& step) {
+  step();
+  std::vector<Scaling> steps;
+  for ([[maybe_unused]] auto iteration : state) steps.push_back(scaling_of(step, imagined_cores));
+  while (steps.size() < 3) steps.push_back(scaling_of(step, imagined_cores));
+  const auto middle = steps.begin() + std::ssize(steps) / 2;
+  std::ranges::nth_element(steps, middle, {}, &Scaling::estimate);
+  state.SetLabel(
+      fmt::format("{} loops\t{} tasks\t{:.3g} ms on one core\t{:.3g} ms serial\t"
+                  "estimated {:.3g} ms on {} cores\t{:.1f}x",
+                  middle->loops, middle->tasks, middle->total * 1e3, middle->serial * 1e3,
+                  middle->estimate * 1e3, imagined_cores, middle->total / middle->estimate));
+}
+
 class TsvReporter : public benchmark::BenchmarkReporter {
  public:
   bool ReportContext(const Context& /*context*/) override { return true; }
 
   void ReportRuns(const std::vector<Run>& runs) override {
     for (const Run& run : runs) {
-      if (run.run_type != Run::RT_Iteration || !run.counters.contains("median_ms")) continue;
-      fmt::print("{}\tlacuna\t{:.4g}\n", run.run_name.function_name,
-                 run.counters.at("median_ms").value);
+      if (run.run_type != Run::RT_Iteration) continue;
+      const std::string& name = run.run_name.function_name;
+      if (!run.report_label.empty()) fmt::print("{}\t{}\n", name, run.report_label);
+      if (run.counters.contains("median_ms"))
+        fmt::print("{}\tlacuna\t{:.4g}\n", name, run.counters.at("median_ms").value);
     }
     std::fflush(stdout);
   }
@@ -85,6 +105,7 @@ void add(const std::string& name, std::function<Step()> prepare, int repeats) {
       if (replays) prepared.second = as_replay(prepared.second);
     }
     if (!prepared.second) return state.SkipWithError("it waits for the GPU");
+    if (imagined_cores > 0) return estimate(state, prepared.second);
     measure(state, prepared.second, repeats);
   };
   benchmark::RegisterBenchmark(name.c_str(), run)->UseRealTime()->Unit(benchmark::kMillisecond);
@@ -108,6 +129,9 @@ int main(int argc, char** argv) {
   app.add_option("--device", device, "cpu, cuda or cuda:N");
   app.add_flag("--replay", bench::replays, "Replays each step from a CUDA graph");
   app.add_option("--threads", threads);
+  app.add_option("--estimate-cores", bench::imagined_cores,
+                 "Counts tasks, and from their times on one thread estimates that on so many cores")
+      ->check(CLI::PositiveNumber);
   app.add_flag("--no-avx512", no_avx512, "Holds lacuna's own kernels to AVX2");
   app.add_option("--scale", scale, "Multiplies the size of the large graph")
       ->check(CLI::PositiveNumber);

@@ -28,6 +28,8 @@ void check_derivative(const char* op, const Tensor& derivative, const Tensor& te
 Tensor gradient_values(const Tensor& gradient, const Tensor& tensor) {
   if (lists_same_edges(gradient, tensor)) return values_of(gradient);
   const PatternPtr& pattern = tensor.impl().pattern();
+  if (gradient.impl().pattern() == pattern && coalesced_pattern(tensor) == pattern)
+    return values_of(gradient);
   const Tensor values = values_of(gradient.sparse_mask(tensor));
   // Each duplicate gets the whole gradient.
   return coalesced_pattern(tensor) == pattern

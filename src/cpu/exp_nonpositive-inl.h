@@ -14,8 +14,12 @@
 HWY_BEFORE_NAMESPACE();
 namespace lacuna::cpu::HWY_NAMESPACE {
 
-/// The exponential of x <= 0, or of NaN. Not having to reach overflow or the subnormals nearly
-/// halves the work.
+/// A softmax of numbers below this in magnitude need not subtract their maximum, since no power or
+/// sum of powers can leave the range of float32.
+inline constexpr float kSafeExponent = 40;
+
+/// The exponential of x <= 0, or of NaN, which holds up to `kSafeExponent` too. Not having to reach
+/// overflow or the subnormals nearly halves the work.
 template <class T>
 HWY_INLINE Pack<T> exp_nonpositive(Pack<T> x) {
   using P = Pack<T>;

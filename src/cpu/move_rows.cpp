@@ -2,6 +2,7 @@
 
 #include <cstring>
 
+#include "cpu/gather_runs.h"
 #include "cpu/parallel.h"
 #include "cpu/prefetch.h"
 #include "kernels/indexing.h"
@@ -30,6 +31,12 @@ void move_range(const kernels::MoveRows& args, int64_t begin, int64_t end) {
                   input + (kGather ? index[i] * step : i * bytes), bytes);
     };
     int64_t i = std::max<int64_t>(0, begin - batch * args.count);
+    if constexpr (kGather && kBytes == 4 && sizeof(Index) == 4) {
+      if (args.batches == 1) {
+        i += gather_runs(reinterpret_cast<const uint32_t*>(input), args.range, index + i, last - i,
+                         reinterpret_cast<uint32_t*>(output) + i);
+      }
+    }
     for (; i < std::min(last, prefetcher.end()); ++i) {
       prefetcher.ahead_of(i, std::min(bytes, kPrefetchedBytes));
       move(i);

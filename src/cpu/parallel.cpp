@@ -9,10 +9,11 @@
 #include <map>
 #include <memory>
 #include <mutex>
-#include <utility>
 
+#include "cpu/loop_runner.h"
 #include "cpu/quota.h"
 #include "kernels/threads.h"
+#include "support/assigned.h"
 
 #ifdef LACUNA_SHOWS_ORDER
 #include <sanitizer/tsan_interface.h>
@@ -72,15 +73,7 @@ struct Pool {
 };
 
 thread_local bool keeps_work = false;
-
-struct KeepWork {
-  KeepWork() = default;
-  KeepWork(const KeepWork&) = delete;
-  KeepWork& operator=(const KeepWork&) = delete;
-  ~KeepWork() { keeps_work = previous; }
-
-  bool previous = std::exchange(keeps_work, true);
-};
+thread_local const cpu::LoopRunner* loop_runner = nullptr;
 
 Pool& pool() {
   static Pool instance;
@@ -90,6 +83,7 @@ Pool& pool() {
 }  // namespace
 
 void cpu::run_on_pool(int64_t count, FunctionRef<void(int64_t)> task) {
+  if (loop_runner != nullptr && !keeps_work) return (*loop_runner)(count, task);
   if (keeps_work || pool().threads == 1) {
     for (int64_t i = 0; i < count; ++i) task(i);
     return;
@@ -109,9 +103,14 @@ void cpu::run_on_pool(int64_t count, FunctionRef<void(int64_t)> task) {
 void cpu::run_tasks(const kernels::RunTasks& args) {
   if (args.count == 1) return args.task(0);
   run_on_pool(args.count, [task = args.task](int64_t i) {
-    const KeepWork scope;
+    const Assigned scope(keeps_work, true);
     task(i);
   });
+}
+
+void cpu::with_loop_runner(LoopRunner runner, FunctionRef<void()> work) {
+  const Assigned<const LoopRunner*> scope(loop_runner, &runner);
+  work();
 }
 
 void kernels::set_cpu_threads(int count) {

@@ -2,7 +2,9 @@
 // more than it must, since lengths and flags are not predictable.
 
 #include <algorithm>
+#include <array>
 #include <atomic>
+#include <bit>
 #include <numeric>
 #include <vector>
 
@@ -33,36 +35,59 @@ int64_t count_range(const uint8_t* flags, int64_t begin, int64_t end) {
   return count + (end - begin) - std::count(flags + begin, flags + end, 0);
 }
 
-/// Fills [next, full) with the positions that are set from `i` on.
+constexpr int64_t kWordBits = 64;
+
+/// A bit for each of 64 flags.
+HWY_INLINE uint64_t bits_of(const uint8_t* flags) {
+  uint64_t unset = 0;
+#pragma GCC unroll 4
+  for (int64_t i = 0; i < kWordBits; i += Bytes::kLanes) {
+    uint64_t bits = 0;
+    hn::StoreMaskBits(Bytes::Tag(), Bytes::load(flags + i) == Bytes(0),
+                      reinterpret_cast<uint8_t*>(&bits));
+    unset |= bits << i;
+  }
+  return ~unset;
+}
+
+/// For each byte, the positions of its set bits.
+constexpr auto kSetBits = [] {
+  std::array<std::array<int32_t, 8>, 256> table{};
+  for (uint32_t byte = 0; byte < table.size(); ++byte) {
+    for (uint32_t rest = byte, i = 0; rest != 0; rest &= rest - 1)
+      table[byte][i++] = std::countr_zero(rest);
+  }
+  return table;
+}();
+
+/// Fills [next, full) with the positions that are set from `i` on. Eight flags become a byte of
+/// bits, and those bytes are flags in turn, so that it visits only the ones that are not 0.
 template <class Index>
 void find_range(const uint8_t* flags, int64_t i, int64_t end, Index* next, const Index* full) {
-  const typename Pack<Index>::Tag tag;
-  const hn::Rebind<uint8_t, decltype(tag)> narrow;
-  const hn::Rebind<int32_t, decltype(tag)> middle;
-  const Pack<Index> lanes = hn::Iota(tag, 0);
-  // A pack is stored whole, so the last few positions are left to the loop below.
-  for (; i + Bytes::kLanes <= end && next + Bytes::kLanes <= full; i += Bytes::kLanes) {
-    if (count_pack(flags + i) == 0) continue;
-    for (int64_t at = i; at < i + Bytes::kLanes; at += Pack<Index>::kLanes) {
-      const auto widened = hn::PromoteTo(middle, hn::LoadU(narrow, flags + at));
-      Pack<Index> set;
-      if constexpr (sizeof(Index) == 4) {
-        set = widened;
+  constexpr int64_t kAtOnce = 8 * kWordBits;
+  for (; next < full; i += kAtOnce) {
+    const uint8_t* block = flags + i;
+    std::array<uint8_t, kAtOnce> padded;
+    if (i + kAtOnce > end) {
+      std::fill(std::copy(block, flags + end, padded.begin()), padded.end(), 0);
+      block = padded.data();
+    }
+    std::array<uint64_t, 8> words;
+    for (int64_t word = 0; word < 8; ++word) words[word] = bits_of(block + word * kWordBits);
+    const auto* bytes = reinterpret_cast<const uint8_t*>(words.data());
+    for (uint64_t used = bits_of(bytes); used != 0; used &= used - 1) {
+      const int64_t at = std::countr_zero(used);
+      const auto first = static_cast<Index>(i + 8 * at);
+      const std::array<int32_t, 8> set = kSetBits[bytes[at]];
+      const int64_t count = std::popcount(bytes[at]);
+      // The next bytes write over what spills past this one.
+      if (next + 8 <= full) [[likely]] {
+        for (int64_t k = 0; k < 8; ++k) next[k] = first + set[k];
       } else {
-        set = hn::PromoteTo(tag, widened);
+        for (int64_t k = 0; k < count; ++k) next[k] = first + kSetBits[bytes[at]][k];
       }
-      const auto mask = hn::Gt(set.raw, hn::Zero(tag));
-      Pack<Index>(hn::Compress((lanes + Pack<Index>(at)).raw, mask)).store(next);
-      next += hn::CountTrue(tag, mask);
+      next += count;
     }
-  }
-  while (next < full) {
-    if (i + Bytes::kLanes <= end && count_pack(flags + i) == 0) {
-      i += Bytes::kLanes;
-      continue;
-    }
-    while (flags[i] == 0) ++i;
-    *next++ = static_cast<Index>(i++);
   }
 }
 

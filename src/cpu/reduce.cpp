@@ -10,6 +10,7 @@
 #define HWY_TARGET_INCLUDE "cpu/reduce.cpp"
 #include <hwy/foreach_target.h>
 
+#include "cpu/short_segments-inl.h"
 #include "cpu/strip-inl.h"
 
 HWY_BEFORE_NAMESPACE();
@@ -107,25 +108,10 @@ struct SegmentedOutput {
   void* output;
 };
 
-/// For a vector. It finishes a pack of segments at once.
 template <class T, class Reducer, class Terms>
 void reduce_vector(SegmentedOutput args, Terms load, int64_t first, int64_t last) {
-  using P = Pack<T>;
-  PackArray<T> partial{};
-  for (; first < last; first += P::kLanes) {
-    const typename P::Part part(std::min(P::kLanes, last - first));
-    for (int64_t i = 0, start = args.segments.start(first); i < part.count; ++i) {
-      const int64_t rows = args.segments.start(first + i + 1) - start;
-      if (rows <= P::kLanes) [[likely]] {
-        const typename P::Part row(rows);
-        partial[i] = load(start, row).only(row, Reducer::identity());
-      } else {
-        partial[i] = Strip<T, true>(start, rows, 1, 0).template reduce_packs<Reducer>(load);
-      }
-      start += rows;
-    }
-    reduce_each<Reducer, T>(partial).store(static_cast<T*>(args.output) + first, part);
-  }
+  ShortSegments<T>(args.segments, first, last)
+      .template reduce<Reducer>(load, args.segments.rows, static_cast<T*>(args.output) + first);
 }
 
 /// For rows that fit one pack.

@@ -1,6 +1,9 @@
 // Running sums. Floats are carried in float64, since a running sum cannot be pairwise.
 
 #include <array>
+#include <functional>
+#include <numeric>
+#include <vector>
 
 #include "cpu/parallel.h"
 #include "kernels/reductions.h"
@@ -80,9 +83,28 @@ void scan_type(const kernels::Scan& args) {
       });
 }
 
+/// Integers sum alike in any order, so a long vector of them is cut into tasks, each of which
+/// starts from the total of those before it.
+void scan_integers(const int64_t* input, int64_t* output, int64_t count) {
+  std::vector<int64_t> totals(kernels::ceil_div(count, kTaskElements));
+  for_each_range(count, kTaskElements, [&](int64_t begin, int64_t end) HWY_ATTR {
+    totals[begin / kTaskElements] = std::accumulate(input + begin, input + end, int64_t{0});
+  });
+  std::exclusive_scan(totals.begin(), totals.end(), totals.begin(), int64_t{0});
+  for_each_range(count, kTaskElements, [&](int64_t begin, int64_t end) {
+    std::inclusive_scan(input + begin, input + end, output + begin, std::plus(),
+                        totals[begin / kTaskElements]);
+  });
+}
+
 }  // namespace
 
 void run_scan(const kernels::Scan& args) {
+  if (args.dtype == kInt64 && args.count * args.width == 1 && !args.reverse &&
+      args.length > 4 * kTaskElements) {
+    return scan_integers(static_cast<const int64_t*>(args.input),
+                         static_cast<int64_t*>(args.output), args.length);
+  }
   if (args.dtype == kInt64) return scan_type<int64_t>(args);
   kernels::visit_floating(args.dtype, [&]<class T>(T) { scan_type<T>(args); });
 }

@@ -1,22 +1,25 @@
 // Softmax over segments, and its gradient. Dense and sparse tensors both come here.
 
-#include "kernels/softmax.h"
+#include <functional>
+
 #include "cpu/memory.h"
 #include "cpu/parallel.h"
+#include "kernels/softmax.h"
 
 #undef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "cpu/softmax.cpp"
 #include <hwy/foreach_target.h>
 
 #include "cpu/exp_nonpositive-inl.h"
+#include "cpu/short_segments-inl.h"
 #include "cpu/strip-inl.h"
 
 HWY_BEFORE_NAMESPACE();
 namespace lacuna::cpu::HWY_NAMESPACE {
 namespace {
 
-/// Segments of a vector that each fit one pack, as most rows of a graph do. A pack of them shares
-/// the work of reducing lanes, and of a division or logarithm.
+/// Segments of a vector that each fit one pack. A pack of them shares the work of reducing lanes,
+/// and of a division or logarithm.
 template <class T>
 struct ShortRows {
   using P = Pack<T>;
@@ -28,6 +31,63 @@ struct ShortRows {
   /// One for each lane. Those that only fill up have length 0.
   const int64_t* starts;
   const int64_t* lengths;
+};
+
+/// Segments of a vector that fit the first-level cache together. Work on their elements ignores
+/// where segments end, so that it uses every lane.
+template <class T>
+class RaggedRun {
+ public:
+  using P = Pack<T>;
+  /// Of elements, and of segments.
+  static constexpr int64_t kMost = 4096 / sizeof(T);
+
+  /// How many of `count` segments fit in one run.
+  static int64_t fitting(const int32_t* offsets, int64_t count) {
+    const int32_t* ends = offsets + 1;
+    return std::upper_bound(ends, ends + std::min(count, kMost), *offsets + kMost) - ends;
+  }
+
+  HWY_INLINE RaggedRun(const kernels::SegmentBounds& all, int64_t first, int64_t last)
+      : segments_(all, first, last), begin_(segments_.begin()), count_(segments_.end() - begin_) {}
+
+  /// A number for each element, and then zeros for the packs that reach past the last.
+  class Numbers {
+   public:
+    HWY_INLINE explicit Numbers(const RaggedRun& run) : begin_(run.begin_) {
+      std::fill_n(&numbers_[run.count_], ShortSegments<T>::kReach, 0);
+    }
+    HWY_INLINE T* at(int64_t i) { return &numbers_[i - begin_]; }
+    HWY_INLINE P operator()(int64_t i) { return P::load(at(i)); }
+
+   private:
+    alignas(64) std::array<T, kMost + ShortSegments<T>::kReach> numbers_;
+    int64_t begin_;
+  };
+
+  template <class Body>
+  HWY_INLINE void each(const Body& body) const {
+    for_each_pack<T>(
+        count_, [&, begin = begin_](int64_t i, auto lanes) HWY_ATTR { body(begin + i, lanes); });
+  }
+
+  /// Gives each element `finish` of the reduction of its segment's `terms`, which may be `result`.
+  template <class Reducer, class Finish = std::identity>
+  HWY_NOINLINE void reduce(Numbers& terms, Numbers& result, Finish finish = {}) const {
+    std::array<T, kMost> totals;
+    const auto load = [begin = begin_, from = terms.at(begin_)](int64_t i, auto)
+                          HWY_ATTR { return P::load(from + (i - begin)); };
+    segments_.template reduce<Reducer>(load, INT64_MAX, totals.data());
+    for_each_pack<T>(segments_.count(), [&](int64_t i, auto lanes) HWY_ATTR {
+      P(finish(P::load(&totals[i], lanes))).store(&totals[i]);
+    });
+    segments_.spread(totals.data(), result.at(begin_));
+  }
+
+ private:
+  ShortSegments<T> segments_;
+  int64_t begin_;
+  int64_t count_;
 };
 
 template <class T, bool kLog>
@@ -79,7 +139,44 @@ class Forward {
       rows.store(kLog ? shifted[i] - P(corrections[i]) : powers[i] * P(corrections[i]), output_, i);
   }
 
+  HWY_INLINE void operator()(const RaggedRun<T>& run) const {
+    const T* input = input_;
+    T* output = output_;
+    typename RaggedRun<T>::Numbers powers(run);
+    typename RaggedRun<T>::Numbers maxima(run);
+    typename RaggedRun<T>::Numbers totals(run);
+    if (kLog || !plain_powers(run, powers)) {
+      run.each([&](int64_t i, auto lanes)
+                   HWY_ATTR { P::load(input + i, lanes).store(maxima.at(i)); });
+      run.template reduce<FastMax<T>>(maxima, maxima, [](P x) HWY_ATTR { return safe_max(x); });
+      run.each([&](int64_t i, auto lanes) HWY_ATTR {
+        exp_nonpositive(P::load(input + i, lanes) - maxima(i)).store(powers.at(i));
+      });
+    }
+    run.template reduce<Sum<T>>(powers, totals, [*this](P total) HWY_ATTR {
+      return kLog ? math::log(usable_total(total)) : usable_total(total);
+    });
+    run.each([&](int64_t i, auto lanes) HWY_ATTR {
+      (kLog ? P::load(input + i, lanes) - maxima(i) - totals(i) : powers(i) / totals(i))
+          .store(output + i, lanes);
+    });
+  }
+
  private:
+  /// Of the inputs as they are. Returns whether that was safe.
+  HWY_INLINE bool plain_powers(const RaggedRun<T>& run,
+                               typename RaggedRun<T>::Numbers& powers) const {
+    P largest(0);
+    run.each([&, input = input_, output = output_](int64_t i, auto lanes) HWY_ATTR {
+      __builtin_prefetch(input + i + RaggedRun<T>::kMost);
+      __builtin_prefetch(output + i + RaggedRun<T>::kMost);
+      const P x = P::load(input + i, lanes);
+      largest = hn::Max(hn::Abs(x.raw), largest.raw);
+      exp_nonpositive(x).store(powers.at(i));
+    });
+    return hn::AllTrue(typename P::Tag(), largest < P(kSafeExponent));
+  }
+
   // These two decide what a row that is all -inf gives.
   static HWY_INLINE P safe_max(P largest) {
     return math::select(largest == P(-kInfinity<T>), P(0), largest);
@@ -139,6 +236,26 @@ class Backward {
       rows.store(gradient(ys[i], grads[i], P(totals[i]), P(maxima[i])), output_, i);
   }
 
+  HWY_INLINE void operator()(const RaggedRun<T>& run) const {
+    const T* y = y_;
+    const T* grad = grad_;
+    T* output = output_;
+    typename RaggedRun<T>::Numbers totals(run);
+    typename RaggedRun<T>::Numbers maxima(run);
+    run.each([&](int64_t i, auto lanes) HWY_ATTR {
+      for (const T* array : {y, grad, static_cast<const T*>(output)})
+        __builtin_prefetch(array + i + RaggedRun<T>::kMost);
+      term(P::load(y + i, lanes), P::load(grad + i, lanes)).store(totals.at(i));
+      if constexpr (kLog) P::load(y + i, lanes).store(maxima.at(i));
+    });
+    run.template reduce<Sum<T>>(totals, totals);
+    if constexpr (kLog) run.template reduce<FastMax<T>>(maxima, maxima);
+    run.each([&](int64_t i, auto lanes) HWY_ATTR {
+      gradient(P::load(y + i, lanes), P::load(grad + i, lanes), totals(i), kLog ? maxima(i) : P(0))
+          .store(output + i, lanes);
+    });
+  }
+
  private:
   static HWY_INLINE P term(P y, P grad) { return kLog ? grad : grad * y; }
   static HWY_INLINE P gradient(P y, P grad, P total, P largest) {
@@ -160,44 +277,42 @@ struct Block {
   int64_t last_column;
 };
 
-/// Sorting segments into short and long ones takes no branch, where their lengths are not
-/// predictable.
 template <class T, class Pass>
 HWY_FLATTEN void run_on_vector(Pass pass, kernels::SegmentBounds segments, int64_t /*width*/,
                                Block block) {
   constexpr int64_t kLanes = Pack<T>::kLanes;
-  constexpr int64_t kAtOnce = 256;
-  constexpr int64_t kLineElements = 64 / sizeof(T);
-  std::array<int64_t, kAtOnce + kLanes> starts;
-  std::array<int64_t, kAtOnce + kLanes> lengths;
-  std::array<int64_t, kAtOnce> long_ones;
-  for (int64_t first = block.first_segment; first < block.last_segment; first += kAtOnce) {
-    const int64_t last = std::min(block.last_segment, first + kAtOnce);
-    int64_t shorts = 0;
-    int64_t longs = 0;
-    for (int64_t segment = first; segment < last; ++segment) {
-      starts[shorts] = segments.start(segment);
-      const int64_t rows = lengths[shorts] = segments.start(segment + 1) - starts[shorts];
-      long_ones[longs] = segment;
-      shorts += rows <= kLanes ? 1 : 0;
-      longs += rows > kLanes ? 1 : 0;
-    }
-    std::fill_n(&starts[shorts], kLanes, 0);
-    std::fill_n(&lengths[shorts], kLanes, 0);
-    // Skipping the long segments hides the order of the walk from the hardware's prefetcher.
-    int64_t fetched = segments.start(last);
-    const int64_t next_end = segments.start(std::min(segments.count, last + kAtOnce));
-    for (int64_t i = 0; i < shorts; i += kLanes) {
-      const int64_t stop = std::min(next_end, fetched + kLanes * kLanes);
-      for (; fetched < stop; fetched += kLineElements) {
-        for (const T* array : pass.arrays()) __builtin_prefetch(array + fetched, 0, 2);
+  const auto run_alone = [&](int64_t segment) HWY_ATTR {
+    const int64_t start = segments.start(segment);
+    const int64_t rows = segments.start(segment + 1) - start;
+    if (rows > 0) pass(Strip<T, true>(start, rows, 1, 0));
+  };
+  const auto [first, last] = std::pair(block.first_segment, block.last_segment);
+  if (segments.offsets != nullptr) {
+    // So long a segment fills its packs by itself.
+    constexpr int64_t kLong = 8 * kLanes;
+    for (int64_t segment = first; segment < last;) {
+      const int64_t fitting = RaggedRun<T>::fitting(segments.offsets + segment, last - segment);
+      const int64_t end = segment + std::max<int64_t>(fitting, 1);
+      if (segments.start(end) - segments.start(segment) < fitting * kLong) {
+        pass(RaggedRun<T>(segments, std::exchange(segment, end), end));
+      } else {
+        while (segment < end) run_alone(segment++);
       }
-      pass(ShortRows<T>{&starts[i], &lengths[i]});
     }
-    for (int64_t i = 0; i < longs; ++i) {
-      const int64_t start = segments.start(long_ones[i]);
-      pass(Strip<T, true>(start, segments.start(long_ones[i] + 1) - start, 1, 0));
+    return;
+  }
+  if (segments.length > kLanes) {
+    for (int64_t segment = first; segment < last; ++segment) run_alone(segment);
+    return;
+  }
+  for (int64_t segment = first; segment < last; segment += kLanes) {
+    std::array<int64_t, kLanes> starts{};
+    std::array<int64_t, kLanes> lengths{};
+    for (int64_t i = 0; i < std::min(kLanes, last - segment); ++i) {
+      starts[i] = segments.start(segment + i);
+      lengths[i] = segments.length;
     }
+    pass(ShortRows<T>{starts.data(), lengths.data()});
   }
 }
 

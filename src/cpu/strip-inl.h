@@ -74,9 +74,14 @@ class Strip {
   /// The lanes of the last pack.
   HWY_INLINE const typename P::Part& part() const { return part_; }
 
+  /// In any order, and perhaps on several threads.
   template <class Body>
   HWY_INLINE void each(const Body& body) const {
-    for (int64_t step = 0; step < last_; ++step) at(step, body);
+    if (last_ * P::kLanes > 2 * kTaskElements) [[unlikely]] {
+      each_in_tasks(*this, body);
+    } else {
+      for (int64_t step = 0; step < last_; ++step) at(step, body);
+    }
     body(start_ + last_ * stride_, part_);
   }
 
@@ -107,6 +112,14 @@ class Strip {
     } else {
       return body(start_ + step * stride_, part_);
     }
+  }
+
+  template <class Body>
+  static HWY_NOINLINE void each_in_tasks(Strip strip, Body body) {
+    for_each_range(strip.last_, kTaskElements / P::kLanes,
+                   [&](int64_t begin, int64_t end) HWY_ATTR {
+                     for (int64_t step = begin; step < end; ++step) strip.at(step, body);
+                   });
   }
 
   template <class Reducer, class Term>

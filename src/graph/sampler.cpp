@@ -1,4 +1,6 @@
 #include <algorithm>
+#include <array>
+#include <atomic>
 #include <numeric>
 #include <span>
 #include <utility>
@@ -17,58 +19,82 @@ namespace {
 
 constexpr const char* kSampler = "NeighborSampler";
 
+constexpr int64_t kTargetsPerTask = 256;
+
+Tensor ints(int64_t count) { return raw::empty(count, kInt32, kCPU); }
+int32_t* data(const Tensor& ints) { return raw::data<int32_t>(ints); }
+
 /// Fills `chosen` with distinct numbers below `range`, one for each draw, by Floyd's method.
-/// `taken` is all false before and after.
+/// `taken` is all 0 before and after.
 void choose(int64_t range, const int64_t* draws, std::span<int32_t> chosen,
-            std::vector<bool>& taken) {
+            std::vector<uint8_t>& taken) {
   if (std::ssize(taken) < range) taken.resize(range);
+  uint8_t* flags = taken.data();
   int64_t top = range - std::ssize(chosen);
   for (int32_t& choice : chosen) {
     // The high bits of the product scale a draw below 2^63 without a division.
     const auto drawn =
         static_cast<int64_t>((static_cast<__uint128_t>(*draws++) * (top + 1)) >> 63U);
-    choice = static_cast<int32_t>(taken[drawn] ? top : drawn);
-    taken[choice] = true;
+    // Arithmetic, since a branch on this could not be predicted.
+    const int64_t free = drawn + flags[drawn] * (top - drawn);
+    flags[free] = 1;
+    choice = static_cast<int32_t>(free);
     ++top;
   }
-  for (const int32_t choice : chosen) taken[choice] = false;
+  for (const int32_t choice : chosen) flags[choice] = 0;
 }
 
-/// Entries of the graph, target after target.
+/// Where the picks of each target start, and then their number.
+Tensor pick_offsets(const int32_t* rows, const Tensor& targets, int64_t fanout) {
+  Tensor offsets = ints(targets.numel() + 1);
+  const std::span counts(data(offsets) + 1, targets.numel());
+  const int64_t most = fanout < 0 ? PatternImpl::kMaxEntries : fanout;
+  parallel_for(0, targets.numel(), 8 * kTargetsPerTask, [&](int64_t first, int64_t last) {
+    std::transform(data(targets) + first, data(targets) + last, &counts[first], [=](int32_t node) {
+      return std::min<int64_t>(rows[node + 1] - rows[node], most);
+    });
+  });
+  int64_t total = data(offsets)[0] = 0;
+  for (int32_t& count : counts) count = static_cast<int32_t>(total += count);
+  PatternImpl::check_entry_count(total);
+  return offsets;
+}
+
+/// Edges of the graph, target after target.
 struct Picks {
   Tensor offsets;
   Tensor entries;
+  /// The targets, and then the source of each entry.
+  Tensor nodes;
 };
 
 Picks pick_edges(const PatternImpl& graph, const Tensor& targets, int64_t fanout, uint64_t seed,
                  uint64_t stream) {
-  constexpr int64_t kTargetsPerTask = 256;
-  const Tensor& rows = graph.compressed(0).offsets;
-  const Tensor starts = raw::gather(rows, targets);
-  const Tensor degrees = raw::gather(rows.slice(0, 1), targets) - starts;
-  const Tensor counts =
-      fanout < 0 ? degrees : degrees.clamp_max(std::min(fanout, PatternImpl::kMaxEntries));
-  const Tensor wide_offsets = constant_pad_nd(counts.cumsum(0), {1, 0});
-  const auto total = wide_offsets[-1].item<int64_t>();
-  PatternImpl::check_entry_count(total);
-  Picks picks = {wide_offsets.to(kInt32), raw::empty(total, kInt32, kCPU)};
-  if (total == 0) return picks;
+  const int32_t* rows = data(graph.compressed(0).offsets);
+  const int32_t* columns = data(graph.coordinates(1));
+  const int64_t known = targets.numel();
+  Picks picks = {pick_offsets(rows, targets, fanout), {}, {}};
+  const int32_t* offsets = data(picks.offsets);
+  picks.entries = ints(offsets[known]);
+  picks.nodes = ints(known + offsets[known]);
 
-  const Tensor draws = raw::empty(fanout < 0 ? 0 : total, kInt64, kCPU);
-  if (fanout >= 0)
+  const Tensor draws = raw::empty(fanout < 0 ? 0 : offsets[known], kInt64, kCPU);
+  if (draws.numel() > 0)
     Backend(kCPU)->random({.dtype = kInt64,
-                           .count = total,
+                           .count = draws.numel(),
                            .seed = seed,
                            .stream = stream,
                            .output = raw::data(draws)});
-  const int32_t* offsets = raw::data<int32_t>(picks.offsets);
-  parallel_for(0, targets.numel(), kTargetsPerTask, [&](int64_t first, int64_t last) {
-    std::vector<bool> taken;
+  parallel_for(0, known, kTargetsPerTask, [&](int64_t first, int64_t last) {
+    int32_t* entries = data(picks.entries);
+    int32_t* nodes = data(picks.nodes);
+    std::copy(data(targets) + first, data(targets) + last, nodes + first);
+    std::vector<uint8_t> taken;
     for (int64_t i = first; i < last; ++i) {
-      const std::span chosen(raw::data<int32_t>(picks.entries) + offsets[i],
-                             offsets[i + 1] - offsets[i]);
-      const int32_t start = raw::data<int32_t>(starts)[i];
-      const int32_t degree = raw::data<int32_t>(degrees)[i];
+      const std::span chosen(entries + offsets[i], entries + offsets[i + 1]);
+      const int32_t start = rows[nodes[i]];
+      const int32_t degree = rows[nodes[i] + 1] - start;
+      __builtin_prefetch(columns + start);
       if (std::ssize(chosen) == degree) {
         std::iota(chosen.begin(), chosen.end(), start);
       } else {
@@ -76,6 +102,9 @@ Picks pick_edges(const PatternImpl& graph, const Tensor& targets, int64_t fanout
         for (int32_t& entry : chosen) entry += start;
       }
     }
+    // In a loop of their own, many of these reads wait for memory at once.
+    std::transform(entries + offsets[first], entries + offsets[last],
+                   nodes + known + offsets[first], [=](int32_t entry) { return columns[entry]; });
   });
   return picks;
 }
@@ -85,25 +114,108 @@ struct Numbering {
   Tensor nodes;
   /// The place in `nodes` of each neighbour.
   Tensor places;
+  bool repeats_targets = false;
 };
 
-/// By sorting, since a table of all nodes would cost time by the size of the graph.
-/// `rows` has the place in `targets` that each neighbour was drawn for.
-Numbering number_nodes(const Tensor& targets, const Tensor& rows, const Tensor& neighbours,
-                       int64_t node_count) {
-  const int64_t known = targets.numel();
-  if (neighbours.numel() == 0) return {targets, neighbours};
-  const Tensor all = cat({targets, neighbours});
-  const IndexMapPtr distinct = IndexMap::ranking(all, node_count - 1);
-  const Tensor firsts = distinct->first_sources();
-  const Tensor is_new = firsts >= known;
-  const Tensor places = where(is_new, is_new.cumsum(0, kInt32) + (known - 1), firsts);
-  Numbering numbering = {cat({targets, raw::gather(all, firsts.masked_select(is_new))}),
-                         raw::gather(places, distinct->targets().slice(0, known))};
-  // Each copy of a repeated seed must see its self loop as one, or a layer would add another.
-  if (numbering.nodes.numel() > distinct->range())
-    numbering.places = where(neighbours == raw::gather(targets, rows), rows, numbering.places);
-  return numbering;
+/// Numbers the `known` targets and their neighbours, which `all` lists in that order. It sorts,
+/// since a table of all nodes would cost time by the size of the graph.
+Numbering number_nodes(const Tensor& all, int64_t known, int64_t node_count) {
+  const int64_t count = all.numel();
+  if (count == known) return {all, ints(0)};
+  const raw::Sorted sorted = raw::sort(all, node_count - 1);
+  const int32_t* keys = data(sorted.keys);
+  const int32_t* order = data(sorted.order);
+
+  // A task has whole runs of one node. The sort is stable, so a target leads its run.
+  constexpr int64_t kGrain = 1 << 12;
+  const auto for_each_of_task = [=](int64_t first, int64_t last, auto visit) {
+    const auto run_from = [=](int64_t i) {
+      return i == 0 ? 0 : std::upper_bound(keys + i, keys + count, keys[i - 1]) - keys;
+    };
+    int32_t previous = -1;
+    for (int64_t i = run_from(first), end = run_from(last); i < end; previous = keys[i++])
+      visit(keys[i], order[i], keys[i] != previous);
+  };
+  // The place of each task's first node that is no target.
+  std::vector<int64_t> starts(kernels::ceil_div(count, kGrain) + 1, known);
+  std::atomic<int64_t> distinct = 0;
+  parallel_for(0, count, kGrain, [&](int64_t first, int64_t last) {
+    int64_t runs = 0;
+    int64_t fresh = 0;
+    for_each_of_task(first, last, [&](int32_t /*node*/, int32_t position, bool leads) {
+      runs += int64_t{leads};
+      fresh += int64_t{leads} & int64_t{position >= known};
+    });
+    starts[first / kGrain + 1] = fresh;
+    distinct += runs;
+  });
+  std::partial_sum(starts.begin(), starts.end(), starts.begin());
+
+  const Tensor nodes = ints(starts.back());
+  const Tensor places = ints(count);
+  std::copy_n(data(all), known, data(nodes));
+  parallel_for(0, count, kGrain, [&](int64_t first, int64_t last) {
+    for_each_of_task(
+        first, last,
+        [known, nodes = data(nodes), places = data(places), next = starts[first / kGrain],
+         place = int64_t{0}](int32_t node, int32_t position, bool leads) mutable {
+          // Arithmetic selects the place, as a branch could not be predicted.
+          const int64_t is_fresh = int64_t{leads} & int64_t{position >= known};
+          place += int64_t{leads} * (position + is_fresh * (next - position) - place);
+          next += is_fresh;
+          nodes[place] = node;
+          places[position] = static_cast<int32_t>(place);
+        });
+  });
+  return {nodes, raw::subrange(places, known, count - known), nodes.numel() > distinct};
+}
+
+/// The edges of a block: the place of each one's source, and its entry in the graph.
+struct Block {
+  Tensor sources;
+  Tensor entries;
+};
+
+/// Orders the edges of each target by their sources, which are distinct.
+Block sort_rows(const Block& block, const Tensor& offsets) {
+  // A source's rank is how many are smaller. Counting those takes no branch on them, which makes up
+  // for its square cost. It reads whole groups of sources, and so past the end of a row.
+  constexpr int64_t kAtOnce = 12;
+  constexpr int64_t kLongestCounted = 128;
+  const int64_t count = block.entries.numel();
+  Block sorted = {ints(count), ints(count)};
+  parallel_for(0, offsets.numel() - 1, kTargetsPerTask, [&](int64_t first, int64_t last) {
+    const int32_t* sources = data(block.sources);
+    const int32_t* entries = data(block.entries);
+    const auto move = [=, to_sources = data(sorted.sources), to_entries = data(sorted.entries)](
+                          int64_t from, int64_t to) {
+      to_sources[to] = sources[from];
+      to_entries[to] = entries[from];
+    };
+    std::vector<int32_t> order;
+    for (int64_t row = first; row < last; ++row) {
+      const int64_t begin = data(offsets)[row];
+      const int64_t end = data(offsets)[row + 1];
+      if (end - begin > kLongestCounted || end + kAtOnce > count) {
+        order.resize(end - begin);
+        std::iota(order.begin(), order.end(), begin);
+        std::ranges::sort(order, {}, [=](int32_t i) { return sources[i]; });
+        for (int64_t i = begin; i < end; ++i) move(order[i - begin], i);
+        continue;
+      }
+      for (int64_t start = begin; start < end; start += kAtOnce) {
+        std::array<int32_t, kAtOnce> ranks{};
+        for (int64_t other = begin; other < end; ++other) {
+#pragma omp simd
+          for (int64_t i = 0; i < kAtOnce; ++i)
+            ranks[i] += sources[other] < sources[start + i] ? 1 : 0;
+        }
+        for (int64_t i = start; i < std::min(end, start + kAtOnce); ++i)
+          move(i, begin + ranks[i - start]);
+      }
+    }
+  });
+  return sorted;
 }
 
 /// An adjacency as it was when it was last sampled.
@@ -163,17 +275,21 @@ Sample NeighborSampler::sample(const Tensor& seeds, std::optional<uint64_t> rand
   for (size_t hop = 0; hop < fanouts_.size(); ++hop) {
     const Picks picks = pick_edges(graph, targets, fanouts_[hop], *random_seed, hop);
     const Tensor rows = raw::expand_offsets(picks.offsets, picks.entries.numel());
-    const Numbering numbering =
-        number_nodes(targets, rows, raw::gather(graph.coordinates(1), picks.entries), node_count);
-    PatternPtr pattern =
-        PatternImpl::of_edges({targets.numel(), numbering.nodes.numel()}, {rows, numbering.places});
-    Tensor edges = picks.entries;
-    // CSR cannot hold repeats.
-    if (!graph.is_edge_list()) {
-      edges = sparse::sort_by_segment(edges, pattern->coalescing().map);
-      pattern = PatternPtr(sorted(pattern));
+    const Numbering numbering = number_nodes(picks.nodes, targets.numel(), node_count);
+    Block block = {numbering.places, picks.entries};
+    // Each copy of a repeated seed must see its self loop as one, or a layer would add another.
+    if (numbering.repeats_targets) {
+      const Tensor is_loop = picks.nodes.slice(0, targets.numel()) == raw::gather(targets, rows);
+      block.sources = where(is_loop, rows, block.sources);
     }
-    const Tensor places = whole->edges.stored_places(edges.to(device));
+    // CSR cannot hold repeats.
+    if (!graph.is_edge_list()) block = sort_rows(block, picks.offsets);
+    const DimVector sizes = {targets.numel(), numbering.nodes.numel()};
+    const std::vector ends = {rows, block.sources};
+    const PatternPtr pattern =
+        graph.is_edge_list() ? PatternImpl::of_edges(sizes, ends)
+                             : std::make_shared<PatternImpl>(sizes, rows.numel(), ends, kCPU, true);
+    const Tensor places = whole->edges.stored_places(block.entries.to(device));
     blocks[fanouts_.size() - 1 - hop] = sparse::from_values(
         device.is_cpu() ? pattern : pattern->to(device),
         graph.is_edge_list() ? kSparse : kSparseCsr,

@@ -47,6 +47,15 @@ struct ScatterSoftmax {
   void* output;
 };
 
+/// As `SegmentSoftmaxBackward` without `log`, for such a vector.
+struct ScatterSoftmaxBackward {
+  ScalarType dtype;  ///< float32 or float64
+  SegmentIds segments;
+  const void* y;
+  const void* grad;
+  void* output;
+};
+
 /// The cross entropy between the softmax of each row of `logits` [rows, classes] and a distribution
 /// that spreads `smoothing` evenly and gives the rest to the row's target. Both sizes are above 0.
 ///
@@ -74,5 +83,6 @@ struct CrossEntropy {
   ALL(void, segment_softmax, SegmentSoftmax)                  \
   ALL(void, segment_softmax_backward, SegmentSoftmaxBackward) \
   CPU(void, scatter_softmax, ScatterSoftmax)                  \
+  CPU(void, scatter_softmax_backward, ScatterSoftmaxBackward) \
   ALL(void, cross_entropy, CrossEntropy)
 LACUNA_DECLARE_KERNELS(LACUNA_SOFTMAX_KERNELS)

@@ -55,11 +55,11 @@ PatternPtr PatternImpl::at_positions(IntArrayRef sizes, const Tensor& positions)
   std::vector<Tensor> coordinates(sizes.size());
   Tensor rest = positions;
   for (size_t dim = sizes.size(); dim-- > 1;) {
-    const Tensor size = raw::number(sizes[dim]);
-    coordinates[dim] = raw::empty(nnz, raw::index_type(sizes[dim]), rest.device());
-    raw::map_into(coordinates[dim], Function::fmod, rest.dtype(), {rest, size});
     const Tensor quotient = raw::empty(nnz, rest.dtype(), rest.device());
-    raw::map_into(quotient, Function::trunc_divide, rest.dtype(), {rest, size});
+    raw::map_into(quotient, Function::trunc_divide, rest.dtype(), {rest, raw::number(sizes[dim])});
+    coordinates[dim] = raw::empty(nnz, raw::index_type(sizes[dim]), rest.device());
+    raw::map_into(coordinates[dim], Function::add_scaled, rest.dtype(),
+                  {rest, quotient, raw::number(-sizes[dim])});
     rest = quotient;
   }
   if (!sizes.empty()) coordinates[0] = raw::contiguous(rest, raw::index_type(sizes[0]));
@@ -162,17 +162,24 @@ PatternImpl::Keys PatternImpl::keys(DimSet dims) const {
 const PatternImpl::Grouping& PatternImpl::grouped_by(DimSet dims) const {
   return derived({"grouping", {dims}}, [&] {
     const Keys key = keys(dims);
-    const IndexMapPtr map = IndexMap::ranking(key.values, key.largest);
-    const bool unchanged = map->is_distinct() && !map->groups().order.defined();
+    const raw::Sorted in_order = sorted_unless_ascending(key.values, key.largest);
+    const auto map = std::make_shared<const IndexMap>(
+        IndexMap::Groups{in_order.order, run_offsets(in_order.keys), Tensor()}, nnz_);
+    const DimVector sizes = reduced_sizes(sizes_, ~dims, false);
+    // Dividing 32-bit positions costs less than reading the coordinates at random.
+    if (in_order.order.defined() && checked_product(sizes).value_or(INT64_MAX) <= INT32_MAX) {
+      const Tensor starts = raw::subrange(map->groups().offsets, 0, map->range());
+      return Grouping{map, at_positions(sizes, raw::gather(in_order.keys, starts))};
+    }
+    const bool unchanged = map->is_distinct() && !in_order.order.defined();
     const Tensor firsts = unchanged ? Tensor() : map->first_sources();
     std::vector<Tensor> coordinates;
     for (int64_t i = 0; i < dim(); ++i) {
       if (contains(dims, i))
         coordinates.push_back(unchanged ? coordinates_[i] : raw::gather(coordinates_[i], firsts));
     }
-    return Grouping{map,
-                    std::make_shared<PatternImpl>(reduced_sizes(sizes_, ~dims, false), map->range(),
-                                                  std::move(coordinates), device_, true)};
+    return Grouping{map, std::make_shared<PatternImpl>(sizes, map->range(), std::move(coordinates),
+                                                       device_, true)};
   });
 }
 

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <bit>
+#include <vector>
 
 #include "tensor/backend.h"
 #include "tensor/raw.h"
@@ -108,6 +109,29 @@ void move_slices(bool gathers, const Tensor& indexed, const Tensor& listed, cons
   move(1, slices.run_starts(index), array.extent(), slices.run_length(), 1);
 }
 
+/// In tiles, whose flags never leave a core's cache.
+Tensor find_nonzero(const Tensor& numbers, ScalarType dtype) {
+  constexpr int64_t kTile = 1 << 17;
+  const int64_t count = numbers.numel();
+  const auto run_tasks = table_of(numbers.device()).run_tasks;
+  if (run_tasks == nullptr || count <= kTile) return find_flags(contiguous(numbers, kBool), dtype);
+  std::vector<Tensor> found(kernels::ceil_div(count, kTile));
+  const auto find = [&](int64_t tile) {
+    const int64_t start = tile * kTile;
+    found[tile] = find_nonzero(subrange(numbers, start, std::min(kTile, count - start)), dtype);
+  };
+  run_tasks({.count = std::ssize(found), .task = find});
+  std::vector<int64_t> starts = {0};
+  for (const Tensor& part : found) starts.push_back(starts.back() + part.numel());
+  Tensor positions = empty(starts.back(), dtype, numbers.device());
+  const auto place = [&](int64_t tile) {
+    map_into(subrange(positions, starts[tile], found[tile].numel()), Function::add, dtype,
+             {found[tile], number(tile * kTile)});
+  };
+  run_tasks({.count = std::ssize(found), .task = place});
+  return positions;
+}
+
 }  // namespace
 
 Tensor gather(const Tensor& input, const Tensor& index, int64_t dim, int64_t dims) {
@@ -164,6 +188,7 @@ int64_t count_flags(const Tensor& flags) {
 }
 
 Tensor find_flags(const Tensor& flags, ScalarType dtype) {
+  if (flags.dtype() != kBool) return find_nonzero(reshaped(flags, flags.numel()), dtype);
   const int64_t found = count_flags(flags);
   Tensor positions = empty(found, dtype, flags.device());
   if (found > 0)

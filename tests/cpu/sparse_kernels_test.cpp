@@ -108,6 +108,55 @@ TEST_P(SparseKernels, SegmentsMatchAcrossTasksAndWhenVeryLong) {
   expect_segments({4, 9001, 3});
 }
 
+TEST_P(SparseKernels, RowsOfEveryMeanLengthKeepTheirRangeAndInfinitiesToThemselves) {
+  constexpr int64_t kRows = 150;
+  for (const int64_t longest : {2, 5, 12, 24, 48, 100, 300}) {
+    Array a = Array::integers({kRows, longest}, -3, 3, 1);
+    for (int64_t i = 0; i < a.numel(); ++i) {
+      const int64_t row = i / longest;
+      // These would overflow, and vanish, unless their maximum is subtracted.
+      if (row == 40) a.values[i] += 800;
+      if (row == 90) a.values[i] -= 800;
+      if (row == 120 && i % longest == 1) a.values[i] = -kInf;
+      // In the first rows, the lengths of a pack of them sum as if each were 1.
+      const int64_t length = row < 32 ? row % 2 * 2 : row < 80 ? 1 : row * 7 % longest + 1;
+      if (i % longest < length) continue;
+      a.values[i] = 0;
+      a.stored[i] = 0;
+    }
+    a.sparse_dim = 2;
+    const Array logs = ref::log_softmax(a, 1);
+    for (const ScalarType dtype : kWideFloats) {
+      SCOPED_TRACE(testing::Message() << "up to " << longest << ", " << dtype);
+      const Tensor input = sparse(a, dtype);
+      const Tensor rows = input.indices()[0];
+
+      EXPECT_SPARSE(input.sum({1}), ref::reduce(a, {1}, false, ref::sum), kExact);
+      EXPECT_TRUE(equal(sparse::segment_sum(input.values(), rows, kRows), input.to_dense().sum(1)));
+      EXPECT_SPARSE(sparse::log_softmax(input, 1), logs);
+      EXPECT_SPARSE(sparse::softmax(input, 1),
+                    ref::map(logs, [](double x) { return std::exp(x); }));
+    }
+  }
+}
+
+TEST_P(SparseKernels, GathersFollowIndicesThatRiseSlowlyAndThenJump) {
+  const Tensor rising = arange(1000, on(kInt64)).floor_divide(3);
+  for (const Tensor& index : {rising, cat({rising.slice(0, 0, 500), rising.flip(0)})})
+    EXPECT_TRUE(equal(arange(334, on(kFloat32)).index_select(0, index), index.to(kFloat32)));
+}
+
+TEST_P(SparseKernels, ConversionFindsNonzerosOfAnyDensityInEveryTile) {
+  constexpr int64_t kSize = 300'007;
+  for (const int64_t step : {1, 3, 67, 1001, 299'999}) {
+    const Tensor positions = arange(2, kSize, step, on(kInt64));
+    const Tensor x = full(kSize, -0.0, on(kFloat32)).index_fill(0, positions, kNaN);
+
+    EXPECT_TRUE(equal(x.to_sparse().indices()[0], positions)) << step;
+    EXPECT_TRUE(equal(x.isnan().nonzero().flatten(), positions)) << step;
+  }
+}
+
 TEST_P(SparseKernels, ColumnsKeepTheirAccuracyAndTheirInfinitiesToThemselves) {
   constexpr int64_t kRows = 100'003;
   const Array line = {0.1F, 300, -300, -kInf, kInf, kNaN};

@@ -44,6 +44,18 @@ TEST_P(LaterTasks, OfASparseStepLeaveNoRowUndecayed) {
   EXPECT_TRUE(parameter.equal(4 - grad.to_dense()));
 }
 
+TEST_P(LaterTasks, OfARunningSumStartFromTheTotalBeforeThem) {
+  const Tensor n = arange(200'001);
+
+  EXPECT_TRUE((2 * n + 1).cumsum(0).equal((n + 1).square()));
+}
+
+TEST_P(LaterTasks, OfOneLongSoftmaxAreAllScaled) {
+  constexpr int64_t kSize = 1 << 17;
+
+  EXPECT_TRUE(zeros(kSize, on()).softmax(0).equal(full(kSize, 1.0 / kSize, on())));
+}
+
 TEST_P(LaterTasks, CheckTheirIndices) {
   const Tensor index = zeros({100'000}, kInt64);
   index[-1].fill_(3);

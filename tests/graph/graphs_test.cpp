@@ -107,6 +107,24 @@ TEST_P(NeighborSampling, TakesTrueEdgesUpToEachFanoutInEveryLayout) {
   }
 }
 
+TEST_P(NeighborSampling, NumbersAndSortsTheNeighboursOfManyTargetsAndOfHubs) {
+  constexpr int64_t kNodes = 3000;
+  const Tensor nodes = arange(kNodes, on(kInt64));
+  // Node 1 is in every row, and the row of every 500th node is full.
+  const Tensor rows = nodes.unsqueeze(1);
+  const Tensor keep = ((rows * 7 + nodes * 13) % 211 == 0) | (nodes == 1) | (rows % 500 == 0);
+  const Tensor whole = ((rows * kNodes + nodes + 1) * keep).to(kFloat64);
+  const Tensor seeds = cat({arange(0, kNodes, 2, on(kInt64)).flip(0), ones(1, on(kInt64))});
+
+  const graph::Sample sample = graph::NeighborSampler(whole.to_sparse(), {-1}).sample(seeds);
+
+  EXPECT_TRUE(equal(sample.nodes, cat({seeds, arange(3, kNodes, 2, on(kInt64))})));
+  const Tensor expected =
+      whole.index_select(0, seeds).index_select(1, sample.nodes).to_sparse_csr();
+  EXPECT_TRUE(equal(sample.blocks[0].col_indices(), expected.col_indices()));
+  EXPECT_TRUE(equal(sample.blocks[0].values(), expected.values()));
+}
+
 TEST_P(NeighborSampling, ChoosesEveryPairOfNeighboursEquallyOften) {
   constexpr int64_t kDraws = 20000;
   const Tensor star = coo({{0, 0, 0, 0}, {1, 2, 3, 4}}, {1, 2, 4, 8}, {5, 5});

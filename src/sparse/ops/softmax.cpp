@@ -68,14 +68,23 @@ struct SoftmaxBase {
   void fused_backward(const Saved& saved, const Tensor& grad, Requests requests) const {
     const Tensor& y = saved.output();
     Tensor& result = requests[0].gradient;
-    if (!segments.sorted) {
+    if (!segments.sorted && log) {
       result = backward(saved, grad, 0);
       return;
     }
     result = raw::empty(y.sizes(), input_dtype, y.device());
-    if (result.numel() > 0)
-      raw::segment_softmax_backward_into(result, y, raw::contiguous(grad), segments.rows(y.sizes()),
-                                         log);
+    if (result.numel() == 0) return;
+    const Tensor incoming = raw::contiguous(grad);
+    if (segments.sorted)
+      return raw::segment_softmax_backward_into(result, y, incoming, segments.rows(y.sizes()), log);
+    const Tensor ids = raw::contiguous(segments.map->targets(), kInt32);
+    Backend(y.device())
+        ->scatter_softmax_backward(
+            {.dtype = y.dtype(),
+             .segments = {segments.map->range(), ids.numel(), raw::data<int32_t>(ids)},
+             .y = raw::data(y),
+             .grad = raw::data(incoming),
+             .output = raw::data(result)});
   }
 };
 

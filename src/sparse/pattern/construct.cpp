@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "tensor/backend.h"
 #include "tensor/raw.h"
 
 namespace lacuna::sparse {
@@ -44,6 +45,19 @@ IntArrayRef sparse_sizes(const char* op, IntArrayRef sizes, int64_t sparse_dim,
 
 Tensor own_coordinates(const char* op, const std::string& name, const Tensor& index, int64_t dim,
                        int64_t size, Device device) {
+  if (index.is_cpu() && device.is_cpu() && index.is_contiguous() && index.numel() > 0) {
+    Tensor copy = raw::empty(index.sizes(), raw::index_type(size), device);
+    if (Backend(device)->check_indices({.error_format = {},
+                                        .count = index.numel(),
+                                        .size = size,
+                                        .has_exception = false,
+                                        .exception = 0,
+                                        .input_dtype = index.dtype(),
+                                        .input = raw::data(index),
+                                        .output_dtype = copy.dtype(),
+                                        .output = raw::data(copy)}))
+      return copy;
+  }
   if (const auto bad = find_out_of_range(index, size)) {
     fail<IndexError>(
         "{}: {}[{}] is {}, but size[{}] is {}. Indices start at 0: shift 1-based input, or pass a "

@@ -10,9 +10,10 @@ namespace {
 Tensor from_dense(const Tensor& dense, int64_t sparse_dim, const sparse::Format& format) {
   const IntArrayRef sparse_sizes = dense.sizes().slice(0, sparse_dim);
   const int64_t slices = product(sparse_sizes);
-  Tensor stored = raw::copy_of(dense, kBool, dense.device());
-  if (sparse_dim < dense.dim())
-    stored = stored.view({slices, product(dense.sizes().slice(sparse_dim))}).any(1);
+  const bool hybrid = sparse_dim < dense.dim();
+  Tensor stored =
+      dense.is_contiguous() && !hybrid ? dense : raw::copy_of(dense, kBool, dense.device());
+  if (hybrid) stored = stored.view({slices, product(dense.sizes().slice(sparse_dim))}).any(1);
   const PatternPtr pattern = sparse::arranged(
       PatternImpl::at_positions(sparse_sizes, raw::find_flags(stored, raw::index_type(slices))),
       format);
