@@ -84,6 +84,10 @@ void add_products(const GraphSize& graph, int64_t k) {
   add(fmt::format("{} spmm k={} fwd", graph.name, k), [=]() -> Step {
     return [a = adjacency(graph), x = randn({graph.nodes, k})] { sparse::mm(a, x); };
   });
+  add(fmt::format("{} bfloat16 spmm k={} fwd", graph.name, k), [=]() -> Step {
+    return [a = adjacency(graph).to(lacuna::kBFloat16),
+            x = randn({graph.nodes, k}).to(lacuna::kBFloat16)] { sparse::mm(a, x); };
+  });
   add(fmt::format("{} sddmm k={} fwd", graph.name, k), [=]() -> Step {
     return [a = adjacency(graph), x = randn({graph.nodes, k}), y = randn({graph.nodes, k})] {
       sparse::sddmm(a, x, y);
@@ -104,15 +108,21 @@ Step attention(const GraphSize& graph) {
       qkv);
 }
 
+/// A `GCNConv` applies it itself.
+Tensor with_relu(const nn::GCNConv& /*layer*/, const Tensor& output) { return output; }
+Tensor with_relu(const auto& /*layer*/, const Tensor& output) { return output.relu(); }
+
 template <class Layer>
 Step graph_network_step(const GraphSize& graph, const Layer& first, const Layer& second) {
   lacuna::nn::Module model;
   model.register_module("first", first);
   model.register_module("second", second);
   model.to(device());
-  return training_step([=, a = adjacency(graph).abs(),
-                        x = randn({graph.nodes, 128})] { return second(first(x, a).relu(), a); },
-                       model.parameters());
+  return training_step(
+      [=, a = adjacency(graph).abs(), x = randn({graph.nodes, 128})] {
+        return second(with_relu(first, first(x, a)), a);
+      },
+      model.parameters());
 }
 
 void add_graph_networks(const GraphSize& graph) {
@@ -120,7 +130,9 @@ void add_graph_networks(const GraphSize& graph) {
     add(fmt::format("{} {} step", graph.name, name),
         [=] { return graph_network_step(graph, first, second); });
   };
-  add_step("gcn", nn::GCNConv(nn::GCNConvOptions(128, 128).normalize(false)),
+  add_step("gcn",
+           nn::GCNConv(
+               nn::GCNConvOptions(128, 128).normalize(false).activation(lacuna::Activation::ReLU)),
            nn::GCNConv(nn::GCNConvOptions(128, 40).normalize(false)));
   add_step("gat", nn::GATConv(nn::GATConvOptions(128, 8).heads(8).add_self_loops(false)),
            nn::GATConv(nn::GATConvOptions(64, 40).add_self_loops(false)));

@@ -9,6 +9,7 @@
 #include <utility>
 
 #include "cpu/memory.h"
+#include "cpu/prefetch.h"
 #include "kernels/gemm.h"
 #include "kernels/portable.h"
 #include "lacuna/core/half.h"
@@ -25,8 +26,6 @@ namespace {
 
 using kernels::ceil_div;
 using kernels::Gemm;
-
-constexpr int64_t kLineBytes = 64;
 
 struct Range {
   int64_t first;
@@ -55,11 +54,11 @@ class LineList {
   template <class Operand>
   HWY_INLINE void add(Window<Operand> window) {
     if (window.columns == window.stride) window.columns *= std::exchange(window.rows, 1);
-    const int64_t per_row = ceil_div(window.columns * int64_t{sizeof(Operand)}, kLineBytes);
+    const int64_t per_row = ceil_div(window.columns * int64_t{sizeof(Operand)}, kCacheLineBytes);
     for (int64_t row = 0; row < window.rows; ++row) {
       const auto* line = reinterpret_cast<const char*>(window.data + row * window.stride);
       const int64_t end = std::min(count_ + per_row, std::ssize(lines_));
-      for (int64_t i = count_; i < end; ++i, line += kLineBytes) lines_[i] = line;
+      for (int64_t i = count_; i < end; ++i, line += kCacheLineBytes) lines_[i] = line;
       count_ = end;
     }
   }
@@ -131,7 +130,7 @@ class PackedProduct {
   }
 
  private:
-  static constexpr int64_t kLine = kLineBytes / sizeof(T);
+  static constexpr int64_t kLine = kCacheLineBytes / sizeof(T);
 
   /// A block of `a` is long in the direction in which it is stored, which memory serves best.
   static Block first_block(const Gemm& args) {

@@ -4,6 +4,10 @@
 
 namespace lacuna::cpu {
 
+inline constexpr int64_t kCacheLineBytes = 64;
+/// About what stays in the last-level cache.
+inline constexpr int64_t kSharedCacheBytes = 24 << 20;
+
 /// Asks for the row that an index further on will pick, since no hardware can guess it.
 template <class Index>
 class RowPrefetcher {
@@ -36,21 +40,19 @@ class RowPrefetcher {
 #pragma GCC unroll 16
     for (int64_t k = 0; k < kCount; ++k) {
       const char* row = array_ + indices_[position + k + (kIsFar ? kFar : kNear)] * row_bytes_;
-      for (int64_t i = 0; i < bytes; i += kLineBytes) __builtin_prefetch(row + i, 0, kLocality);
-      if (bytes > kLineBytes / 2 && row_bytes_ % kLineBytes != 0)
+      for (int64_t i = 0; i < bytes; i += kCacheLineBytes)
+        __builtin_prefetch(row + i, 0, kLocality);
+      if (bytes > kCacheLineBytes / 2 && row_bytes_ % kCacheLineBytes != 0)
         __builtin_prefetch(row + bytes - 1, 0, kLocality);
     }
   }
 
  private:
   static constexpr int64_t kNear = 24;
-  static constexpr int64_t kFar = 48;
-  static constexpr int64_t kLineBytes = 64;
+  static constexpr int64_t kFar = 128;
   /// A smaller array stays in the second-level cache, where prefetching only costs.
   static constexpr int64_t kOwnCacheBytes = 1 << 20;
-  /// About what stays in the last-level cache, of the array and of the indices and values that
-  /// stream past it.
-  static constexpr int64_t kSharedCacheBytes = 24 << 20;
+  /// Of the indices and values that stream past the array.
   static constexpr int64_t kBytesPerIndex = 8;
 
   const char* array_;

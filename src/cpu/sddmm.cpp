@@ -19,31 +19,34 @@ namespace {
 
 /// Widths up to this many packs get an unrolled loop.
 constexpr int64_t kMaxUnrolledPacks = 8;
+/// The hardware follows a longer row by itself.
+constexpr int64_t kPrefetchedBytes = 1024;
 /// Longer dot products are summed pairwise.
 constexpr int64_t kLeafPacks = 512;
 /// Products wait in a buffer of this size to be reduced.
 constexpr int64_t kStagedPacks = 128;
 
 /// A pack whose lanes sum to the dot product of `packs` packs, the last of them only `last`.
-template <class T>
-HWY_INLINE Pack<T> dot_leaf(const T* x, const T* y, int64_t packs,
-                            const typename Pack<T>::Part& last) {
-  using P = Pack<T>;
+template <class Stored, class P = Pack<Computed<Stored>>>
+HWY_INLINE P dot_leaf(const Stored* x, const Stored* y, int64_t packs,
+                      const typename P::Part& last) {
   const int64_t tail = (packs - 1) * P::kLanes;
-  P sum = P::load(x + tail, last) * P::load(y + tail, last);
-#pragma GCC unroll 8
+  P sum = NarrowFloat<Stored> && last.count == P::kLanes
+              ? P::load(x + tail) * P::load(y + tail)
+              : P::load(x + tail, last) * P::load(y + tail, last);
+#pragma GCC unroll 16
   for (int64_t i = 0; i < tail; i += P::kLanes)
     sum = P::load(x + i).times_plus(P::load(y + i), sum);
   return sum;
 }
 
-template <class T>
-Pack<T> dot_pairwise(const T* x, const T* y, int64_t packs, const typename Pack<T>::Part& last) {
-  using P = Pack<T>;
-  if (packs <= kLeafPacks) return dot_leaf(x, y, packs, last);
-  const int64_t skip = packs / 2 * P::kLanes;
-  return dot_pairwise(x, y, packs / 2, typename P::Part(P::kLanes)) +
-         dot_pairwise(x + skip, y + skip, packs - packs / 2, last);
+template <class Stored, class P = Pack<Computed<Stored>>>
+P dot_pairwise(const Stored* x, const Stored* y, int64_t width) {
+  const int64_t packs = kernels::ceil_div(width, P::kLanes);
+  if (packs <= kLeafPacks)
+    return dot_leaf(x, y, packs, typename P::Part(width - (packs - 1) * P::kLanes));
+  const int64_t half = packs / 2 * P::kLanes;
+  return dot_pairwise(x, y, half) + dot_pairwise(x + half, y + half, width - half);
 }
 
 /// The two rows that meet at an entry.
@@ -69,7 +72,7 @@ class Operands {
     prefetcher_.ahead_of<kCount>(first, elements * sizeof(T));
   }
   HWY_INLINE void prefetch(int64_t entry) const {
-    prefetch(entry, std::min(stride_, kMaxUnrolledPacks * Pack<T>::kLanes));
+    prefetch(entry, std::min<int64_t>(stride_, kPrefetchedBytes / sizeof(T)));
   }
 
  private:
@@ -82,10 +85,11 @@ class Operands {
 };
 
 /// For one head of `kPacks` packs.
-template <class T, int64_t kPacks>
+template <class Stored, int64_t kPacks>
 void sample_rows(kernels::Sddmm args, int64_t begin, int64_t end) {
+  using T = Computed<Stored>;
   using P = Pack<T>;
-  const Operands<T> operands(args);
+  const Operands<Stored> operands(args);
   const typename P::Part last(args.width - (kPacks - 1) * P::kLanes);
   const auto dot = [&](int64_t entry) HWY_ATTR {
     return dot_leaf(operands.x(entry), operands.y(entry), kPacks, last);
@@ -114,10 +118,11 @@ void sample_rows(kernels::Sddmm args, int64_t begin, int64_t end) {
 }
 
 /// For any number of heads. `kPacks` is their width in packs, or 0 for any.
-template <class T, int64_t kPacks>
+template <class Stored, int64_t kPacks>
 void sample_heads(kernels::Sddmm args, int64_t begin, int64_t end) {
+  using T = Computed<Stored>;
   using P = Pack<T>;
-  const Operands<T> operands(args);
+  const Operands<Stored> operands(args);
   const int64_t packs = kPacks != 0 ? kPacks : kernels::ceil_div(args.width, P::kLanes);
   const typename P::Part last(args.width - (packs - 1) * P::kLanes);
   PackArray<T> dots{};
@@ -125,11 +130,11 @@ void sample_heads(kernels::Sddmm args, int64_t begin, int64_t end) {
   T* output = static_cast<T*>(args.output) + begin * args.heads;
   for (int64_t entry = begin; entry < end; ++entry) {
     operands.prefetch(entry);
-    const T* x = operands.x(entry);
-    const T* y = operands.y(entry);
+    const Stored* x = operands.x(entry);
+    const Stored* y = operands.y(entry);
     for (int64_t at = 0; at < operands.stride(); at += args.width) {
       dots[count++] = kPacks != 0 ? dot_leaf(x + at, y + at, kPacks, last)
-                                  : dot_pairwise(x + at, y + at, packs, last);
+                                  : dot_pairwise(x + at, y + at, args.width);
       if (count == P::kLanes) {
         reduce_each<Sum<T>, T>(dots).store(output);
         output += std::exchange(count, 0);
@@ -213,30 +218,41 @@ Range for_narrow_heads(int64_t width) {
   }
 }
 
-template <class T, int64_t... kLess>
-Range choose_range(const kernels::Sddmm& args, int64_t packs,
-                   std::integer_sequence<int64_t, kLess...>) {
-  // The tile's sums and one side's operands must fit the registers.
-  constexpr int64_t kSide = HWY_TARGET == HWY_AVX2 ? 2 : 4;
-  if (args.heads * args.width == 1) return sample_numbers<T>;
-  if (args.heads == 1 && packs <= kLeafPacks && args.block_rows % kSide == 0 &&
-      args.block_columns % kSide == 0)
-    return sample_blocks<T, kSide>;
-  if (args.heads == 1 && packs <= kMaxUnrolledPacks)
-    return std::array{sample_rows<T, kLess + 1>...}[packs - 1];
-  const Range narrow = for_narrow_heads<T>(args.width);
-  if (narrow != nullptr && args.heads * args.width <= kStagedPacks * Pack<T>::kLanes) return narrow;
-  return packs == 1   ? sample_heads<T, 1>
-         : packs == 2 ? sample_heads<T, 2>
-         : packs == 4 ? sample_heads<T, 4>
-                      : sample_heads<T, 0>;
+/// For one head, which is all that 16-bit operands may have.
+template <class Stored, int64_t... kLess>
+Range for_one_head(int64_t packs, std::integer_sequence<int64_t, kLess...>) {
+  if (packs <= kMaxUnrolledPacks) return std::array{sample_rows<Stored, kLess + 1>...}[packs - 1];
+  return packs == 2 * kMaxUnrolledPacks ? sample_rows<Stored, 2 * kMaxUnrolledPacks>
+                                        : sample_heads<Stored, 0>;
 }
 
 template <class T>
+Range choose_range(const kernels::Sddmm& args, int64_t packs) {
+  if constexpr (!NarrowFloat<T>) {
+    // The tile's sums and one side's operands must fit the registers.
+    constexpr int64_t kSide = HWY_TARGET == HWY_AVX2 ? 2 : 4;
+    if (args.heads * args.width == 1) return sample_numbers<T>;
+    if (args.heads == 1 && packs <= kLeafPacks && args.block_rows % kSide == 0 &&
+        args.block_columns % kSide == 0)
+      return sample_blocks<T, kSide>;
+    if (args.heads > 1) {
+      const Range narrow = for_narrow_heads<T>(args.width);
+      if (narrow != nullptr && args.heads * args.width <= kStagedPacks * Pack<T>::kLanes)
+        return narrow;
+      return packs == 1   ? sample_heads<T, 1>
+             : packs == 2 ? sample_heads<T, 2>
+             : packs == 4 ? sample_heads<T, 4>
+                          : sample_heads<T, 0>;
+    }
+  }
+  return for_one_head<T>(packs, std::make_integer_sequence<int64_t, kMaxUnrolledPacks>());
+}
+
+template <class Stored>
 void sample(const kernels::Sddmm& args) {
+  using T = Computed<Stored>;
   const int64_t packs = kernels::ceil_div(args.width, Pack<T>::kLanes);
-  const Range range =
-      choose_range<T>(args, packs, std::make_integer_sequence<int64_t, kMaxUnrolledPacks>());
+  const Range range = choose_range<Stored>(args, packs);
   const int64_t unit = args.block_rows * args.block_columns * Pack<T>::kLanes;
   const int64_t grain = kTaskElements / (args.heads * (4 + 2 * packs));
   for_each_range(args.entries, (grain / unit + 1) * unit,
@@ -246,7 +262,7 @@ void sample(const kernels::Sddmm& args) {
 }  // namespace
 
 void run_sddmm(const kernels::Sddmm& args) {
-  kernels::visit_floating(args.dtype, [&]<class T>(T) { sample<T>(args); });
+  kernels::visit_any_floating(args.storage, [&]<class Stored>(Stored) { sample<Stored>(args); });
 }
 
 }  // namespace lacuna::cpu::HWY_NAMESPACE

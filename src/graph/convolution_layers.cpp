@@ -34,10 +34,11 @@ struct WeightedEdges {
     return sparse::reduced_product(pattern, weights, x.to_dense(), reduce);
   }
 
-  /// `linear(aggregate(x, reduce), weight, bias)` for a sum or mean, in whichever order moves fewer
+  /// `linear(aggregate(x, reduce), ...)` for a sum or mean, in whichever order moves fewer
   /// numbers along the edges. Features that need no gradient need not move back.
   Tensor aggregate_and_transform(const Tensor& x, std::string_view reduce, const Tensor& weight,
-                                 const Tensor& bias) const {
+                                 const Tensor& bias,
+                                 Activation activation = Activation::None) const {
     const auto walks = [&](bool tracked) {
       return GradMode::is_enabled() ? 1 + int{tracked} + int{weights.requires_grad()} : 1;
     };
@@ -46,9 +47,11 @@ struct WeightedEdges {
         walks(x.requires_grad()) * weight.size(1) <=
             walks(x.requires_grad() || weight.requires_grad()) * weight.size(0);
     if (aggregates_first)
-      return linear(aggregate(x, reduce), in_compute_type(weight), in_compute_type(bias));
+      return linear(aggregate(x, reduce), in_compute_type(weight), in_compute_type(bias),
+                    activation);
     Tensor output = aggregate(linear(x, in_compute_type(weight)), reduce);
-    return bias.defined() ? output + bias : output;
+    if (bias.defined()) output = output + bias;
+    return activation == Activation::ReLU ? output.relu() : output;
   }
 };
 
@@ -134,7 +137,7 @@ Tensor GCNConvImpl::forward(const Tensor& x, const Tensor& adjacency) const {
   const bool caches =
       options.cached() && !adjacency.requires_grad() && !autograd::tangent_of(adjacency).defined();
   return (caches ? cache_->edges_of(adjacency, settings) : settings.edges_of(adjacency))
-      .aggregate_and_transform(features, "sum", lin->weight, bias)
+      .aggregate_and_transform(features, "sum", lin->weight, bias, options.activation())
       .to(x.dtype());
 }
 

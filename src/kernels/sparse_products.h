@@ -19,7 +19,9 @@ struct Csr {
 
 /// output[i, h, :] = the sum over row i's entries e of values[e, h] * dense[columns[e], h, :].
 struct Spmm {
-  ScalarType dtype;  ///< float32 or float64
+  ScalarType dtype;  ///< of the values and the sums: float32 or float64
+  /// Of `dense`, `addend` and the output. With one head and no blocks they may be narrow.
+  ScalarType storage;
   /// The entries of each output row. It has offsets and at least one entry; an empty row gives 0.
   SegmentBounds rows;
   const int32_t* columns;
@@ -37,14 +39,25 @@ struct Spmm {
   const int32_t* order = nullptr;
   /// Without blocks, an array like the output that is added to it, or null.
   const void* addend = nullptr;
-  /// If not null, it is kept from call to call with the same `rows` and `columns`.
-  PlanCache* plan = nullptr;
+};
+
+/// Both gradients of an SpMM in one walk, in which each gathered row serves twice. `product` has
+/// one head, and no blocks or addend. Besides its output, it gives dots[e] = dot(own[i],
+/// dense[columns[e]]) at each entry e of row i, whatever the `order` of the values.
+struct SpmmBackward {
+  Spmm product;
+  /// Like the output.
+  const void* own;
+  /// Of `product.dtype`.
+  void* dots;
 };
 
 /// output[e, h] = dot(x[rows[e], h, :], y[columns[e], h, :]), with width >= 1. It is fastest
 /// when neighbouring entries share their row.
 struct Sddmm {
-  ScalarType dtype;  ///< float32 or float64
+  ScalarType dtype;  ///< of the output: float32 or float64
+  /// Of `x` and `y`, as in `Spmm`.
+  ScalarType storage;
   int64_t entries;
   const int32_t* rows;
   const int32_t* columns;
@@ -125,6 +138,7 @@ struct TriangularSolve {
 
 #define LACUNA_SPARSE_PRODUCT_KERNELS(ALL, CPU) \
   ALL(void, spmm, Spmm)                         \
+  CPU(void, spmm_backward, SpmmBackward)        \
   ALL(void, sddmm, Sddmm)                       \
   ALL(void, spmm_select, SpmmSelect)            \
   ALL(void, spgemm, Spgemm)                     \

@@ -8,7 +8,6 @@
 #include <utility>
 #include <vector>
 
-#include "kernels/plan_cache.h"
 #include "lacuna/core/tensor.h"
 #include "support/lazy.h"
 #include "tensor/arguments.h"
@@ -57,7 +56,6 @@ class PatternImpl {
     Tensor indices;
     /// The entry at each place. Undefined if places are entries.
     Tensor order;
-    std::shared_ptr<kernels::PlanCache> spmm_plan = std::make_shared<kernels::PlanCache>();
   };
 
   /// `coordinates` has one contiguous vector per dim, in range and of the dim's `raw::index_type`,

@@ -11,10 +11,6 @@
 // Kernels called on tensors. Nothing here checks arguments, counts versions or records a graph: it
 // is what an op's `forward` is written in. A sparse argument stands for its values.
 
-namespace lacuna::kernels {
-struct PlanCache;
-}
-
 namespace lacuna::raw {
 
 using kernels::Function;
@@ -117,13 +113,17 @@ struct SpmmOptions {
   int64_t block_columns = 1;
   const int32_t* order = nullptr;
   const void* addend = nullptr;
-  kernels::PlanCache* plan = nullptr;
 };
 /// A CSR matrix with entries, times `dense` [rows, ...]. Each of `heads` has its own value for
 /// an entry, and its own part of a row of `dense`.
 void spmm_into(const Tensor& output, const Tensor& offsets, const Tensor& columns,
                const Tensor& values, const Tensor& dense, int64_t heads,
                const SpmmOptions& options = {});
+/// The same for one head. It returns the dot product of own[i] and dense[j] at each entry (i, j),
+/// in the order of the rows. The device must have `spmm_backward`.
+Tensor spmm_into_with_dots(const Tensor& output, const Tensor& offsets, const Tensor& columns,
+                           const Tensor& values, const Tensor& dense, const Tensor& own,
+                           const int32_t* order);
 /// For each row of such a matrix and column of `dense`, its largest or smallest product, or with an
 /// int32 `output` the entry that gives it.
 void spmm_select_into(const Tensor& output, const Tensor& offsets, const Tensor& columns,

@@ -48,6 +48,20 @@ class SparseKernels : public DeviceTest {
       EXPECT_SPARSE(left.grad(), a_gradient, kExact);
       EXPECT_DENSE(right.grad(), x_gradient, kExact);
     }
+    for (const ScalarType dtype : {kBFloat16, kFloat16}) {
+      SCOPED_TRACE(testing::Message() << IntArrayRef(a.sizes) << " by " << width << ", " << dtype);
+      // The sums are exact in float32, so each result is rounded once.
+      const auto rounded = [&](const Array& exact) { return dense(exact, kFloat32).to(dtype); };
+      const Tensor left = sparse(a, dtype).requires_grad_();
+      const Tensor right = dense(x, dtype).requires_grad_();
+      const Tensor result = sparse::mm(left, right);
+      result.backward(dense(incoming, dtype));
+      EXPECT_TRUE(equal(result, rounded(y)));
+      EXPECT_TRUE(equal(left.grad().to_dense(), rounded(a_gradient)));
+      EXPECT_TRUE(equal(right.grad(), rounded(x_gradient)));
+      EXPECT_TRUE(equal(sparse::sddmm(left, dense(incoming, dtype), right).to_dense(),
+                        rounded(a_gradient)));
+    }
   }
 
   /// Checks sums, softmax and its gradient along both sparse dims.
@@ -93,9 +107,58 @@ TEST_P(SparseKernels, ProductsMatchAcrossTasksAndOnVeryLongRowsAndColumns) {
   expect_product(701, 503, {}, 17);
   expect_product(5, 20'011, {}, 17);
   expect_product(20'011, 3, {}, 3);
+  expect_product(3001, 3, {}, 150);
+  expect_product(1500, 3, {}, 40);
   expect_product(5, 20'011, {}, 1);
   expect_product(701, 503, {}, 1);
   expect_product(4, 9001, {2}, 3);
+}
+
+TEST_P(SparseKernels, BothGradientsTogetherEqualEachAloneOnAShuffledEdgeList) {
+  manual_seed(1);
+  const auto draw = [&](IntArrayRef sizes) { return randint(-4, 5, sizes, on(kFloat32)); };
+  const Tensor ends = randint(300, {2, 40'000}, on(kInt64));
+  for (const int64_t width : {40, 300}) {
+    const Tensor weights = draw({40'000}).requires_grad_();
+    const Tensor x = draw({300, width}).requires_grad_();
+    const Tensor incoming = draw({300, width});
+
+    sparse::mm(graph::from_edge_index(ends, 300, weights), x).backward(incoming);
+
+    const Tensor at_targets = incoming.index_select(0, ends[1]);
+    EXPECT_TRUE(equal(weights.grad(), (at_targets * x.index_select(0, ends[0])).sum(1)));
+    EXPECT_TRUE(
+        equal(x.grad(), zeros_like(x).index_add(0, ends[0], at_targets * weights.unsqueeze(1))));
+  }
+}
+
+TEST_P(SparseKernels, ProductsMatchWhereTheDenseOperandOutgrowsTheCaches) {
+  manual_seed(1);
+  const auto draw = [&](IntArrayRef sizes) { return randint(-4, 5, sizes, on(kFloat32)); };
+  // The first is packed a panel at a time, and the second is read in narrower panels.
+  for (const auto& [rows, columns, width] : {std::array{200, 200, 3001}, {2, 33'000, 200}}) {
+    const Tensor a = draw({rows, columns});
+    const Tensor left = a.to_sparse_csr().requires_grad_();
+    const Tensor right = draw({columns, width}).requires_grad_();
+    const Tensor incoming = draw({rows, width});
+
+    const Tensor result = sparse::mm(left, right);
+    result.backward(incoming);
+
+    EXPECT_TRUE(equal(result, a.mm(right)));
+    EXPECT_TRUE(equal(left.grad().to_dense(), incoming.mm(right.t()) * (a != 0)));
+    EXPECT_TRUE(equal(right.grad(), a.t().mm(incoming)));
+  }
+}
+
+TEST_P(SparseKernels, ProductsMakeNoWideCopyOfNarrowRows) {
+  if (!device().is_cpu()) GTEST_SKIP() << "A GPU widens them first.";
+  const Tensor a = eye(1024, on(kBFloat16)).to_sparse();
+  const Tensor x = ones({1024, 256}, on(kBFloat16));
+  const size_t bytes = 2 * x.numel();
+
+  EXPECT_LT(peak_bytes(device(), [&] { sparse::mm(a, x); }), 3 * bytes / 2);
+  EXPECT_LT(peak_bytes(device(), [&] { sparse::sddmm(a, x, x); }), bytes / 2);
 }
 
 TEST_P(SparseKernels, SegmentsMatchAtEveryWidth) {

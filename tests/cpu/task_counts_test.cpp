@@ -9,8 +9,8 @@ namespace lacuna::test {
 namespace {
 
 constexpr int64_t kCores = 16;
-constexpr int64_t kNodes = 1 << 16;
-constexpr int64_t kEdges = 2'200'000;
+constexpr int64_t kManyNodes = 1 << 16;
+constexpr int64_t kManyEdges = 2'200'000;
 
 /// How many parallel loops of `work` have a task for each core, those of nested loops included.
 int64_t wide_loops(FunctionRef<void()> work) {
@@ -33,7 +33,8 @@ int64_t wide_loops(FunctionRef<void()> work) {
 
 Tensor random_graph() {
   manual_seed(1);
-  return sparse_coo_tensor(randint(kNodes, {2, kEdges}), randn(kEdges), {kNodes, kNodes});
+  return sparse_coo_tensor(randint(kManyNodes, {2, kManyEdges}), randn(kManyEdges),
+                           {kManyNodes, kManyNodes});
 }
 
 TEST(TaskCounts, AreThoseOfTheLoopsThatRun) {
@@ -47,10 +48,10 @@ TEST(TaskCounts, FillManyCoresInBuildingAPattern) {
   const Tensor a = random_graph();
   const Tensor dense = eye(2048);
 
-  EXPECT_WIDE(99, a.coalesce());
+  EXPECT_WIDE(3, a.coalesce());
   const Tensor sorted = a.coalesce();
-  EXPECT_WIDE(99, sorted.to_sparse_csc());
-  EXPECT_WIDE(99, dense.to_sparse());
+  EXPECT_WIDE(3, sorted.to_sparse_csc());
+  EXPECT_WIDE(2, dense.to_sparse());
 }
 
 TEST(TaskCounts, FillManyCoresInSumsAndSoftmaxAlongEitherDim) {
@@ -60,25 +61,41 @@ TEST(TaskCounts, FillManyCoresInSumsAndSoftmaxAlongEitherDim) {
     const Tensor sums = sparse::sum(a, dim).detach();
     const Tensor weights = sparse::softmax(a, dim).detach();
 
-    EXPECT_WIDE(99, autograd::grad({sparse::sum(a, dim)}, {a}, {sums}));
-    EXPECT_WIDE(99, autograd::grad({sparse::softmax(a, dim)}, {a}, {weights}));
+    EXPECT_WIDE(2, autograd::grad({sparse::sum(a, dim)}, {a}, {sums}));
+    EXPECT_WIDE(2, autograd::grad({sparse::softmax(a, dim)}, {a}, {weights}));
   }
+}
+
+TEST(TaskCounts, FillManyCoresInProducts) {
+  const Tensor a = random_graph().coalesce().requires_grad_();
+  const Tensor x = randn({kManyNodes, 64}).requires_grad_();
+  const Tensor square = ones({512, 512});
+  const Tensor weight = ones({64, 64});
+  sparse::mm(a, x).sum().backward();
+
+  EXPECT_WIDE(1, sparse::mm(a, x));
+  EXPECT_WIDE(1, sparse::sddmm(a, x, x));
+  // The product, and then reordering the values, the walk for both gradients, and reordering back.
+  EXPECT_WIDE(4, autograd::grad({sparse::mm(a, x)}, {a, x}, {x.detach()}));
+  EXPECT_WIDE(1, square.mm(square));
+  EXPECT_WIDE(1, x.mm(weight));
+  EXPECT_WIDE(1, x.t().mm(x));
 }
 
 TEST(TaskCounts, FillManyCoresInSampling) {
   const graph::NeighborSampler sampler(random_graph().coalesce(), {10});
-  const Tensor seeds = arange(kNodes);
+  const Tensor seeds = arange(kManyNodes);
   sampler.sample(seeds);
 
-  EXPECT_WIDE(99, sampler.sample(seeds));
+  EXPECT_WIDE(3, sampler.sample(seeds));
 }
 
 TEST(TaskCounts, FillManyCoresAlongOneLongVector) {
-  const Tensor numbers = ones(kEdges);
-  const Tensor integers = ones(kEdges, kInt64);
+  const Tensor numbers = ones(kManyEdges);
+  const Tensor integers = ones(kManyEdges, kInt64);
 
-  EXPECT_WIDE(99, numbers.softmax(0));
-  EXPECT_WIDE(99, integers.cumsum(0));
+  EXPECT_WIDE(3, numbers.softmax(0));
+  EXPECT_WIDE(2, integers.cumsum(0));
 }
 
 }  // namespace

@@ -86,6 +86,15 @@ TEST_P(GraphLayers, GcnNormalisesWithLoopsWhetherItWidensOrNarrows) {
   }
 }
 
+TEST_P(GraphLayers, GcnAppliesItsActivationWhetherItWidensOrNarrows) {
+  for (const int64_t out : {2, 5}) {
+    const nn::GCNConv layer = ready(
+        nn::GCNConv(nn::GCNConvOptions(3, out).normalize(false).activation(Activation::ReLU)));
+
+    expect_same(*layer, layer(x, adjacency()), (weights.mm(layer->lin(x)) + layer->bias).relu());
+  }
+}
+
 TEST_P(GraphLayers, ACachedGcnNoticesAnotherOrAWrittenAdjacency) {
   const nn::GCNConv plain = ready(nn::GCNConv(3, 2));
   const nn::GCNConv cached = std::dynamic_pointer_cast<nn::GCNConvImpl>(plain->clone());

@@ -172,12 +172,15 @@ Array log_softmax(const Array& x, int64_t dim) {
   for (int64_t i = 0; i < x.numel(); ++i) {
     if (x.stored[i] == 0) logits.values[i] = -kInf;
   }
-  const Array normaliser = reduce(logits, {dim}, true, [](Numbers row) {
-    const double largest = row.empty() ? 0 : max(row);
-    for (double& value : row) value = std::exp(value - largest);
-    return largest + std::log(sum(row));
+  const Array largest =
+      reduce(logits, {dim}, true, [](Numbers row) { return row.empty() ? 0 : max(row); });
+  const Array log_sums = reduce(logits, {dim}, true, [](Numbers row) {
+    const double shift = row.empty() ? 0 : max(row);
+    for (double& value : row) value = std::exp(value - shift);
+    return std::log(sum(row));
   });
-  Array result = intersect(x, normaliser, std::minus());
+  // Added first, a large maximum would round the logarithm.
+  Array result = intersect(intersect(x, largest, std::minus()), log_sums, std::minus());
   if (!x.is_sparse()) return result.as_dense();
   // A sparse row that is all -inf is masked.
   return intersect(result,

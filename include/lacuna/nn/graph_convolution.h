@@ -7,6 +7,7 @@
 
 #include "lacuna/core/option.h"
 #include "lacuna/nn/linear.h"
+#include "lacuna/ops/products.h"
 
 // PyTorch Geometric's layers, with its options, parameter names and initialisation.
 //
@@ -33,6 +34,8 @@ struct GCNConvOptions {
   /// Applies `graph::normalize_symmetric`, which needs a square adjacency.
   LACUNA_OPTION(bool, normalize) = true;
   LACUNA_OPTION(bool, bias) = true;
+  /// Follows the bias. Where the layer ends in a dense product, it takes no pass of its own.
+  LACUNA_OPTION(Activation, activation) = Activation::None;
 };
 
 /// The graph convolution of Kipf and Welling (2017). The adjacency's values weigh the edges.

@@ -1,10 +1,11 @@
-// Attention in one walk over the rows: scores, softmax, dropout and the weighted sum meet in the
-// cache. Backward walks the rows once and the columns once.
+// Attention on tiles of rows, in which scores, softmax and dropout meet in the cache. Where it can,
+// each walk gathers from one dense operand only, since two would drive each other out of the cache.
 
 #include "sparse/ops/fused_attention.h"
 
 #include <array>
 #include <limits>
+#include <tuple>
 #include <utility>
 #include <vector>
 
@@ -95,24 +96,15 @@ class ScoreGradients {
     const Tensor grad = holds_terms_ ? empty_as(held, held.sizes().slice(0, 2)) : held;
     write(grad);
     if (holds_terms_) gate_into(held, rows, 0, grad);
-    add_lines(rows, 0);
-  }
-
-  void add_lines(const RowTile& tile, int64_t dim) const {
-    if (!per_line_[dim].defined()) return;
-    const Tensor held = tile.entries_of(per_entry_);
-    if (holds_terms_) return tile.sum_into(per_line_[dim], held);
-    if (!scoring_.slope) {
-      const Tensor scaled =
-          compute(empty_as(held, held.sizes()), Function::mul, {held, raw::number(scoring_.scale)});
-      return tile.spmm_into(per_line_[dim], scaled, dim == 0 ? scoring_.key : scoring_.query);
-    }
-    const Tensor terms = empty_as(held, joined(held.sizes(), scoring_.query.size(2)));
-    gate_into(terms, tile, dim, held);
-    tile.sum_into(per_line_[dim], terms);
+    if (scoring_.slope && per_line_[0].defined()) add_lines(rows, 0);
   }
 
   void finish() const {
+    for (int64_t dim = scoring_.slope ? 1 : 0; dim < 2; ++dim) {
+      if (!per_line_[dim].defined()) continue;
+      for_each_row_tile(*scoring_.pattern, dim, width_of(scoring_),
+                        [&](const RowTile& tile) { add_lines(tile, dim); });
+    }
     const auto weighted = [this](const Tensor& grad) {
       return scoring_.weight.defined() ? grad * scoring_.weight : grad;
     };
@@ -131,6 +123,19 @@ class ScoreGradients {
   }
 
  private:
+  void add_lines(const RowTile& tile, int64_t dim) const {
+    const Tensor held = tile.entries_of(per_entry_);
+    if (holds_terms_) return tile.sum_into(per_line_[dim], held);
+    if (!scoring_.slope) {
+      const Tensor scaled =
+          compute(empty_as(held, held.sizes()), Function::mul, {held, raw::number(scoring_.scale)});
+      return tile.spmm_into(per_line_[dim], scaled, dim == 0 ? scoring_.key : scoring_.query);
+    }
+    const Tensor terms = empty_as(held, joined(held.sizes(), scoring_.query.size(2)));
+    gate_into(terms, tile, dim, held);
+    tile.sum_into(per_line_[dim], terms);
+  }
+
   /// The gradient of each term of an additive score, but for the factor `weight`.
   void gate_into(const Tensor& terms, const RowTile& tile, int64_t dim, const Tensor& grad) const {
     compute(terms, Function::rectify_backward,
@@ -176,13 +181,21 @@ struct Attention {
     const int64_t heads = value.size(1);
     const Tensor softmax = keeps_softmax ? empty_as(value, {pattern->nnz(), heads}) : Tensor();
     const Tensor output = empty_as(value, joined(scoring.query.size(0), value.sizes().slice(1)));
+    const auto sum_values = [&](const RowTile& rows, const Tensor& weights) {
+      rows.spmm_into(output, dropped(weights, inputs[kDraws], rows), value);
+    };
+    const bool walks_twice = keeps_softmax && !slope;
     for_each_row_tile(*pattern, 0, width_of(scoring), [&](const RowTile& rows) {
       const Tensor scores = scores_in(scoring, rows);
       const Tensor weights =
           keeps_softmax ? rows.entries_of(softmax) : empty_as(scores, scores.sizes());
       raw::segment_softmax_into(weights, scores, {rows.segments(), heads}, false, true);
-      rows.spmm_into(output, dropped(weights, inputs[kDraws], rows), value);
+      if (!walks_twice) sum_values(rows, weights);
     });
+    if (walks_twice) {
+      for_each_row_tile(*pattern, 0, width_of(scoring),
+                        [&](const RowTile& rows) { sum_values(rows, rows.entries_of(softmax)); });
+    }
     return {output, softmax};
   }
 
@@ -195,22 +208,26 @@ struct Attention {
     const Tensor& softmax = saved.output(1);
     const Tensor grad = raw::contiguous(raw::elements(incoming));
     const ScoreGradients scores(scoring, requests);
+    Tensor& of_value = requests[kValue].gradient;
+    Tensor of_weights;
+    if (scores.is_wanted() && requests[kValue].wanted && has_joint_backward(*pattern, value)) {
+      std::tie(of_weights, of_value) =
+          spmm_backward(*pattern, false, dropped(softmax, draws), value, grad);
+    } else if (requests[kValue].wanted) {
+      of_value = empty_as(value, value.sizes());
+      for_each_row_tile(*pattern, 1, width_of(scoring), [&](const RowTile& columns) {
+        columns.spmm_into(of_value, dropped(columns.entries_of(softmax), draws, columns), grad);
+      });
+    }
     if (scores.is_wanted()) {
       for_each_row_tile(*pattern, 0, width_of(scoring), [&](const RowTile& rows) {
         scores.add_rows(rows, [&](const Tensor& to) {
-          const Tensor of_softmax = dropped(rows.sddmm(grad, value), draws, rows);
-          raw::segment_softmax_backward_into(to, rows.entries_of(softmax), of_softmax,
+          const Tensor dots =
+              of_weights.defined() ? rows.entries_of(of_weights) : rows.sddmm(grad, value);
+          raw::segment_softmax_backward_into(to, rows.entries_of(softmax),
+                                             dropped(dots, draws, rows),
                                              {rows.segments(), value.size(1)}, false);
         });
-      });
-    }
-    if (requests[kValue].wanted) requests[kValue].gradient = empty_as(value, value.sizes());
-    if (requests[kValue].wanted || requests[kKey].wanted || requests[kWeight].wanted) {
-      for_each_row_tile(*pattern, 1, width_of(scoring), [&](const RowTile& columns) {
-        scores.add_lines(columns, 1);
-        if (requests[kValue].wanted)
-          columns.spmm_into(requests[kValue].gradient,
-                            dropped(columns.entries_of(softmax), draws, columns), grad);
       });
     }
     scores.finish();
@@ -229,10 +246,13 @@ struct Attention {
 
   double boost() const { return dropout < 1 ? 1 / (1 - dropout) : 0; }
 
-  Tensor dropped(const Tensor& values, const Tensor& draws, const RowTile& tile) const {
+  Tensor dropped(const Tensor& values, const Tensor& draws) const {
     if (!draws.defined()) return values;
     return compute(empty_as(values, values.sizes()), Function::drop,
-                   {values, tile.entries_of(draws), raw::number(dropout), raw::number(boost())});
+                   {values, draws, raw::number(dropout), raw::number(boost())});
+  }
+  Tensor dropped(const Tensor& values, const Tensor& draws, const RowTile& tile) const {
+    return draws.defined() ? dropped(values, tile.entries_of(draws)) : values;
   }
 };
 

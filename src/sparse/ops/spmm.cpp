@@ -2,11 +2,13 @@
 
 #include "sparse/ops/spmm.h"
 
+#include <tuple>
 #include <utility>
 #include <vector>
 
 #include "autograd/op.h"
 #include "sparse/ops/index_ops.h"
+#include "tensor/backend.h"
 #include "tensor/raw.h"
 
 namespace lacuna::sparse {
@@ -24,6 +26,29 @@ bool goes_by_columns(const PatternImpl& pattern) {
     return raw::count_flags(columns.slice(0, 1) < columns.slice(0, 0, -1)) == 0;
   });
 }
+
+/// Numbers in the order of the lines along `dim`, put in that of the entries. Gathering them spares
+/// the threads from writing to the same cache lines.
+Tensor in_entry_order(const PatternImpl& pattern, int64_t dim, const Tensor& by_line) {
+  const Tensor& order = pattern.compressed(dim).order;
+  if (!order.defined()) return by_line;
+  return raw::gather(by_line, pattern.derived({"places in lines", {dim}}, [&] {
+    return raw::scatter(raw::iota(pattern.nnz(), kInt32, pattern.device()), order, pattern.nnz());
+  }));
+}
+
+/// Whether the kernels take `dense` in 16 bits. In forward mode a tangent has two terms, which must
+/// not be rounded apart.
+bool stays_narrow(const PatternImpl& pattern, const Tensor& dense, const Tensor& other) {
+  return dense.dtype() != kernels::compute_type(dense.dtype()) && other.dtype() == dense.dtype() &&
+         dense.dim() == 2 && dense.is_contiguous() && pattern.block_size().area() == 1 &&
+         table_of(dense.device()).takes_narrow_floats &&
+         !autograd::tracking_of({dense, other}).tangents;
+}
+
+// In both ops the numbers at the entries have the compute type, while dense rows may have 16 bits.
+
+Tensor apply_sddmm(const PatternPtr& pattern, const Tensor& x, const Tensor& y);
 
 struct Spmm {
   static constexpr const char* name = "sparse::mm";
@@ -54,8 +79,7 @@ struct Spmm {
                    heads_of(dense),
                    {.block_rows = block.rows,
                     .block_columns = block.columns,
-                    .order = blocked ? nullptr : order_of(lines),
-                    .plan = lines.spmm_plan.get()});
+                    .order = blocked ? nullptr : order_of(lines)});
     return output;
   }
 
@@ -63,11 +87,20 @@ struct Spmm {
 
   void backward(const Saved& saved, const Tensor& incoming, Requests requests) const {
     const Tensor grad = incoming.contiguous();
+    const Tensor& dense = saved.input(1);
     if (requests[0].wanted) {
       requests[0].gradient =
-          transposed ? sddmm(pattern, saved.input(1), grad) : sddmm(pattern, grad, saved.input(1));
+          transposed ? apply_sddmm(pattern, dense, grad) : apply_sddmm(pattern, grad, dense);
     }
-    if (requests[1].wanted) requests[1].gradient = spmm(pattern, !transposed, saved.input(0), grad);
+    if (requests[1].wanted)
+      requests[1].gradient = autograd::apply(Spmm{pattern, !transposed}, saved.input(0), grad);
+  }
+
+  void fused_backward(const Saved& saved, const Tensor& grad, Requests requests) const {
+    if (!requests[0].wanted || !requests[1].wanted || !has_joint_backward(*pattern, saved.input(1)))
+      return backward(saved, grad, requests);
+    std::tie(requests[0].gradient, requests[1].gradient) =
+        spmm_backward(*pattern, transposed, saved.input(0), saved.input(1), grad);
   }
 };
 
@@ -79,7 +112,7 @@ struct Sddmm {
   Tensor forward(const Tensor& x, const Tensor& y) const {
     if (pattern->nnz() == 0 || x.numel() == 0) {
       const DimVector sizes = joined(pattern->nnz(), x.sizes().slice(1, x.dim() - 2));
-      return raw::full(sizes, 0, x.dtype(), x.device());
+      return raw::full(sizes, 0, kernels::compute_type(x.dtype()), x.device());
     }
     // The kernel prefetches for its second operand, which should be the one that is read at random.
     const BlockSize block = pattern->block_size();
@@ -92,9 +125,13 @@ struct Sddmm {
   static Saves saves(size_t input) { return Saves::input(1 - input); }
 
   Tensor backward(const Saved& saved, const Tensor& grad, size_t input) const {
-    return spmm(pattern, input == 1, grad, saved.input(1 - input));
+    return autograd::apply(Spmm{pattern, input == 1}, grad.contiguous(), saved.input(1 - input));
   }
 };
+
+Tensor apply_sddmm(const PatternPtr& pattern, const Tensor& x, const Tensor& y) {
+  return autograd::apply(Sddmm{pattern}, x, y);
+}
 
 }  // namespace
 
@@ -137,16 +174,39 @@ RowsRead rows_read(const PatternPtr& pattern, int64_t dim, const Tensor& dense, 
 }
 
 Tensor spmm(const PatternPtr& pattern, bool transposed, const Tensor& values, const Tensor& dense) {
+  if (stays_narrow(*pattern, dense, values))
+    return autograd::apply(Spmm{pattern, transposed}, for_kernel(values), dense);
   const RowsRead read = rows_read(pattern, transposed ? 0 : 1, dense);
   return autograd::apply(Spmm{read.pattern, transposed}, for_kernel(values), for_kernel(read.rows))
       .to(promote_types(values.dtype(), dense.dtype()));
 }
 
 Tensor sddmm(const PatternPtr& pattern, const Tensor& x, const Tensor& y) {
+  if (stays_narrow(*pattern, x, y) && y.is_contiguous())
+    return apply_sddmm(pattern, x, y).to(x.dtype());
   const RowsRead left = rows_read(pattern, 0, x);
   const RowsRead right = rows_read(left.pattern, 1, y);
-  return autograd::apply(Sddmm{right.pattern}, for_kernel(left.rows), for_kernel(right.rows))
-      .to(x.dtype());
+  return apply_sddmm(right.pattern, for_kernel(left.rows), for_kernel(right.rows)).to(x.dtype());
+}
+
+bool has_joint_backward(const PatternImpl& pattern, const Tensor& dense) {
+  // The walk has to reorder its dots, which takes as long as gathering rows of this width again.
+  constexpr int64_t kBreakEvenWidth = 32;
+  return table_of(dense.device()).spmm_backward != nullptr && pattern.nnz() > 0 &&
+         pattern.block_size().area() == 1 && heads_of(dense) == 1 &&
+         dense.size(-1) > kBreakEvenWidth;
+}
+
+std::pair<Tensor, Tensor> spmm_backward(const PatternImpl& pattern, bool transposed,
+                                        const Tensor& values, const Tensor& dense,
+                                        const Tensor& grad) {
+  const int64_t dim = transposed ? 0 : 1;
+  const PatternImpl::CsrView& lines = pattern.compressed(dim);
+  Tensor of_dense = raw::empty(dense.sizes(), dense.dtype(), dense.device());
+  const Tensor dots =
+      raw::spmm_into_with_dots(of_dense, lines.offsets, lines.indices, raw::contiguous(values),
+                               raw::contiguous(grad), raw::contiguous(dense), order_of(lines));
+  return {raw::reshaped(in_entry_order(pattern, dim, dots), values.sizes()), std::move(of_dense)};
 }
 
 }  // namespace lacuna::sparse

@@ -1,5 +1,7 @@
 #pragma once
 
+#include <utility>
+
 #include "kernels/sparse_products.h"
 #include "lacuna/core/tensor.h"
 #include "tensor/pattern.h"
@@ -14,6 +16,13 @@ namespace lacuna::sparse {
 Tensor spmm(const PatternPtr& pattern, bool transposed, const Tensor& values, const Tensor& dense);
 /// The dot product of x[i] and y[j] at each entry (i, j).
 Tensor sddmm(const PatternPtr& pattern, const Tensor& x, const Tensor& y);
+
+/// Whether one walk can find both gradients of an SpMM with this dense operand.
+bool has_joint_backward(const PatternImpl& pattern, const Tensor& dense);
+/// That walk, untracked. It returns the gradients of `values` and of `dense`.
+std::pair<Tensor, Tensor> spmm_backward(const PatternImpl& pattern, bool transposed,
+                                        const Tensor& values, const Tensor& dense,
+                                        const Tensor& grad);
 
 struct RowsRead {
   PatternPtr pattern;
