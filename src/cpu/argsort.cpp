@@ -1,6 +1,7 @@
 // The order of each row's elements, for sort and topk.
 
 #include <algorithm>
+#include <array>
 #include <utility>
 #include <vector>
 
@@ -12,8 +13,8 @@
 namespace lacuna::cpu {
 namespace {
 
-/// Below this length, setting up the buckets of a radix sort costs more than comparing.
-constexpr int64_t kShortRow = 48;
+/// Up to this length, comparing all pairs costs less than setting up the buckets of a radix sort.
+constexpr int64_t kShortRow = 64;
 /// When at most one element in this many is kept, most are rejected by a single comparison.
 constexpr int64_t kSelectiveRatio = 32;
 
@@ -24,7 +25,7 @@ class RowSorter {
 
   explicit RowSorter(const kernels::Argsort& args)
       : args_(args),
-        by_radix_(args.length >= kShortRow && args.kept * kSelectiveRatio > args.length),
+        by_radix_(args.length > kShortRow && args.kept * kSelectiveRatio > args.length),
         keys_(allocator(), by_radix_ ? 2 * args.length : args.length),
         order_(allocator(), by_radix_ ? args.length : 0) {}
 
@@ -34,6 +35,7 @@ class RowSorter {
         input, input + args_.length, keys_.data(),
         [descending = args_.descending](T value) { return kernels::order_key(value, descending); });
     int64_t* order = args_.order + row * args_.kept;
+    if (args_.length <= kShortRow && args_.kept > 2) return count_ranks(order);
     if (!by_radix_) return select(order);
     sort({sizeof(T) == 4 ? kInt32 : kInt64, args_.length, 8 * sizeof(T), keys_.data(),
           keys_.data() + args_.length, order_.data()});
@@ -41,6 +43,21 @@ class RowSorter {
   }
 
  private:
+  /// An element's rank is how many come before it. Counting them takes no branch on the keys.
+  void count_ranks(int64_t* order) const {
+    const Key* keys = keys_.data();
+    const int64_t length = args_.length;
+    std::array<int64_t, kShortRow> sorted;
+    // Equal keys get the same count, and then take the places after it in turn.
+    std::array<uint8_t, kShortRow> taken{};
+    for (int64_t i = 0; i < length; ++i) {
+      uint32_t smaller = 0;
+      for (int64_t j = 0; j < length; ++j) smaller += keys[j] < keys[i] ? 1 : 0;
+      sorted[smaller + taken[smaller]++] = i;
+    }
+    std::copy_n(sorted.begin(), args_.kept, order);
+  }
+
   /// Holds the best elements so far in a heap, with the worst of them on top.
   void select(int64_t* order) {
     const Key* keys = keys_.data();

@@ -33,6 +33,27 @@ HWY_INLINE void transpose_block(T* to, int64_t to_stride, const T* from, int64_t
   }
 }
 
+/// The same for 16-bit words, which are widened on the way if they fill the square.
+HWY_INLINE void transpose_block(uint16_t* to, int64_t to_stride, const uint16_t* from,
+                                int64_t from_stride, int64_t rows, int64_t columns) {
+  using P = Pack<uint32_t>;
+  if (rows < P::kLanes || columns < P::kLanes) {
+    for (int64_t i = 0; i < rows; ++i) {
+      for (int64_t j = 0; j < columns; ++j) to[i * to_stride + j] = from[j * from_stride + i];
+    }
+    return;
+  }
+  const hn::Rebind<uint16_t, P::Tag> narrow;
+  PackArray<uint32_t> packs;
+#pragma GCC unroll 16
+  for (int64_t j = 0; j < P::kLanes; ++j)
+    packs[j] = hn::PromoteTo(P::Tag(), hn::LoadU(narrow, from + j * from_stride));
+  transpose<uint32_t>(packs);
+#pragma GCC unroll 16
+  for (int64_t i = 0; i < P::kLanes; ++i)
+    hn::StoreU(hn::TruncateTo(narrow, packs[i].raw), narrow, to + i * to_stride);
+}
+
 /// Writes each of `count` elements `times` times over, where that is fewer than a pack has lanes.
 template <class T>
 HWY_INLINE void stretch(T* to, const T* from, int64_t count, int64_t times) {
@@ -78,12 +99,15 @@ void move_words(const Tile& to, const Tile& from, int64_t rows, int64_t columns)
       }
       return;
     }
+  }
+  if constexpr (sizeof(Word) >= 2) {
+    constexpr int64_t kSide = Pack<std::common_type_t<Word, uint32_t>>::kLanes;
     if (to.column_stride == 1 && in_stride == 1 && from.column_stride > 0 && rows > 2) {
-      for (int64_t j = 0; j < columns; j += P::kLanes) {
-        for (int64_t i = 0; i < rows; i += P::kLanes) {
+      for (int64_t j = 0; j < columns; j += kSide) {
+        for (int64_t i = 0; i < rows; i += kSide) {
           transpose_block(out + i * out_stride + j, out_stride, in + j * from.column_stride + i,
-                          from.column_stride, std::min(P::kLanes, rows - i),
-                          std::min(P::kLanes, columns - j));
+                          from.column_stride, std::min(kSide, rows - i),
+                          std::min(kSide, columns - j));
         }
       }
       return;

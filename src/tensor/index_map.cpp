@@ -43,9 +43,11 @@ void write_slices(const Tensor& output, const Tensor& slices, const Tensor& inde
   raw::scatter_into(output, slices, index, dim, dims);
 }
 
-/// Whether `rows` are float32 or float64, and wide enough for SpMM to beat a gather and a sum.
+/// Whether SpMM reads `rows` as they are, and they are wide enough for it to beat a gather and a
+/// sum.
 bool suits_spmm(const Tensor& rows, int64_t count) {
-  return is_floating_compute_type(rows.dtype()) && rows.numel() >= kWideRow * count;
+  return rows.is_floating_point() && rows.dtype() == raw::storage_type(rows) &&
+         rows.numel() >= kWideRow * count;
 }
 
 /// As a product with a matrix of ones, a sum of rows needs no sorted copy of them.
@@ -54,8 +56,8 @@ Tensor sum_by_spmm(const IndexMap::Groups& groups, const Tensor& input,
   Tensor sums =
       raw::empty(joined(groups.size(), input.sizes().slice(1)), input.dtype(), input.device());
   raw::spmm_into(sums, groups.offsets, groups.order,
-                 raw::full(input.size(0), 1, input.dtype(), input.device()), raw::contiguous(input),
-                 1, {.addend = addend});
+                 raw::full(input.size(0), 1, kernels::compute_type(input.dtype()), input.device()),
+                 raw::contiguous(input), 1, {.addend = addend});
   return sums;
 }
 
@@ -364,9 +366,9 @@ Tensor IndexMap::added_to(const Tensor& base, const Tensor& input, int64_t dim) 
     add_into(sums, input, dim);
     return sums;
   }
+  if (base.dtype() == input.dtype() && dim == 0 && sums_by_spmm(input))
+    return sum_by_spmm(all_groups(), input, raw::data(raw::contiguous(base)));
   const Tensor terms = base.is_floating_point() ? input.to(raw::reduce_type(base.dtype())) : input;
-  if (base.dtype() == terms.dtype() && dim == 0 && sums_by_spmm(terms))
-    return sum_by_spmm(all_groups(), terms, raw::data(raw::contiguous(base)));
   return (raw::contiguous(base) + segment_sum(terms, dim)).to(base.dtype());
 }
 

@@ -278,9 +278,10 @@ TEST(Leaks, NoneFromStepsWithChangingShapesAndPatterns) {
     sparse::mm(training.compressed, training.compressed);
     return std::pair(memory_stats().allocated, live_blocks());
   };
-  const auto [bytes, blocks] = held_after(5, 10);
+  // Narrow and wide products each cache something on the pattern, once.
+  const auto [bytes, blocks] = held_after(5, 40);
 
-  const auto [later_bytes, later_blocks] = held_after(11, 160);
+  const auto [later_bytes, later_blocks] = held_after(41, 190);
 
   EXPECT_EQ(later_bytes, bytes);
   // The allocator keeps a list for each size class that it has seen.
