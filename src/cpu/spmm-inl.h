@@ -222,7 +222,9 @@ class PanelKernel {
     const PanelKernel kernel = *this;
     PendingDots pending;
     pending.first = begin;
-    const Sums sums = kernel.sum_leaf<Ahead::Unknown>(row, begin, end, pending);
+    const bool is_plain = kIsNarrow && weights_per_entry_ == 1 && prefetcher_.end() == 0;
+    const Sums sums = is_plain ? kernel.sum_leaf<Ahead::None>(row, begin, end, pending)
+                               : kernel.sum_leaf<Ahead::Unknown>(row, begin, end, pending);
     finish_dots(pending, end);
     return sums;
   }
