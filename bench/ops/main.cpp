@@ -1,5 +1,5 @@
 // Times the dense ops, modules and optimisers. The same source builds against libtorch with -DPEER,
-// and compare.py runs both.
+// and ratios.py runs both.
 // usage: lacuna_bench_ops [--dtype float32|float64|float16|bfloat16] [--size N] [--no-avx512]
 //                         [REGEX]
 // N is even and at least 32. Prints TSV: workload, library, median milliseconds.

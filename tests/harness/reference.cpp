@@ -173,7 +173,7 @@ Array log_softmax(const Array& x, int64_t dim) {
     if (x.stored[i] == 0) logits.values[i] = -kInf;
   }
   const Array largest =
-      reduce(logits, {dim}, true, [](Numbers row) { return row.empty() ? 0 : max(row); });
+      reduce(logits, {dim}, true, [](const Numbers& row) { return row.empty() ? 0 : max(row); });
   const Array log_sums = reduce(logits, {dim}, true, [](Numbers row) {
     const double shift = row.empty() ? 0 : max(row);
     for (double& value : row) value = std::exp(value - shift);

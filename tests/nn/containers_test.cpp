@@ -40,6 +40,7 @@ LACUNA_MODULE(Tied);
 TEST(Sequential, RectifiesALinearLayerButNotOneWithItsOwnForward) {
   struct NegatedImpl : nn::LinearImpl {
     using LinearImpl::LinearImpl;
+    // NOLINTNEXTLINE(bugprone-derived-method-shadowing-base-method): as users change a layer
     Tensor forward(const Tensor& x) const { return -LinearImpl::forward(x); }
   };
   const nn::Linear plain(3, 4);
