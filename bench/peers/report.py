@@ -29,7 +29,7 @@ class Row:
 
 # A workload belongs to the first group whose expression matches its name.
 GROUPS = {
-    "Products": r"spmm|sddmm|attention|gcn|^pruned",
+    "Products": r"spmm|sddmm|attention k=|gcn|^pruned",
     "Other sparse ops": r"^(small|large|sum nnz|to_|spgemm)",
     "Dense ops": "",
 }
