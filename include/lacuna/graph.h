@@ -62,6 +62,20 @@ struct Sample {
   std::vector<Tensor> blocks;
 };
 
+/// A sample as one graph for all layers, as PyTorch Geometric's `NeighborLoader` gives it. The
+/// tensors are int64.
+struct Subgraph {
+  /// The seeds, and then the nodes that each hop is the first to reach.
+  Tensor nodes;
+  /// [2, edges]: sources and then targets, as places in `nodes`, hop after hop.
+  Tensor edge_index;
+  /// The place of each edge among the adjacency's stored values.
+  Tensor edges;
+  /// It starts with the number of seeds.
+  std::vector<int64_t> nodes_per_hop;
+  std::vector<int64_t> edges_per_hop;
+};
+
 /// Draws neighbours uniformly and without replacement, as GraphSAGE does, on all CPU threads. A
 /// sample costs time by its own size, not the graph's, and lies on the adjacency's device. It is
 /// drawn from the adjacency as that is then, so it follows training and loading.
@@ -74,6 +88,8 @@ class NeighborSampler {
   /// `seeds` is an integer vector, and may have repeats. The draws come from the global random
   /// stream, unless a `random_seed` is given, as it should be on a prefetching thread.
   Sample sample(const Tensor& seeds, std::optional<uint64_t> random_seed = std::nullopt) const;
+  /// The same, except that each hop draws only for the nodes that the last one added.
+  Subgraph subgraph(const Tensor& seeds, std::optional<uint64_t> random_seed = std::nullopt) const;
 
  private:
   struct Source;

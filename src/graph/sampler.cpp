@@ -218,6 +218,16 @@ Block sort_rows(const Block& block, const Tensor& offsets) {
   return sorted;
 }
 
+void check_seeds(const Tensor& seeds, int64_t node_count) {
+  check_index_type(kSampler, "seeds", seeds);
+  LACUNA_REQUIRE(seeds.dim() == 1, "{}: seeds has sizes {}, but must be a vector of nodes.",
+                 kSampler, seeds.sizes());
+  if (const auto bad = find_out_of_range(seeds, node_count)) {
+    fail<IndexError>("{}: seeds[{}] is {}, but the graph has {} nodes, numbered from 0.", kSampler,
+                     bad->position, bad->value, node_count);
+  }
+}
+
 /// An adjacency as it was when it was last sampled.
 struct SampledGraph {
   explicit SampledGraph(const Tensor& adjacency)
@@ -259,13 +269,7 @@ Sample NeighborSampler::sample(const Tensor& seeds, std::optional<uint64_t> rand
   const std::shared_ptr<const SampledGraph> whole = source_->current();
   const PatternImpl& graph = *whole->on_cpu;
   const int64_t node_count = graph.sizes()[0];
-  check_index_type(kSampler, "seeds", seeds);
-  LACUNA_REQUIRE(seeds.dim() == 1, "{}: seeds has sizes {}, but must be a vector of nodes.",
-                 kSampler, seeds.sizes());
-  if (const auto bad = find_out_of_range(seeds, node_count)) {
-    fail<IndexError>("{}: seeds[{}] is {}, but the graph has {} nodes, numbered from 0.", kSampler,
-                     bad->position, bad->value, node_count);
-  }
+  check_seeds(seeds, node_count);
   const Tensor values = sparse::values_of(source_->adjacency);
   if (!random_seed) random_seed = raw::random({}, kInt64, kCPU).item<int64_t>();
 
@@ -297,6 +301,38 @@ Sample NeighborSampler::sample(const Tensor& seeds, std::optional<uint64_t> rand
     targets = numbering.nodes;
   }
   return {targets.to(device, kInt64), std::move(blocks)};
+}
+
+Subgraph NeighborSampler::subgraph(const Tensor& seeds, std::optional<uint64_t> random_seed) const {
+  const std::shared_ptr<const SampledGraph> whole = source_->current();
+  const PatternImpl& graph = *whole->on_cpu;
+  const int64_t node_count = graph.sizes()[0];
+  check_seeds(seeds, node_count);
+  if (!random_seed) random_seed = raw::random({}, kInt64, kCPU).item<int64_t>();
+
+  Subgraph result;
+  result.nodes_per_hop = {seeds.numel()};
+  Tensor nodes = raw::copy_of(seeds, kInt32, kCPU);
+  std::vector<Tensor> ends;
+  std::vector<Tensor> entries;
+  for (size_t hop = 0; hop < fanouts_.size(); ++hop) {
+    const int64_t known = nodes.numel();
+    const int64_t done = known - result.nodes_per_hop.back();
+    const Picks picks = pick_edges(graph, nodes.slice(0, done), fanouts_[hop], *random_seed, hop);
+    const Numbering numbering =
+        number_nodes(cat({nodes.slice(0, 0, done), picks.nodes}), known, node_count);
+    const int64_t edges = picks.entries.numel();
+    ends.push_back(stack({numbering.places, raw::expand_offsets(picks.offsets, edges) + done}));
+    entries.push_back(picks.entries);
+    nodes = numbering.nodes;
+    result.nodes_per_hop.push_back(nodes.numel() - known);
+    result.edges_per_hop.push_back(edges);
+  }
+  const Device device = source_->adjacency.device();
+  result.nodes = nodes.to(device, kInt64);
+  result.edge_index = cat(ends, 1).to(device, kInt64);
+  result.edges = whole->edges.stored_places(cat(entries).to(device)).to(kInt64);
+  return result;
 }
 
 }  // namespace lacuna::graph

@@ -156,6 +156,22 @@ TEST_P(NeighborSampling, FollowsItsSeedOnAnyNumberOfThreads) {
   EXPECT_TRUE(equal(drawn(2, {}), first));
 }
 
+TEST_P(NeighborSampling, ASubgraphDrawsOnceForEachNodeAndNamesItsEdges) {
+  // 0 <- 1 twice, 1 <- 0, 1 <- 3, 3 <- 2 and 2 <- 4, in no order.
+  const Tensor edges = longs({{3, 1, 4, 0, 2, 1}, {1, 0, 2, 1, 3, 0}});
+  const graph::NeighborSampler sampler(graph::from_edge_index(edges, 5), {-1, -1, 1});
+
+  const graph::Subgraph sample = sampler.subgraph(longs({0}));
+
+  EXPECT_TRUE(equal(sample.nodes, longs({0, 1, 3, 2})));
+  EXPECT_TRUE(equal(sample.edge_index, longs({{1, 1, 0, 2, 3}, {0, 0, 1, 1, 2}})));
+  EXPECT_TRUE(equal(sample.edges, longs({1, 5, 3, 0, 4})));
+  EXPECT_EQ(sample.nodes_per_hop, (std::vector<int64_t>{1, 1, 1, 1}));
+  EXPECT_EQ(sample.edges_per_hop, (std::vector<int64_t>{2, 2, 1}));
+  EXPECT_EQ(sampler.subgraph(zeros(0, on(kInt64))).edge_index.sizes(), IntArrayRef({2, 0}));
+  EXPECT_RAISES(sampler.subgraph(longs({5})), "NeighborSampler", "seeds[0] is 5");
+}
+
 TEST_P(NeighborSampling, FollowsWeightsThatAreLearned) {
   const Tensor adjacency = sparse({{_, 2}, {3, _}}).to_sparse_csc().detach().requires_grad_();
   const graph::NeighborSampler sampler(adjacency, {1});
