@@ -1,4 +1,5 @@
 #include <malloc.h>
+#include <pthread.h>
 #include <sys/mman.h>
 
 #include <atomic>
@@ -71,7 +72,11 @@ class ExactAllocator final : public runtime::Allocator {
 
 runtime::Allocator* new_allocator() {
   if (kIsSanitized) return new ExactAllocator();
-  return new runtime::CachingAllocator(kCPU, {allocate_aligned, release_aligned});
+  static auto* const cache =
+      new runtime::CachingAllocator(kCPU, {allocate_aligned, release_aligned});
+  // A child of `fork` would wait forever for a lock that another thread held.
+  pthread_atfork([] { cache->lock(); }, [] { cache->unlock(); }, [] { cache->unlock(); });
+  return cache;
 }
 
 }  // namespace

@@ -73,6 +73,10 @@ class CachingAllocator final : public Allocator {
   void reset_peak() override;
   MemoryStats stats() const override;
 
+  /// Keeps other threads out, as during a `fork`.
+  void lock() { mutex_.lock(); }
+  void unlock() { mutex_.unlock(); }
+
  private:
   static constexpr size_t kClassCount = 512;
 

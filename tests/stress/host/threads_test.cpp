@@ -5,13 +5,16 @@
 #include <oneapi/tbb/parallel_for.h>
 #include <oneapi/tbb/task_arena.h>
 #include <sched.h>
+#include <sys/wait.h>
 #include <unistd.h>
 
 #include <atomic>
 #include <cfenv>
 #include <filesystem>
+#include <thread>
 
 #include "stress/workload.h"
+#include "support/sanitizers.h"
 
 namespace lacuna::test {
 namespace {
@@ -131,6 +134,24 @@ TEST_F(ThreadCount, RecoversWhenALimitOfTheHostEnds) {
 
 TEST_F(ThreadCount, FollowsTheAffinityMaskInEveryLibrary) {
   EXPECT_EXIT((keep_to_one_cpu(), exit_with_threads_started()), testing::ExitedWithCode(1), "");
+}
+
+TEST(Fork, AChildAllocatesAlthoughAnotherThreadWasAllocating) {
+  if (kIsSanitized) GTEST_SKIP() << "a sanitizer's own allocator may hang after a fork";
+  const std::jthread allocator([](const std::stop_token& stop) {
+    while (!stop.stop_requested()) empty(1000);
+  });
+  for (int attempt = 0; attempt < 100; ++attempt) {
+    const pid_t child = fork();
+    if (child == 0) {
+      // A child that waits for a lock ends by this signal.
+      alarm(10);
+      _exit(empty(1000).defined() ? 0 : 1);
+    }
+    int status = -1;
+    waitpid(child, &status, 0);
+    ASSERT_EQ(status, 0);
+  }
 }
 
 }  // namespace
