@@ -72,6 +72,27 @@ struct Sddmm {
   int64_t block_columns = 1;
 };
 
+/// With z = x[rows[e], h, k] + y[columns[e], h, k], output[e, h, k] = weight[h, k] * leaky_relu(z).
+/// With a `grad` it is instead grad[e, h] times the slope of `leaky_relu` at z.
+struct AdditiveTerms {
+  ScalarType dtype;  ///< float32 or float64
+  int64_t entries;
+  const int32_t* rows;
+  const int32_t* columns;
+  /// How many `columns` there are. Those past the entries are prefetched for the next call.
+  int64_t column_count;
+  int64_t y_rows;
+  int64_t heads;
+  int64_t width;
+  double slope;
+  const void* x;
+  const void* y;
+  /// Null stands for ones.
+  const void* weight;
+  const void* grad;
+  void* output;
+};
+
 /// output[i, j] = the first entry e of row i with the largest, or smallest, values[e] *
 /// dense[indices[e], j]. NaN beats all, and an empty row gives 0.
 struct SpmmSelect {
@@ -140,6 +161,7 @@ struct TriangularSolve {
   ALL(void, spmm, Spmm)                         \
   CPU(void, spmm_backward, SpmmBackward)        \
   ALL(void, sddmm, Sddmm)                       \
+  CPU(void, additive_terms, AdditiveTerms)      \
   ALL(void, spmm_select, SpmmSelect)            \
   ALL(void, spgemm, Spgemm)                     \
   CPU(bool, spgemm_pattern, SpgemmPattern)      \

@@ -46,7 +46,7 @@ TEST_P(FusedAttention, MatchesAnEdgeListAcrossPieces) {
   const auto trainable = [&](IntArrayRef sizes) { return randn(sizes, on()).requires_grad_(); };
   const Tensor value = trainable({mask.size(1), kHeads, 2});
   const Tensor bias = trainable({mask._nnz(), kHeads});
-  for (const int64_t width : {1, 6}) {
+  for (const int64_t width : {1, 6, 8, 19}) {
     const Tensor query = trainable({mask.size(0), kHeads, width});
     const Tensor key = trainable({mask.size(1), kHeads, width});
     const Tensor weight = trainable({kHeads, width});

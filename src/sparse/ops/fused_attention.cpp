@@ -14,6 +14,7 @@
 #include "sparse/ops/softmax.h"
 #include "sparse/ops/spmm.h"
 #include "sparse/pattern/row_tiles.h"
+#include "tensor/backend.h"
 #include "tensor/raw.h"
 
 namespace lacuna::sparse {
@@ -37,13 +38,40 @@ Tensor empty_as(const Tensor& model, IntArrayRef sizes) {
   return raw::empty(sizes, model.dtype(), model.device());
 }
 
-/// query[i] + key[j] + bias at the entries of a tile of `dim`.
-Tensor summands(const Scoring& scoring, const RowTile& tile, int64_t dim) {
-  Tensor sums = tile.spread(dim == 0 ? scoring.query : scoring.key);
-  compute(sums, Function::add,
-          {sums, raw::gather(dim == 0 ? scoring.key : scoring.query, tile.indices)});
-  if (scoring.bias.defined()) compute(sums, Function::add, {sums, tile.entries_of(scoring.bias)});
-  return sums;
+/// Writes the weighted terms of the additive scores in a tile of `dim`. With the `grad` of those
+/// scores it writes the gradient of each term instead, but for the factor `weight`.
+void write_terms(const Tensor& terms, const Scoring& scoring, const RowTile& tile, int64_t dim,
+                 const Tensor& grad = {}) {
+  const Tensor& own = dim == 0 ? scoring.query : scoring.key;
+  const Tensor& other = dim == 0 ? scoring.key : scoring.query;
+  const auto kernel = table_of(own.device()).additive_terms;
+  // Single numbers fill a vector only across entries, as the elementwise kernels take them.
+  if (kernel != nullptr && !scoring.bias.defined() && terms.numel() > tile.entry_count()) {
+    const Tensor lines = raw::expand_offsets(tile.offsets, tile.entry_count());
+    return kernel({.dtype = own.dtype(),
+                   .entries = tile.entry_count(),
+                   .rows = raw::data<int32_t>(lines),
+                   .columns = raw::data<int32_t>(tile.indices),
+                   .column_count = scoring.pattern->nnz() - tile.first_entry,
+                   .y_rows = other.size(0),
+                   .heads = own.size(1),
+                   .width = own.size(2),
+                   .slope = *scoring.slope,
+                   .x = raw::data(tile.lines_of(own)),
+                   .y = raw::data(other),
+                   .weight = scoring.weight.defined() ? raw::data(scoring.weight) : nullptr,
+                   .grad = grad.defined() ? raw::data(grad) : nullptr,
+                   .output = raw::data(terms)});
+  }
+  const Tensor slope = raw::number(*scoring.slope);
+  compute(terms, Function::add, {tile.spread(own), raw::gather(other, tile.indices)});
+  if (scoring.bias.defined()) compute(terms, Function::add, {terms, tile.entries_of(scoring.bias)});
+  if (grad.defined()) {
+    compute(terms, Function::rectify_backward, {grad.unsqueeze(2), terms, slope});
+    return;
+  }
+  compute(terms, Function::leaky_relu, {terms, slope});
+  if (scoring.weight.defined()) compute(terms, Function::mul, {terms, scoring.weight});
 }
 
 Tensor unmasked_scores_in(const Scoring& scoring, const RowTile& rows) {
@@ -54,10 +82,10 @@ Tensor unmasked_scores_in(const Scoring& scoring, const RowTile& rows) {
                ? compute(dots, Function::add_scaled, {rows.entries_of(scoring.bias), dots, scale})
                : compute(dots, Function::mul, {dots, scale});
   }
-  const Tensor terms = summands(scoring, rows, 0);
-  compute(terms, Function::leaky_relu, {terms, raw::number(*scoring.slope)});
-  if (!scoring.weight.defined()) return terms.size(2) == 1 ? terms.squeeze(2) : terms.sum(2);
-  return compute(terms, Function::mul, {terms, scoring.weight}).sum(2);
+  const Tensor& query = scoring.query;
+  const Tensor terms = empty_as(query, joined(rows.entry_count(), query.sizes().slice(1)));
+  write_terms(terms, scoring, rows, 0);
+  return terms.size(2) == 1 ? terms.squeeze(2) : terms.sum(2);
 }
 
 Tensor scores_in(const Scoring& scoring, const RowTile& rows) {
@@ -95,7 +123,7 @@ class ScoreGradients {
     const Tensor held = rows.entries_of(per_entry_);
     const Tensor grad = holds_terms_ ? empty_as(held, held.sizes().slice(0, 2)) : held;
     write(grad);
-    if (holds_terms_) gate_into(held, rows, 0, grad);
+    if (holds_terms_) write_terms(held, scoring_, rows, 0, grad);
     if (scoring_.slope && per_line_[0].defined()) add_lines(rows, 0);
   }
 
@@ -105,24 +133,29 @@ class ScoreGradients {
       for_each_row_tile(*scoring_.pattern, dim, width_of(scoring_),
                         [&](const RowTile& tile) { add_lines(tile, dim); });
     }
+    if (requests_[kWeight].wanted) requests_[kWeight].gradient = weight_gradient();
     const auto weighted = [this](const Tensor& grad) {
-      return scoring_.weight.defined() ? grad * scoring_.weight : grad;
+      return scoring_.weight.defined() ? compute(grad, Function::mul, {grad, scoring_.weight})
+                                       : grad;
     };
     if (requests_[kQuery].wanted) requests_[kQuery].gradient = weighted(per_line_[0]);
     if (requests_[kKey].wanted) requests_[kKey].gradient = weighted(per_line_[1]);
     if (requests_[kBias].wanted) requests_[kBias].gradient = weighted(per_entry_);
-    if (!requests_[kWeight].wanted) return;
-    // leaky_relu(z) is z times its slope there, and z is a sum, so this needs no third walk.
-    const auto share = [](const Tensor& summand, const Tensor& grad) {
-      // An entry that -inf has masked adds nothing.
-      return (summand * grad).masked_fill_(grad == 0, 0).sum(0);
-    };
-    Tensor& total = requests_[kWeight].gradient;
-    total = share(scoring_.query, per_line_[0]) + share(scoring_.key, per_line_[1]);
-    if (scoring_.bias.defined()) total = total + share(scoring_.bias, per_entry_);
   }
 
  private:
+  /// leaky_relu(z) is z times its slope there, and z is a sum, so this needs no third walk.
+  Tensor weight_gradient() const {
+    const auto share = [](const Tensor& summand, const Tensor& grad) {
+      // An entry that -inf has masked adds nothing.
+      const Tensor products = empty_as(grad, grad.sizes());
+      compute(products, Function::where, {grad, summand, grad});
+      return compute(products, Function::mul, {products, grad}).sum(0);
+    };
+    const Tensor total = share(scoring_.query, per_line_[0]) + share(scoring_.key, per_line_[1]);
+    return scoring_.bias.defined() ? total + share(scoring_.bias, per_entry_) : total;
+  }
+
   void add_lines(const RowTile& tile, int64_t dim) const {
     const Tensor held = tile.entries_of(per_entry_);
     if (holds_terms_) return tile.sum_into(per_line_[dim], held);
@@ -132,14 +165,8 @@ class ScoreGradients {
       return tile.spmm_into(per_line_[dim], scaled, dim == 0 ? scoring_.key : scoring_.query);
     }
     const Tensor terms = empty_as(held, joined(held.sizes(), scoring_.query.size(2)));
-    gate_into(terms, tile, dim, held);
+    write_terms(terms, scoring_, tile, dim, held);
     tile.sum_into(per_line_[dim], terms);
-  }
-
-  /// The gradient of each term of an additive score, but for the factor `weight`.
-  void gate_into(const Tensor& terms, const RowTile& tile, int64_t dim, const Tensor& grad) const {
-    compute(terms, Function::rectify_backward,
-            {grad.unsqueeze(2), summands(scoring_, tile, dim), raw::number(*scoring_.slope)});
   }
 
   Scoring scoring_;
