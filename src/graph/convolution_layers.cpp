@@ -5,12 +5,11 @@
 
 #include "autograd/meta.h"
 #include "graph/layer_inputs.h"
-#include "lacuna/autograd/grad_mode.h"
+#include "graph/weighted_edges.h"
 #include "lacuna/cuda.h"
 #include "lacuna/nn/losses.h"
 #include "lacuna/ops/factories.h"
 #include "lacuna/sparse.h"
-#include "sparse/ops/products.h"
 #include "support/check.h"
 #include "tensor/memo.h"
 
@@ -24,36 +23,6 @@ void check_weights(const char* layer, const Tensor& adjacency) {
       "the edge features with with_values().",
       layer, adjacency.sizes());
 }
-
-/// Sorted edges with a weight each.
-struct WeightedEdges {
-  PatternPtr pattern;
-  Tensor weights;
-
-  Tensor aggregate(const Tensor& x, std::string_view reduce) const {
-    return sparse::reduced_product(pattern, weights, x.to_dense(), reduce);
-  }
-
-  /// `linear(aggregate(x, reduce), ...)` for a sum or mean, in whichever order moves fewer
-  /// numbers along the edges. Features that need no gradient need not move back.
-  Tensor aggregate_and_transform(const Tensor& x, std::string_view reduce, const Tensor& weight,
-                                 const Tensor& bias,
-                                 Activation activation = Activation::None) const {
-    const auto walks = [&](bool tracked) {
-      return GradMode::is_enabled() ? 1 + int{tracked} + int{weights.requires_grad()} : 1;
-    };
-    const bool aggregates_first =
-        x.layout() == kStrided &&
-        walks(x.requires_grad()) * weight.size(1) <=
-            walks(x.requires_grad() || weight.requires_grad()) * weight.size(0);
-    if (aggregates_first)
-      return linear(aggregate(x, reduce), in_compute_type(weight), in_compute_type(bias),
-                    activation);
-    Tensor output = aggregate(linear(x, in_compute_type(weight)), reduce);
-    if (bias.defined()) output = output + bias;
-    return activation == Activation::ReLU ? output.relu() : output;
-  }
-};
 
 /// All that the edges of a GCN depend on, besides the adjacency.
 struct GcnSettings {
