@@ -24,3 +24,15 @@ run_tests() {
   CTEST_PARALLEL_LEVEL=${CTEST_PARALLEL_LEVEL:-$jobs} \
     ctest --test-dir "$root/build/$1" --output-on-failure --no-tests=error "${@:2}"
 }
+
+# make_venv FOLDER PIP_ARGUMENT... makes a virtual environment, unless it has those packages.
+make_venv() {
+  local argument wanted
+  wanted=$(for argument in "${@:2}"; do
+    if [[ -f $argument ]]; then cat "$argument"; else echo "$argument"; fi
+  done)
+  [[ $(cat "$1/installed" 2>/dev/null) != "$wanted" ]] || return 0
+  python3 -m venv --clear "$1" &&
+    "$1/bin/pip" install --quiet --disable-pip-version-check "${@:2}" >&2 &&
+    echo "$wanted" >"$1/installed"
+}
