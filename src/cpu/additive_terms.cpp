@@ -24,16 +24,15 @@ constexpr int64_t kPrefetchedRowBytes = 1024;
 /// since a masked load waits even for memory past the row, which is not prefetched.
 template <class T>
 HWY_INLINE int64_t start_of(int64_t pack, int64_t length) {
-  return std::max<int64_t>(std::min(pack * Pack<T>::kLanes, length - Pack<T>::kLanes), 0);
+  static_assert(Pack<T>::kLanes <= kernels::AdditiveTerms::kShortestRow);
+  return std::min(pack * Pack<T>::kLanes, length - Pack<T>::kLanes);
 }
 
-/// Calls `body(pack, start, lanes)` for each of those packs.
+/// Calls `body(pack, start)` for each of those packs.
 template <class T, class Body>
 HWY_INLINE void cover_row(int64_t length, const Body& body) {
-  using P = Pack<T>;
-  if (length < P::kLanes) return body(0, 0, typename P::Part(length));
-  for (int64_t pack = 0; pack * P::kLanes < length; ++pack)
-    body(pack, start_of<T>(pack, length), typename P::Whole());
+  for (int64_t pack = 0; pack * Pack<T>::kLanes < length; ++pack)
+    body(pack, start_of<T>(pack, length));
 }
 
 /// Calls `write(entry, x, y, terms)` with the two rows that meet at each entry, and its output.
@@ -42,6 +41,7 @@ void for_each_entry(const kernels::AdditiveTerms& args, const Write& write) {
   const int64_t stride = args.heads * args.width;
   const int64_t row_bytes = stride * sizeof(T);
   for_each_range(args.entries, kTaskElements / stride, [&](int64_t begin, int64_t end) HWY_ATTR {
+    // Copies, which the compiler knows that the stores do not change.
     const kernels::AdditiveTerms own = args;
     const Write own_write = write;
     const RowPrefetcher<int32_t> prefetcher(own.y, own.y_rows, row_bytes, own.columns,
@@ -62,9 +62,9 @@ void find_terms(const kernels::AdditiveTerms& args) {
   const T* weight = static_cast<const T*>(args.weight);
   const int64_t stride = args.heads * args.width;
   for_each_entry<T>(args, [=](int64_t, const T* x, const T* y, T* terms) HWY_ATTR {
-    cover_row<T>(stride, [=](int64_t, int64_t i, auto lanes) HWY_ATTR {
-      const P term = formulas::leaky_relu(P::load(x + i, lanes) + P::load(y + i, lanes), P(slope));
-      (weight != nullptr ? term * P::load(weight + i, lanes) : term).store(terms + i, lanes);
+    cover_row<T>(stride, [=](int64_t, int64_t i) HWY_ATTR {
+      const P term = formulas::leaky_relu(P::load(x + i) + P::load(y + i), P(slope));
+      (weight != nullptr ? term * P::load(weight + i) : term).store(terms + i);
     });
   });
 }
@@ -89,14 +89,14 @@ void find_gradients(const kernels::AdditiveTerms& args) {
   const auto* picks = lane_heads.data();
   const int64_t count = args.entries * heads;
   for_each_entry<T>(args, [=](int64_t entry, const T* x, const T* y, T* terms) HWY_ATTR {
-    cover_row<T>(stride, [=](int64_t pack, int64_t i, auto lanes) HWY_ATTR {
+    cover_row<T>(stride, [=](int64_t pack, int64_t i) HWY_ATTR {
       const int64_t at = entry * heads + first[pack];
       const P run = at + P::kLanes <= count ? P::load(grad + at)
                                             : P::load(grad + at, typename P::Part(count - at));
       const P factor = hn::TableLookupLanes(
           run.raw, hn::SetTableIndices(typename P::Tag(), picks + pack * P::kLanes));
-      formulas::rectify_backward(factor, P::load(x + i, lanes) + P::load(y + i, lanes), P(slope))
-          .store(terms + i, lanes);
+      formulas::rectify_backward(factor, P::load(x + i) + P::load(y + i), P(slope))
+          .store(terms + i);
     });
   });
 }

@@ -75,6 +75,9 @@ struct Sddmm {
 /// With z = x[rows[e], h, k] + y[columns[e], h, k], output[e, h, k] = weight[h, k] * leaky_relu(z).
 /// With a `grad` it is instead grad[e, h] times the slope of `leaky_relu` at z.
 struct AdditiveTerms {
+  /// The least heads x width, which fills any vector. Shorter rows are faster laid end to end.
+  static constexpr int64_t kShortestRow = 16;
+
   ScalarType dtype;  ///< float32 or float64
   int64_t entries;
   const int32_t* rows;

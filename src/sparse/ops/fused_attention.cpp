@@ -45,8 +45,8 @@ void write_terms(const Tensor& terms, const Scoring& scoring, const RowTile& til
   const Tensor& own = dim == 0 ? scoring.query : scoring.key;
   const Tensor& other = dim == 0 ? scoring.key : scoring.query;
   const auto kernel = table_of(own.device()).additive_terms;
-  // Single numbers fill a vector only across entries, as the elementwise kernels take them.
-  if (kernel != nullptr && !scoring.bias.defined() && terms.numel() > tile.entry_count()) {
+  if (kernel != nullptr && !scoring.bias.defined() &&
+      own.size(1) * own.size(2) >= kernels::AdditiveTerms::kShortestRow) {
     const Tensor lines = raw::expand_offsets(tile.offsets, tile.entry_count());
     return kernel({.dtype = own.dtype(),
                    .entries = tile.entry_count(),
