@@ -36,3 +36,10 @@ make_venv() {
     "$1/bin/pip" install --quiet --disable-pip-version-check "${@:2}" >&2 &&
     echo "$wanted" >"$1/installed"
 }
+
+# pip_build VENV COMMAND FOLDER [PIP_OPTION...] builds the Python package in build/FOLDER, with the
+# compiler that CMake would choose.
+pip_build() {
+  CXX=${CXX:-c++} CMAKE_BUILD_PARALLEL_LEVEL=$jobs "$1/bin/pip" "$2" --quiet --no-deps \
+    --disable-pip-version-check --config-settings=build-dir="$root/build/$3" "${@:4}" "$root"
+}
