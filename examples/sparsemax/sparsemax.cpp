@@ -5,6 +5,7 @@
 
 #include <algorithm>
 #include <array>
+#include <initializer_list>
 #include <limits>
 #include <numeric>
 #include <utility>
@@ -31,22 +32,33 @@ struct RowTasks {
     const int32_t* const starts = offsets.data_ptr<int32_t>();
     for (int64_t row = 0; row < pattern.sizes()[0]; ++row) {
       if (starts[row + 1] == starts[row]) continue;
-      if (tasks.empty() || starts[row] - tasks.back()[0].first_entry >= kEntriesPerTask)
+      if (tasks.empty() || starts[row] - first_entries.back() >= kEntriesPerTask) {
         tasks.emplace_back();
+        first_entries.push_back(starts[row]);
+      }
       tasks.back().push_back({starts[row], starts[row + 1] - starts[row]});
     }
+    first_entries.push_back(pattern.nnz());
     for (std::vector<Row>& rows : tasks) std::ranges::stable_sort(rows, {}, &Row::length);
   }
 
   std::vector<std::vector<Row>> tasks;
+  /// Of each task, and then the number of entries.
+  std::vector<int64_t> first_entries;
 };
 
-/// Calls `kernel(first_entry, length)` for each row that has entries, on all threads.
-template <class Kernel>
-void for_each_row(const sparse::Pattern& pattern, const Kernel& kernel) {
-  const auto& tasks = pattern.plan<RowTasks>().tasks;
-  lacuna::parallel_for(0, std::ssize(tasks), 1, [&](int64_t task, int64_t) {
-    for (const Row& row : tasks[task]) kernel(row.first_entry, row.length);
+/// Calls `kernel(first_entry, length)` for each row that has entries, on all threads. A task's part
+/// of the `arrays` is fetched first, since the processor cannot guess the order of its rows.
+template <class T, class Kernel>
+void for_each_row(const sparse::Pattern& pattern, std::initializer_list<const T*> arrays,
+                  const Kernel& kernel) {
+  const RowTasks& plan = pattern.plan<RowTasks>();
+  lacuna::parallel_for(0, std::ssize(plan.tasks), 1, [&](int64_t task, int64_t) {
+    for (int64_t i = plan.first_entries[task]; i < plan.first_entries[task + 1];
+         i += 64 / sizeof(T)) {
+      for (const T* array : arrays) __builtin_prefetch(array + i);
+    }
+    for (const Row& row : plan.tasks[task]) kernel(row.first_entry, row.length);
   });
 }
 
@@ -131,7 +143,7 @@ struct JacobianProduct : lacuna::autograd::Function<JacobianProduct> {
       const T* const ys = y.data_ptr<T>();
       const T* const vectors = packed.data_ptr<T>();
       T* const results = result.data_ptr<T>();
-      for_each_row(pattern, [=](int64_t first, int64_t length) {
+      for_each_row<T>(pattern, {ys, vectors, results}, [=](int64_t first, int64_t length) {
         centre_row(ys + first, vectors + first, results + first, length);
       });
     });
@@ -161,7 +173,7 @@ struct Sparsemax : lacuna::autograd::Function<Sparsemax> {
     with_element_type(x, [&]<class T>(T) {
       const T* const xs = x.data_ptr<T>();
       T* const ys = y.data_ptr<T>();
-      for_each_row(pattern, [=](int64_t first, int64_t length) {
+      for_each_row<T>(pattern, {xs, ys}, [=](int64_t first, int64_t length) {
         project_row(xs + first, ys + first, length);
       });
     });
