@@ -142,7 +142,8 @@ int64_t forward_scratch(const DenseAttention& args) {
   return args.width + args.value_width + kTileKeys;
 }
 
-/// The sums so far are relative to the largest score so far, and shrink whenever that grows.
+/// The totals are relative to the largest score so far, and shrink whenever that grows. The sums
+/// are always a weighted mean of the values so far, and so cannot overflow.
 template <class T>
 void attend_tile(const DenseAttention& args, int64_t head, int64_t index, T* scratch) {
   using P = Pack<T>;
@@ -156,6 +157,7 @@ void attend_tile(const DenseAttention& args, int64_t head, int64_t index, T* scr
   // Finite, so that a score of -inf gets the weight 0 and not NaN.
   shifts.fill(std::numeric_limits<T>::lowest());
   PerQuery<T> totals = {};
+  PerQuery<T> factors = {};
 
   for (int64_t key = 0; key < tile.keys_seen(); key += kTileKeys) {
     const int64_t end = tile.score(weights, key) * kTileQueries;
@@ -170,9 +172,14 @@ void attend_tile(const DenseAttention& args, int64_t head, int64_t index, T* scr
         weight.store(weights + at);
         total = total + weight;
       }
-      const P decay = exp_nonpositive(before - shift);
-      if (key > 0) scale_sums(j, decay);
-      P::load(&totals[j]).times_plus(decay, total).store(&totals[j]);
+      const P earlier = P::load(&totals[j]) * exp_nonpositive(before - shift);
+      total = total + earlier;
+      const P factor = math::select(total == P(0), P(0), P(1) / total);
+      for (int64_t at = j; at < end; at += kTileQueries)
+        (P::load(weights + at) * factor).store(weights + at);
+      if (key > 0) scale_sums(j, earlier * factor);
+      total.store(&totals[j]);
+      factor.store(&factors[j]);
       shift.store(&shifts[j]);
     }
     tile.multiply_transposed(sums, tile.keys_in(args.value, args.value_width, key), weights,
@@ -180,10 +187,13 @@ void attend_tile(const DenseAttention& args, int64_t head, int64_t index, T* scr
   }
 
   for_each_pack<T>(tile.count(), [&](int64_t j, auto lanes) HWY_ATTR {
-    const P total = P::load(&totals[j]);
-    P factor = P(1) / total;
-    if (args.bias.data != nullptr) factor = math::select(total == P(0), P(0), factor);
-    scale_sums(j, factor);
+    P factor = P::load(&factors[j]);
+    if (args.bias.data == nullptr) {
+      // With no mask to hide them, scores that are all -inf give NaN, as in softmax.
+      const P poison = math::select(factor == P(0), P(std::numeric_limits<T>::quiet_NaN()), P(1));
+      scale_sums(j, poison);
+      factor = factor * poison;
+    }
     factor.store(static_cast<T*>(args.factors) + tile.position() + j, lanes);
     P::load(&shifts[j]).store(static_cast<T*>(args.shifts) + tile.position() + j, lanes);
   });

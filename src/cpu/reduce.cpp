@@ -1,7 +1,7 @@
 // Sums and extremes over segments, and the positions of the extremes.
 
-#include <functional>
-#include <numeric>
+#include <cmath>
+#include <limits>
 
 #include "cpu/parallel.h"
 #include "kernels/reductions.h"
@@ -58,16 +58,42 @@ struct Doubled {
   const Storage* data;
 };
 
+/// Subnormal products become 0, so a total is a normal number only if every step gave one.
 struct Product {
   using P = Pack<double>;
 
   static HWY_INLINE P identity() { return P(1); }
-  static HWY_INLINE P join(P a, P b) { return a * b; }
+  static HWY_INLINE P join(P a, P b) {
+    const P product = a * b;
+    return math::select(P(hn::Abs(product.raw)) < P(std::numeric_limits<double>::min()), P(0),
+                        product);
+  }
   static HWY_INLINE P join_lanes(P a) {
-    const auto lanes = lanes_of(a);
-    return P(std::reduce(lanes.begin(), lanes.end(), 1.0, std::multiplies()));
+    P total = identity();
+    for (const double lane : lanes_of(a)) total = join(total, P(lane));
+    return total;
   }
 };
+
+/// Slower, but it sets the exponents aside whenever the product would leave the range of float64.
+template <class T>
+double product_of_any_range(const T* factors, int64_t count, int64_t stride) {
+  double product = 1;
+  int64_t exponent = 0;
+  const auto mantissa_of = [&](double value) {
+    int own = 0;
+    value = std::frexp(value, &own);
+    exponent += own;
+    return value;
+  };
+  for (int64_t i = 0; i < count; ++i) {
+    const auto factor = static_cast<double>(factors[i * stride]);
+    product = product == 0 || std::isnormal(product * factor)
+                  ? product * factor
+                  : mantissa_of(product) * mantissa_of(factor);
+  }
+  return std::scalbln(product, exponent);
+}
 
 template <class T, class Reducer, class Terms>
 void reduce_panel(Terms input, int64_t rows, int64_t stride, int64_t columns, T* output) {
@@ -237,7 +263,18 @@ void run_fused_reduce(const kernels::FusedSegmentReduce& args) {
 void run_product(const kernels::SegmentProduct& args) {
   kernels::visit_any_floating(args.storage, [&]<class T>(T) {
     using Terms = std::conditional_t<std::is_same_v<T, double>, Stored<T>, Doubled<T>>;
-    reduce_segments<double, Product>(args, Terms{static_cast<const T*>(args.input)});
+    const auto* input = static_cast<const T*>(args.input);
+    reduce_segments<double, Product>(args, Terms{input});
+    const int64_t grain = kTaskElements * args.segments.count / args.segments.rows;
+    for_each_range(args.segments.count * args.width, grain, [&](int64_t begin, int64_t end) {
+      for (int64_t i = begin; i < end; ++i) {
+        if (std::isnormal(args.output[i])) continue;
+        const int64_t start = args.segments.start(i / args.width);
+        args.output[i] =
+            product_of_any_range(input + start * args.width + i % args.width,
+                                 args.segments.start(i / args.width + 1) - start, args.width);
+      }
+    });
   });
 }
 

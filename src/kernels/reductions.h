@@ -37,7 +37,8 @@ struct FusedSegmentReduce {
   void* output;
 };
 
-/// Multiplies the rows of each segment of input [rows, width] in float64.
+/// Multiplies the rows of each segment of input [rows, width] in float64. Only a total can
+/// overflow.
 struct SegmentProduct {
   ScalarType storage;  ///< of `input`: any floating type
   SegmentBounds segments;

@@ -67,6 +67,23 @@ TEST_P(DenseAttentionKernel, TakesHiddenTilesHiddenRowsHugeBiasesAndNan) {
   EXPECT_DENSE(query.grad()[1], {0});
 }
 
+TEST_P(DenseAttentionKernel, AveragesValuesWhoseSumWouldOverflow) {
+  for (const int64_t keys : {4, 1000}) {
+    const Tensor output =
+        scaled_dot_product_attention(zeros({4, 2}, on(kFloat32)), zeros({keys, 2}, on(kFloat32)),
+                                     full({keys, 1}, 1e38, on(kFloat32)));
+
+    EXPECT_DENSE(output / 1e38, Array::full({4, 1}, 1));
+  }
+}
+
+TEST_P(DenseAttentionKernel, GivesNanForInfiniteScoresWithoutAMask) {
+  const Tensor query = dense({{0}, {1}, {-INFINITY}, {2}}, kFloat32);
+  const Tensor key = ones({3, 1}, on(kFloat32));
+
+  EXPECT_DENSE(scaled_dot_product_attention(query, key, key), {{1}, {1}, {NAN}, {1}});
+}
+
 TEST_P(DenseAttentionKernel, HasTrueDerivativesOfEveryOrder) {
   const auto draw = [&](IntArrayRef sizes) { return randn(sizes, on()).requires_grad_(); };
   const Tensor allowed = dense({1, 0, 1}, kBool);

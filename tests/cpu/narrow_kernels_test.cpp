@@ -131,6 +131,25 @@ TEST_P(NarrowKernels, ProductsCoverLinesOfAnyLengthInEitherDim) {
   }
 }
 
+TEST_P(NarrowKernels, ProductsMayLeaveTheRangeOfFloat64OnTheWay) {
+  const auto expect_product = [&](const Tensor& factors, double product) {
+    const Tensor columns = factors.unsqueeze(1).repeat({1, 20});
+    EXPECT_EQ(factors.prod().item<double>(), product);
+    EXPECT_DENSE(columns.prod(0), Array::full({20}, product), kExact);
+    EXPECT_DENSE(columns.t().prod(1), Array::full({20}, product), kExact);
+    EXPECT_EQ(factors.clone().requires_grad_().prod().item<double>(), product);
+  };
+  const auto repeated = [&](double factor) { return full({20'000}, factor, on(kFloat32)); };
+  // The square of this is subnormal, and so would lose the last bit.
+  const double tiny = std::ldexp(1 + 0x1p-20, -530);
+
+  expect_product(cat({repeated(2), repeated(0.5)}), 1);
+  expect_product(dense({2, -0.5}, kFloat32).repeat({20'001}), -1);
+  expect_product(cat({repeated(1e30), repeated(0)}), 0);
+  expect_product(repeated(2), INFINITY);
+  expect_product(dense({tiny, tiny, 0x1p530, 0x1p530}), 1 + 0x1p-19 + 0x1p-40);
+}
+
 TEST_P(NarrowKernels, TotalErrorsCoverSeveralBlocks) {
   const Array x = whole({70'001}, 1);
   const Array y = whole({70'001}, 2);

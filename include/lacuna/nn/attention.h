@@ -22,8 +22,8 @@ namespace lacuna {
 /// query i sees no key past i. With `enable_gqa`, groups of query heads along dim -3 share a key
 /// head.
 ///
-/// On the CPU, the output and its first derivatives take memory linear in the lengths, unless there
-/// is dropout or a dense mask that requires grad.
+/// On the CPU, the output and its gradients take memory linear in the lengths, unless there is
+/// dropout, or a dense mask that requires grad or has several rows.
 Tensor scaled_dot_product_attention(const Tensor& query, const Tensor& key, const Tensor& value,
                                     const std::optional<Tensor>& attn_mask = std::nullopt,
                                     double dropout_p = 0, bool is_causal = false,
