@@ -39,6 +39,7 @@ std::vector<Tensor> copy_edge_index(const char* op, const Tensor& edge_index, In
 std::vector<Tensor> copy_coo(const char* op, const Tensor& indices, IntArrayRef sizes) {
   LACUNA_REQUIRE(!sizes.empty(), "{}: a sparse tensor has no sparse dim. Use its to_dense().", op);
   std::vector<Tensor> copies;
+  copies.reserve(sizes.size());
   for (int64_t dim = 0; dim < std::ssize(sizes); ++dim) {
     copies.push_back(sparse::own_coordinates(op, message("indices[{}]", dim), indices[dim], dim,
                                              sizes[dim], kCPU));
