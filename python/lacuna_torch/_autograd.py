@@ -8,6 +8,7 @@ from torch import Tensor
 
 from . import _core
 from ._tensors import are_tracked, run
+from ._tracing import check_not_traced, eager
 
 # `forward` takes this many arguments before the inputs.
 _LEADING = 3
@@ -52,9 +53,11 @@ class _Differentiable(torch.autograd.Function):
         return (*outputs, None), (*(None if output is None else 0 for output in outputs), None)
 
 
+@eager
 def apply(
     call: _core.Call, inputs: Sequence[Tensor | None], token: Tensor | None = None
 ) -> tuple[Any, ...]:
     """The outputs of `call`, each a tensor or `None`."""
+    check_not_traced()
     outputs: tuple[Any, ...] = _Differentiable.apply(call, are_tracked(inputs), token, *inputs)  # type: ignore[no-untyped-call]
     return outputs[:-1]

@@ -8,6 +8,7 @@ from torch import Tensor
 from . import _autograd, _compile, _core
 from ._indices import Indices
 from ._tensors import are_tracked, check_dense, promoted
+from ._tracing import check_not_traced
 
 
 def graph_op(
@@ -31,6 +32,7 @@ def graph_op(
 
     output: Tensor
     if torch.compiler.is_compiling():
+        check_not_traced()
         names = " ".join([*numbers, *tensors])
         structure = graph.tensors, graph.form, graph.sizes
         settings = function, mode, names, list(numbers.values())

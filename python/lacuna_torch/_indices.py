@@ -10,6 +10,7 @@ from torch import Tensor
 
 from . import _core
 from ._tensors import lend
+from ._tracing import eager
 
 _MAX_STRUCTURES = 64
 
@@ -25,6 +26,7 @@ class Indices(NamedTuple):
     sizes: list[int]
     kept: _core.Structure | None = None
 
+    @eager
     def structure(self, op: str) -> _core.Structure:
         if self.kept is not None:
             return self.kept

@@ -67,12 +67,22 @@ def _rows(x: Tensor) -> int:
 
 def _convolution_obstacle(x: Any, edge_index: Any, edge_weight: Any = None) -> str | None:
     source, target = _pair(x)
-    return (
+    reason = (
         _support.features_obstacle(source)
         or (None if target is None or target is source else _support.features_obstacle(target))
-        or _support.graph_obstacle(edge_index)
+        or _support.graph_obstacle(edge_index, x)
         or _support.weights_obstacle(edge_index if _is_sparse(edge_index) else edge_weight, source)
     )
+    if reason or edge_weight is None or _is_sparse(edge_index):
+        return reason
+    return _support.broadcast_obstacle("edge_weight", edge_weight, edge_index, dims=2)
+
+
+def _to_save(x: Tensor, weights: list[Tensor | None]) -> Tensor:
+    """PyTorch Geometric saves `x` only to train the `weights` that multiply it. Without those, the
+    caller may write to it before backward, as in `x += layer(x, edge_index)`."""
+    is_saved = any(weight is not None and weight.requires_grad for weight in weights)
+    return x.clone() if x.requires_grad and torch.is_grad_enabled() and not is_saved else x
 
 
 def _convolve(
@@ -88,13 +98,14 @@ def _convolve(
     source, target = _pair(x)
     graph = _graph_of(edge_index, source, target, size)
     if _is_sparse(edge_index):
-        edge_weight = edge_index.values()
-    if edge_weight is not None and edge_index.layout == torch.sparse_coo:
-        # PyTorch Geometric's own layers mark the adjacency as coalesced, which counts as a write.
-        edge_weight = edge_weight.clone()
-    inputs = {"x": source, "edge_weight": edge_weight, **parameters}
+        # A view would count as written when PyTorch Geometric's own layers mark the adjacency as
+        # coalesced, and `torch.compile` cannot take one.
+        edge_weight = edge_index.values().clone()
+    direct = [parameters.get("weight" if layer == "GCNConv" else "root_weight")]
+    saved = _to_save(source, direct if target is source else [])
+    inputs = {"x": saved, "edge_weight": edge_weight, **parameters}
     if target is not source and ("root_weight" in parameters or "eps" in parameters):
-        inputs["x_target"] = target
+        inputs["x_target"] = None if target is None else _to_save(target, direct)
     weight = parameters.get("weight")
     shape = [graph.sizes[0], *(source.shape[1:] if weight is None else weight.shape[:1])]
     return graph_op(layer, graph, inputs, shape, "mean" if aggr == "mean" else "sum", **options)
@@ -174,7 +185,11 @@ class GINConv(pyg.GINConv, Accelerated):  # type: ignore[misc]
     def forward(self, x: Any, edge_index: Any, size: Any = None) -> Any:
         source, target = _pair(x)
         reason = _convolution_obstacle(x, edge_index)
-        if self._declines(reason or (None if source.is_floating_point() else "x holds integers")):
+        if reason is None and not source.is_floating_point():
+            reason = "x holds integers"
+        elif reason is None and target is not None and target.shape[1:] != source.shape[1:]:
+            reason = "the pair of features has two widths"
+        if self._declines(reason):
             return super().forward(x, edge_index, size)
         # A leading linear layer joins the call, where it may come before the aggregation.
         steps = _support.steps_of(self.nn)
@@ -199,7 +214,7 @@ class Attention(Accelerated):
     def _inputs_obstacle(self, x: Any, edge_index: Any, edge_attr: Any) -> str | None:
         if isinstance(x, tuple | list):
             return "x is a pair"
-        if reason := _support.features_obstacle(x) or _support.graph_obstacle(edge_index):
+        if reason := _support.features_obstacle(x) or _support.graph_obstacle(edge_index, x):
             return reason
         if _is_sparse(edge_index) and edge_index.size(0) != edge_index.size(1):
             return "the adjacency is not square"
@@ -207,7 +222,9 @@ class Attention(Accelerated):
             return None
         if self.lin_edge is None or _is_sparse(edge_index):
             return "edge_attr comes without an edge_dim, or beside an adjacency"
-        return _support.tensor_obstacle("edge_attr", edge_attr)
+        if reason := _support.tensor_obstacle("edge_attr", edge_attr):
+            return reason
+        return _support.broadcast_obstacle("edge_attr", edge_attr, edge_index, dims=2)
 
     def _attend(
         self,
@@ -218,7 +235,9 @@ class Attention(Accelerated):
         unused: list[str],
         **options: float,
     ) -> Tensor:
-        inputs = {"x": x, "edge_attr": edge_attr}
+        # In each layer, the first linear layer multiplies x.
+        saved = _to_save(x, [getattr(self, self.linears[0]).weight])
+        inputs = {"x": saved, "edge_attr": edge_attr}
         if edge_attr is None:
             unused = [*unused, "lin_edge", "att_edge"]
         elif edge_attr.dim() == 1:

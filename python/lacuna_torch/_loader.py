@@ -9,7 +9,12 @@ from torch import Tensor
 from torch.utils.dlpack import from_dlpack
 from torch_geometric import EdgeIndex
 from torch_geometric.data import Data
-from torch_geometric.sampler import BaseSampler, NodeSamplerInput, SamplerOutput
+from torch_geometric.sampler import (
+    BaseSampler,
+    NodeSamplerInput,
+    NumNeighbors,
+    SamplerOutput,
+)
 
 from . import _core
 from ._tensors import check_dense, lend
@@ -70,7 +75,11 @@ class NeighborLoader(torch_geometric.loader.NeighborLoader):  # type: ignore[mis
     """
 
     def __init__(
-        self, data: Data, num_neighbors: Sequence[int], input_nodes: Any = None, **options: Any
+        self,
+        data: Data,
+        num_neighbors: Sequence[int] | NumNeighbors,
+        input_nodes: Any = None,
+        **options: Any,
     ) -> None:
         remedy = "Use PyTorch Geometric's NeighborLoader for that."
         if not isinstance(data, Data) or data.edge_index is None:
@@ -82,5 +91,7 @@ class NeighborLoader(torch_geometric.loader.NeighborLoader):  # type: ignore[mis
         edge_index = data.edge_index
         edge_index = edge_index.as_tensor() if isinstance(edge_index, EdgeIndex) else edge_index
         check_dense(_OP, "edge_index", edge_index.cpu())
+        if isinstance(num_neighbors, NumNeighbors):
+            num_neighbors = num_neighbors.get_values()
         sampler = _Sampler(edge_index.cpu(), data.num_nodes, list(num_neighbors))
         super().__init__(data, num_neighbors, input_nodes, neighbor_sampler=sampler, **options)

@@ -11,6 +11,8 @@ from torch.nn import Module, Parameter
 from torch_geometric import EdgeIndex
 from torch_geometric.nn import Linear, MessagePassing
 
+from ._tracing import tracer_obstacle
+
 _MODULE_HOOKS = ("_forward_pre_hooks", "_forward_hooks", "_backward_pre_hooks", "_backward_hooks")
 _STAGES = ("message", "aggregate", "message_and_aggregate", "edge_update")
 _STAGE_HOOKS = tuple(
@@ -78,11 +80,15 @@ def features_obstacle(x: Any) -> str | None:
     return "x has a batch dim" if x.dim() > 2 else None
 
 
-def graph_obstacle(edge_index: Any) -> str | None:
+def graph_obstacle(edge_index: Any, x: Any) -> str | None:
     if torch.jit.is_tracing():  # type: ignore[attr-defined, no-untyped-call]
         return "torch.jit.trace is running"
-    if reason := tensor_obstacle("edge_index", edge_index):
+    if reason := tracer_obstacle() or tensor_obstacle("edge_index", edge_index):
         return reason
+    if isinstance(edge_index, EdgeIndex) and isinstance(x, Tensor):
+        known = [size for size in edge_index.sparse_size() if size is not None]
+        if any((size,) != x.shape[:1] for size in known):
+            return "the EdgeIndex has another size than x"
     if edge_index.layout == torch.strided:
         return None
     if edge_index.layout not in (torch.sparse_coo, torch.sparse_csr):
@@ -91,6 +97,14 @@ def graph_obstacle(edge_index: Any) -> str | None:
         return "the adjacency is not a matrix"
     if edge_index.layout == torch.sparse_coo and not edge_index.is_coalesced():
         return "the adjacency is not coalesced"
+    return None
+
+
+def broadcast_obstacle(name: str, tensor: Tensor, edge_index: Tensor, dims: int) -> str | None:
+    """For what should have a row for each edge, and at most `dims` dims."""
+    has_one_row = tensor.dim() == 0 or tensor.size(0) == 1
+    if tensor.dim() > dims or (has_one_row and tensor.shape[:1] != edge_index.shape[1:]):
+        return f"{name} is broadcast or reshaped"
     return None
 
 

@@ -11,7 +11,8 @@ import torch
 import torch.nn.utils.prune
 import torch_geometric.nn as pyg
 from graphs import NODES, leaf, multigraph
-from models import LAYERS, Network, assert_twins_agree, twins
+from models import LAYERS, Network, assert_twins_agree, gin, twins
+from torch_geometric import EdgeIndex
 
 
 @pytest.mark.parametrize("layer", LAYERS)
@@ -93,6 +94,30 @@ def test_changes_after_accelerate_take_effect(change, reason):
         change(layer)
     x, edge_index = leaf(NODES, 5), multigraph()
     assert_twins_agree(pair, lambda: (x, edge_index), [x], reason)
+
+
+def test_inputs_that_are_broadcast_stay():
+    x, edge_index = leaf(NODES, 5), multigraph()
+    edges = edge_index.size(1)
+    for layer, name, shapes in [
+        (pyg.GraphConv(5, 4), "edge_weight", [(), (1,), (1, edges)]),
+        (pyg.TransformerConv(5, 4, edge_dim=2), "edge_attr", [(1, 2), (edges, 1, 2)]),
+    ]:
+        for shape in shapes:
+            inputs = x, edge_index, leaf(shape)
+            reason = f"{name} is broadcast or reshaped"
+            assert_twins_agree(twins(layer), lambda inputs=inputs: inputs, inputs[::2], reason)
+    pair = leaf(NODES, 1), x
+    reason = "the pair of features has two widths"
+    assert_twins_agree(twins(gin(5, 4)), lambda: (pair, edge_index), pair, reason)
+
+
+@pytest.mark.parametrize("layer", [pyg.GCNConv, pyg.GATConv])
+def test_an_edge_index_whose_inferred_size_misses_a_node_stays(layer):
+    x, edge_index = leaf(NODES, 5), EdgeIndex(multigraph())
+    edge_index.get_sparse_size()
+    reason = "the EdgeIndex has another size than x"
+    assert_twins_agree(twins(layer(5, 4)), lambda: (x, edge_index), [x], reason)
 
 
 def test_the_report_follows_the_last_call():

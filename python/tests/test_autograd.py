@@ -8,7 +8,7 @@ import torch
 import torch_geometric.nn as pyg
 from graphs import NODES, assert_same_with_gradients, leaf, multigraph
 from lacuna_torch import Pattern, _core
-from models import LAYERS, Network, assert_twins_agree, twins
+from models import LAYERS, Network, assert_twins_agree, gin, twins
 from torch.utils.checkpoint import checkpoint
 
 
@@ -56,6 +56,15 @@ def test_a_write_before_backward_raises():
     x.mul_(10)
     with pytest.raises(RuntimeError, match="modified by an inplace operation"):
         result.sum().backward()
+
+
+@pytest.mark.parametrize(("layer", "trains"), [*((layer, False) for layer in LAYERS), (gin, True)])
+def test_a_residual_may_be_added_in_place(layer, trains):
+    x, edge_index = leaf(NODES, 3), multigraph()
+    results = [x * 1, x * 1]
+    for result, twin in zip(results, twins(layer(3, 3).requires_grad_(trains)), strict=True):
+        result += twin(result, edge_index)
+    assert_same_with_gradients(*results, [x])
 
 
 def test_a_result_may_be_written_in_place():

@@ -5,7 +5,7 @@ import pytest
 import torch
 import torch_geometric.nn as pyg
 from graphs import NODES, assert_same_with_gradients, leaf, multigraph
-from lacuna_torch import Pattern
+from lacuna_torch import Pattern, sparse
 from models import LAYERS, Network, assert_twins_agree, twins
 
 
@@ -24,6 +24,23 @@ def test_one_compilation_serves_every_graph(layer, backend):
         inputs = leaf(nodes, 5), multigraph(nodes, nodes, 3 * nodes)
         with torch.compiler.set_stance("fail_on_recompile" if step > 0 else "default"):
             assert_twins_agree((compiled, theirs), lambda inputs=inputs: inputs, inputs[:1])
+
+
+@pytest.mark.parametrize("layer", [pyg.GCNConv, pyg.SAGEConv, pyg.GATConv])
+def test_an_adjacency_breaks_the_graph_but_works(layer):
+    ours, theirs = twins(layer(5, 4))
+    inputs = leaf(NODES, 5), torch.randn(NODES, NODES).double().relu().to_sparse_csr()
+    compiled = torch.compile(ours, backend="aot_eager")
+    assert_twins_agree((compiled, theirs), lambda: inputs, inputs[:1])
+
+
+def test_sparse_tensors_break_the_graph_but_work():
+    def function(a, x):
+        return sparse.mm(sparse.softmax(a, 1), x.sin()).cos()
+
+    inputs = torch.randn(NODES, NODES).double().relu().to_sparse().requires_grad_(), leaf(NODES, 3)
+    compiled = torch.compile(function, backend="aot_eager")
+    assert_same_with_gradients(compiled(*inputs), function(*inputs), inputs)
 
 
 def test_compiled_code_calls_lacuna():

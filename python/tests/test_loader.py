@@ -9,6 +9,7 @@ from graphs import multigraph
 from lacuna_torch import NeighborLoader
 from models import Network, twins
 from torch_geometric.data import Data, HeteroData
+from torch_geometric.sampler import NumNeighbors
 
 
 @pytest.fixture
@@ -54,6 +55,11 @@ def test_workers_and_epochs_draw_anew_but_follow_the_seed(data, workers):
     draws = two_epochs()
     assert len(set(draws)) == 8
     assert two_epochs() == draws
+
+
+def test_fanouts_may_be_num_neighbors(data):
+    (batch,) = NeighborLoader(data, NumNeighbors([-1]), torch.tensor([7]))
+    assert batch.num_edges == (data.edge_index[1] == 7).sum()
 
 
 def test_what_is_not_served_raises(data):
