@@ -40,7 +40,7 @@ class Accelerated(pyg.MessagePassing):  # type: ignore[misc]
 
 
 def _pair(x: Any) -> tuple[Any, Any]:
-    return (x[0], x[1]) if isinstance(x, tuple | list) else (x, x)
+    return (x[0], x[1]) if isinstance(x, (tuple, list)) else (x, x)
 
 
 def _is_sparse(edge_index: Any) -> bool:
@@ -212,7 +212,7 @@ class Attention(Accelerated):
     vectors: ClassVar[tuple[str, ...]] = ()
 
     def _inputs_obstacle(self, x: Any, edge_index: Any, edge_attr: Any) -> str | None:
-        if isinstance(x, tuple | list):
+        if isinstance(x, (tuple, list)):
             return "x is a pair"
         if reason := _support.features_obstacle(x) or _support.graph_obstacle(edge_index, x):
             return reason

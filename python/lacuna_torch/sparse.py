@@ -14,6 +14,7 @@ from torch import Tensor
 from . import _autograd, _core
 from ._indices import Indices, indices_of
 from ._tensors import check_tensor, promoted
+from ._tracing import check_not_traced, eager
 
 __all__ = ["bicgstab", "cg", "log_softmax", "mm", "softmax", "spsolve", "sum", "to_dense"]
 
@@ -105,6 +106,7 @@ def _readable(op: str, name: str, tensor: Tensor) -> Tensor:
     return tensor
 
 
+@eager
 def _call(
     function: str,
     operands: Mapping[str, Tensor | Indices],
@@ -112,6 +114,7 @@ def _call(
     **options: float | None,
 ) -> tuple[Tensor, ...]:
     """A sparse operand goes to the extension as its values, and a structure of the same name."""
+    check_not_traced()
     op = "sparse." + function
     tensors, structures = {}, {}
     for name, operand in operands.items():
