@@ -78,10 +78,10 @@ def _convolution_obstacle(x: Any, edge_index: Any, edge_weight: Any = None) -> s
     return _support.broadcast_obstacle("edge_weight", edge_weight, edge_index, dims=2)
 
 
-def _to_save(x: Tensor, weights: list[Tensor | None]) -> Tensor:
-    """PyTorch Geometric saves `x` only to train the `weights` that multiply it. Without those, the
+def _to_save(x: Tensor, weight: Tensor | None) -> Tensor:
+    """PyTorch Geometric saves `x` only to train the `weight` that multiplies it. Without one, the
     caller may write to it before backward, as in `x += layer(x, edge_index)`."""
-    is_saved = any(weight is not None and weight.requires_grad for weight in weights)
+    is_saved = weight is not None and weight.requires_grad
     return x.clone() if x.requires_grad and torch.is_grad_enabled() and not is_saved else x
 
 
@@ -101,8 +101,8 @@ def _convolve(
         # A view would count as written when PyTorch Geometric's own layers mark the adjacency as
         # coalesced, and `torch.compile` cannot take one.
         edge_weight = edge_index.values().clone()
-    direct = [parameters.get("weight" if layer == "GCNConv" else "root_weight")]
-    saved = _to_save(source, direct if target is source else [])
+    direct = parameters.get("weight" if layer == "GCNConv" else "root_weight")
+    saved = _to_save(source, direct if target is source else None)
     inputs = {"x": saved, "edge_weight": edge_weight, **parameters}
     if target is not source and ("root_weight" in parameters or "eps" in parameters):
         inputs["x_target"] = None if target is None else _to_save(target, direct)
@@ -236,7 +236,7 @@ class Attention(Accelerated):
         **options: float,
     ) -> Tensor:
         # In each layer, the first linear layer multiplies x.
-        saved = _to_save(x, [getattr(self, self.linears[0]).weight])
+        saved = _to_save(x, getattr(self, self.linears[0]).weight)
         inputs = {"x": saved, "edge_attr": edge_attr}
         if edge_attr is None:
             unused = [*unused, "lin_edge", "att_edge"]

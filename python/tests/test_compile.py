@@ -8,10 +8,7 @@ from graphs import NODES, assert_same_with_gradients, leaf, multigraph
 from lacuna_torch import Pattern, sparse
 from models import LAYERS, Network, assert_twins_agree, twins
 
-
-@pytest.fixture(autouse=True)
-def _fresh_compiler():
-    torch.compiler.reset()
+pytestmark = pytest.mark.usefixtures("fresh_compiler")
 
 
 @pytest.mark.parametrize(

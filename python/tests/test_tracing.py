@@ -9,10 +9,7 @@ from models import twins
 from torch.autograd import forward_ad
 from torch.fx.experimental.proxy_tensor import make_fx
 
-
-@pytest.fixture(autouse=True)
-def _fresh_compiler():
-    torch.compiler.reset()
+pytestmark = pytest.mark.usefixtures("fresh_compiler")
 
 
 def compiled(function):

@@ -65,8 +65,7 @@ struct Product {
   static HWY_INLINE P identity() { return P(1); }
   static HWY_INLINE P join(P a, P b) {
     const P product = a * b;
-    return math::select(P(hn::Abs(product.raw)) < P(std::numeric_limits<double>::min()), P(0),
-                        product);
+    return math::select(math::abs(product) < P(std::numeric_limits<double>::min()), P(0), product);
   }
   static HWY_INLINE P join_lanes(P a) {
     P total = identity();
