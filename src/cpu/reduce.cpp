@@ -65,7 +65,8 @@ struct Product {
   static HWY_INLINE P identity() { return P(1); }
   static HWY_INLINE P join(P a, P b) {
     const P product = a * b;
-    return math::select(math::abs(product) < P(std::numeric_limits<double>::min()), P(0), product);
+    return math::select(math::abs(product) < P(std::numeric_limits<double>::min()), product * P(0),
+                        product);
   }
   static HWY_INLINE P join_lanes(P a) {
     P total = identity();
@@ -74,9 +75,13 @@ struct Product {
   }
 };
 
-/// Slower, but it sets the exponents aside whenever the product would leave the range of float64.
+/// Mends a `total` of `Product` that is not a normal number. It sets the exponents aside whenever
+/// the product would leave the range of float64.
 template <class T>
-double product_of_any_range(const T* factors, int64_t count, int64_t stride) {
+double mended_product(double total, const T* factors, int64_t count, int64_t stride) {
+  for (int64_t i = 0; total == 0 && i < count; ++i) {
+    if (static_cast<double>(factors[i * stride]) == 0) return total;
+  }
   double product = 1;
   int64_t exponent = 0;
   const auto mantissa_of = [&](double value) {
@@ -270,8 +275,8 @@ void run_product(const kernels::SegmentProduct& args) {
         if (std::isnormal(args.output[i])) continue;
         const int64_t start = args.segments.start(i / args.width);
         args.output[i] =
-            product_of_any_range(input + start * args.width + i % args.width,
-                                 args.segments.start(i / args.width + 1) - start, args.width);
+            mended_product(args.output[i], input + start * args.width + i % args.width,
+                           args.segments.start(i / args.width + 1) - start, args.width);
       }
     });
   });

@@ -148,6 +148,7 @@ TEST_P(NarrowKernels, ProductsMayLeaveTheRangeOfFloat64OnTheWay) {
   expect_product(cat({repeated(1e30), repeated(0)}), 0);
   expect_product(repeated(2), INFINITY);
   expect_product(dense({tiny, tiny, 0x1p530, 0x1p530}), 1 + 0x1p-19 + 0x1p-40);
+  EXPECT_TRUE(std::signbit(dense({-tiny, tiny, 0}).prod().item<double>()));
 }
 
 TEST_P(NarrowKernels, TotalErrorsCoverSeveralBlocks) {
